@@ -1,0 +1,1 @@
+"""Kernels: their definitions, their compiled blocks and products, and Mercer's condition."""

@@ -1,0 +1,278 @@
+"""The kernels. Each is a frozen value that can be called on two tables of rows."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from qpsvm.arrays import Features, Matrix, as_features, positive
+from qpsvm.kernels import panels
+from qpsvm.kernels.gram import CombinedGram, FunctionGram, Gram, StoredGram, TanhGram
+from qpsvm.kernels.native import LinearGram, native_gram
+from qpsvm.kernels.panels import Formula
+
+
+class Kernel(ABC):
+    """k(x, z). Sums, products and positive multiples of kernels are kernels."""
+
+    @property
+    @abstractmethod
+    def formula(self) -> str:
+        """The right-hand side of k(x, z) = ..., with this kernel's numbers."""
+
+    @abstractmethod
+    def _gram(self, A: Features, B: Features) -> Gram: ...
+
+    @property
+    def _always_valid(self) -> bool:
+        """Whether Mercer's condition holds on any rows, so that it needs no test."""
+        return True
+
+    def _features(self, X: Features) -> Features | None:
+        """Return φ(X), if the model is to keep an explicit w."""
+        return None
+
+    def __call__(self, A: Any, B: Any = None) -> Matrix:
+        """Return the matrix of k(a, b) over the rows of A and of B, which defaults to A."""
+        A = as_features(A, "A")
+        B = A if B is None else as_features(B, "B")
+        if A.shape[1] != B.shape[1]:
+            raise ValueError(f"A has {A.shape[1]} features but B has {B.shape[1]}")
+        return self._gram(A, B).block(np.arange(A.shape[0]), np.arange(B.shape[0]))
+
+    def __add__(self, other: Any) -> Kernel:
+        return Combination(np.add, self, _operand(other))
+
+    def __mul__(self, other: Any) -> Kernel:
+        return Combination(np.multiply, self, _operand(other))
+
+    def __radd__(self, other: Any) -> Kernel:
+        return Combination(np.add, _operand(other), self)
+
+    def __rmul__(self, other: Any) -> Kernel:
+        return Combination(np.multiply, _operand(other), self)
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """k(x, z) = x·z"""
+
+    @property
+    def formula(self) -> str:
+        return "x·z"
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return LinearGram(A, B)
+
+    def _features(self, X: Features) -> Features:
+        return X
+
+
+@dataclass(frozen=True)
+class RBF(Kernel):
+    """k(x, z) = exp(-gamma ‖x - z‖²)"""
+
+    gamma: float
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+
+    @property
+    def formula(self) -> str:
+        return f"exp(-{self.gamma:g} ‖x - z‖²)"
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return native_gram(Formula(panels.RBF, float(self.gamma)), A, B)
+
+
+@dataclass(frozen=True)
+class Laplacian(Kernel):
+    """k(x, z) = exp(-gamma ‖x - z‖₁), with the sum of absolute differences."""
+
+    gamma: float
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+
+    @property
+    def formula(self) -> str:
+        return f"exp(-{self.gamma:g} ‖x - z‖₁)"
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return native_gram(Formula(panels.LAPLACIAN, float(self.gamma)), A, B)
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """k(x, z) = (gamma x·z + coef0) ^ degree"""
+
+    degree: int
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.degree, Integral) or self.degree < 1:
+            raise ValueError(f"degree must be a whole number from 1 up, not {self.degree!r}")
+        _check_numbers(self)
+
+    @property
+    def formula(self) -> str:
+        return f"({_affine(self.gamma, self.coef0)})^{self.degree}"
+
+    @property
+    def _always_valid(self) -> bool:
+        return self.coef0 >= 0
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        numbers = float(self.gamma), float(self.coef0), int(self.degree)
+        return native_gram(Formula(panels.POLYNOMIAL, *numbers), A, B)
+
+
+@dataclass(frozen=True)
+class Sigmoid(Kernel):
+    """k(x, z) = tanh(gamma x·z + coef0). On most data it is indefinite, and is refused."""
+
+    gamma: float
+    coef0: float
+
+    def __post_init__(self) -> None:
+        _check_numbers(self)
+
+    @property
+    def formula(self) -> str:
+        return f"tanh({_affine(self.gamma, self.coef0)})"
+
+    @property
+    def _always_valid(self) -> bool:
+        return False
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return TanhGram(Polynomial(1, self.gamma, self.coef0)._gram(A, B))
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """X is the Gram matrix itself; a new point is a row of k(new, each training row)."""
+
+    @property
+    def formula(self) -> str:
+        return "the given matrix"
+
+    @property
+    def _always_valid(self) -> bool:
+        return False
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return StoredGram(A)
+
+
+@dataclass(frozen=True)
+class FeatureMap(Kernel):
+    """k(x, z) = φ(x)·φ(z), where `phi` maps a table of rows to a table of features."""
+
+    phi: Callable[[Any], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.phi):
+            raise ValueError(f"phi must be a function of a table of rows, not {self.phi!r}")
+
+    @property
+    def formula(self) -> str:
+        return "φ(x)·φ(z)"
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return LinearGram(self._features(A), self._features(B))
+
+    def _features(self, X: Features) -> Features:
+        mapped = as_features(self.phi(X.copy()), "phi(X)")
+        if mapped.shape[0] != X.shape[0]:
+            raise ValueError(f"phi turned {X.shape[0]} rows into {mapped.shape[0]}")
+        return mapped
+
+
+@dataclass(frozen=True)
+class Function(Kernel):
+    """A user's function (A, B) -> Gram block."""
+
+    function: Callable[[Any, Any], Any]
+
+    @property
+    def formula(self) -> str:
+        return f"{getattr(self.function, '__name__', 'function')}(x, z)"
+
+    @property
+    def _always_valid(self) -> bool:
+        return False
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return FunctionGram(self.function, A, B)
+
+
+@dataclass(frozen=True)
+class Constant(Kernel):
+    value: float
+
+    @property
+    def formula(self) -> str:
+        return f"{self.value:g}"
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return StoredGram(np.broadcast_to(self.value, (A.shape[0], B.shape[0])))
+
+
+@dataclass(frozen=True)
+class Combination(Kernel):
+    operation: np.ufunc
+    left: Kernel
+    right: Kernel
+
+    def __post_init__(self) -> None:
+        if Precomputed() in (self.left, self.right):
+            raise ValueError("combine the precomputed matrices themselves, then use Precomputed()")
+
+    @property
+    def formula(self) -> str:
+        if self.operation is np.add:
+            return f"({self.left.formula} + {self.right.formula})"
+        return f"{self.left.formula} × {self.right.formula}"
+
+    @property
+    def _always_valid(self) -> bool:
+        return self.left._always_valid and self.right._always_valid
+
+    def _gram(self, A: Features, B: Features) -> Gram:
+        return CombinedGram(self.operation, self.left._gram(A, B), self.right._gram(A, B))
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel) and not isinstance(kernel, type):
+        return Function(kernel)
+    raise ValueError(
+        f"kernel must be an instance such as qpsvm.Linear() or qpsvm.RBF(gamma=0.5), "
+        f"or a function (A, B) -> Gram block, not {kernel!r}"
+    )
+
+
+def _operand(other: Any) -> Kernel:
+    if isinstance(other, Real):
+        return Constant(positive(other, "a number combined with a kernel"))
+    return as_kernel(other)
+
+
+def _check_numbers(kernel: RBF | Laplacian | Polynomial | Sigmoid) -> None:
+    positive(kernel.gamma, "gamma")
+    coef0 = getattr(kernel, "coef0", 0.0)
+    if not (isinstance(coef0, Real) and math.isfinite(coef0)):
+        raise ValueError(f"coef0 must be a finite number, not {coef0!r}")
+
+
+def _affine(gamma: float, coef0: float) -> str:
+    return f"{float(gamma):g} x·z {'-' if coef0 < 0 else '+'} {abs(float(coef0)):g}"

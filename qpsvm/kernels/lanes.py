@@ -1,0 +1,158 @@
+"""A SIMD vector for Numba, so that hot loops read like scalar code and always vectorise.
+
+A `Lanes` value is LANES float64 numbers that live in registers. It has + - * and /, mixes
+with plain floats, and exists only inside compiled functions. LLVM maps it to whatever vector
+instructions the host has. Nothing here knows about SVMs.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+from qpsvm.arrays import Matrix
+
+Lanes: TypeAlias = Any
+
+# Eight registers a value: enough independent work to hide each instruction's latency.
+LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
+
+# No fastmath: the rounding bounds and the error-free sums rely on IEEE arithmetic as written.
+# These loops allocate nothing, so Numba's reference counting (`_nrt`) would only slow them.
+compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+
+_FLOATS = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    if value.type == _FLOATS:
+        return value
+    single = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _lanewise(emit: Callable[..., Any], returns: Any = None) -> Any:
+    """Make a compiled function of `emit`. Floats are broadcast if any argument is `Lanes`."""
+
+    def typed(_: Any, *given: Any) -> Any:
+        wide = returns is not None or _lanes in given
+        kinds = [kind if kind == _lanes else types.float64 for kind in given]
+
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, packed[0])
+            return emit(builder, *(_broadcast(builder, v) if wide else v for v in values))
+
+        result = returns or (_lanes if wide else types.float64)
+        return result(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(typed)
+
+
+def _llvm(name: str, returns: Any = None) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        suffix = f"v{LANES}f64" if kind == _FLOATS else "f64"
+        signature = ir.FunctionType(returns or kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.{suffix}")
+        return builder.call(function, values, fastmath=("nnan",) if returns else ())
+
+    return emit
+
+
+def _if_greater(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), then, otherwise)
+
+
+def _into_exponent(builder: Any, value: Any) -> Any:
+    shifted = builder.shl(builder.bitcast(value, _INTEGERS), _INTEGERS([52] * LANES))
+    return builder.bitcast(shifted, _FLOATS)
+
+
+splat = _lanewise(lambda builder, value: value, _lanes)
+multiply_add = _lanewise(_llvm("llvm.fmuladd"))  # a·b + c, fused where the host can
+fused = _lanewise(_llvm("llvm.fma"))  # a·b + c with one rounding, on any host
+if_greater = _lanewise(_if_greater)  # (a, b, x, y): x where a > b, else y
+maximum = _lanewise(lambda builder, a, b: _if_greater(builder, a, b, a, b))
+minimum = _lanewise(lambda builder, a, b: _if_greater(builder, a, b, b, a))
+magnitude = _lanewise(_llvm("llvm.fabs"))
+into_exponent = _lanewise(_into_exponent)  # the lowest bits, moved to the exponent field
+largest = _lanewise(_llvm("llvm.vector.reduce.fmax", ir.DoubleType()), types.float64)
+smallest = _lanewise(_llvm("llvm.vector.reduce.fmin", ir.DoubleType()), types.float64)
+
+
+def _define_operator(instruction: str, *symbols: Callable[..., Any]) -> None:
+    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        return (lambda a, b: apply(a, b)) if _lanes in (a, b) else None
+
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+_define_operator("fadd", operator.add, operator.iadd)
+_define_operator("fsub", operator.sub, operator.isub)
+_define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.bitcast(builder.gep(array.data, [values[1]]), _FLOATS.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """Read LANES entries of a C-ordered array from the flat position `start`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=8, typ=_FLOATS)
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, value: Any) -> Any:
+    """Write LANES entries of a C-ordered array at the flat position `start`, unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values), align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, _lanes), generate
+
+
+def padded(length: int) -> int:
+    """Return `length` rounded up to whole vectors."""
+    return -(-length // LANES) * LANES
+
+
+def aligned(rows: int, columns: int) -> Matrix:
+    """Return an uninitialised matrix, padded in width, whose rows start on cache lines."""
+    size = rows * padded(columns)
+    memory = np.empty(size + 8)
+    skip = -memory.__array_interface__["data"][0] % 64 // 8
+    return memory[skip : skip + size].reshape(rows, padded(columns))

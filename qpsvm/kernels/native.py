@@ -1,0 +1,202 @@
+"""Gram operators for the built-in kernels: compiled, threaded, with bounds on their rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.arrays import (
+    UNIT,
+    Features,
+    Indices,
+    Matrix,
+    Vector,
+    compact,
+    dense,
+    row_lengths,
+    spans,
+    squared_norms,
+    used_columns,
+)
+from qpsvm.kernels import panels, precise
+from qpsvm.kernels.gram import Gram
+from qpsvm.kernels.lanes import LANES, aligned, padded
+from qpsvm.kernels.panels import POLYNOMIAL, RBF, Formula
+from qpsvm.kernels.sums import Sums, as_table
+from qpsvm.threads import share
+
+_PIECE = 2**24  # multiplications in one thread's piece: about half a millisecond
+_EXP_COST = 20  # an exponential, in multiplications
+_WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
+_LARGEST_ENTRY = 1e150  # the solvers square kernel values
+
+
+def native_gram(formula: Formula, A: Features, B: Features) -> Gram:
+    """Return the fastest operator that is accurate on this data."""
+    stored = compact(B)
+    if sparse.issparse(stored):
+        left = stored if A is B else sparse.csr_array(A)
+        gram = NativeGram(formula, left, stored)
+        if formula.kind == POLYNOMIAL or (formula.kind == RBF and gram.expands_safely()):
+            return gram
+        if sparse.issparse(B) or sparse.issparse(A):
+            return TiledGram(formula, left, stored)
+        stored = B
+    return NativeGram(formula, stored if A is B else dense(A), stored)
+
+
+class NativeGram(Gram):
+    """A and B are both dense or both CSR. Dense distances come from direct differences."""
+
+    def __init__(self, formula: Formula, A: Features, B: Features) -> None:
+        self.formula, self.A, self.B = formula, A, B
+        self.shape = (A.shape[0], B.shape[0])
+        with np.errstate(over="ignore"):
+            self.left = as_table(A, with_norms=True)
+            self.right = self.left if A is B else as_table(B, with_norms=True)
+            if formula.kind == POLYNOMIAL and self._sizes(A).max(initial=0) ** 2 > _LARGEST_ENTRY:
+                raise ValueError("the kernel's values overflow float64: scale the features down")
+        self.is_sparse = sparse.issparse(A)
+        self.cost = _EXP_COST + B.size // max(B.shape[0], 1)
+        longest = int(row_lengths(A).max(initial=0))
+        self.panel_height = min(A.shape[1], LANES * longest) + 2
+
+    def block(self, rows: Indices, columns: Indices) -> Matrix:
+        out = aligned(len(columns), len(rows))
+        self._run(panels.fill_block, rows, columns, out)
+        return np.ascontiguousarray(out[:, : len(rows)].T)
+
+    def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
+        out = aligned(len(rows), len(rows)) if out is None else out
+        self._run(panels.fill_block, rows, rows, out)
+        return out
+
+    def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
+        out = np.empty((1, padded(len(rows))))
+        self._run(panels.fill_product, rows, columns, coef, out)
+        return out[0, : len(rows)]
+
+    def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
+        left, right = self._error_factors
+        error = left[rows] @ (abs(coef) @ right[columns])
+        if not precise:
+            return Sums(self.times(rows, columns, coef), np.zeros(len(rows)), error)
+        return self._precise_sums(rows, columns, coef, error)
+
+    def _precise_sums(self, rows: Indices, columns: Indices, coef: Vector, error: Vector) -> Sums:
+        out = np.empty((2, padded(len(rows))))
+        self._run(precise.fill_product, rows, columns, coef, out)
+        gain = precise.GAIN + len(columns) * UNIT
+        return Sums(out[0, : len(rows)], out[1, : len(rows)], gain * error)
+
+    def block_error(self, rows: Indices, columns: Indices) -> Matrix:
+        left, right = self._error_factors
+        return left[rows] @ right[columns].T
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        kind, gamma, coef0, degree = self.formula
+        if kind != POLYNOMIAL:
+            return np.ones(self.shape[0])
+        return (gamma * squared_norms(self.A) + coef0) ** degree
+
+    def expands_safely(self) -> bool:
+        worst = max(self._expansion_loss(X).max(initial=0) for X in (self.A, self.B))
+        return bool(worst <= _WORST_EXPANSION)
+
+    def _expansion_loss(self, X: Features) -> Vector:
+        norms = (self.left if X is self.A else self.right).norms
+        return 2 * (row_lengths(X) + 4) * self.formula.gamma * norms
+
+    def _sizes(self, X: Features) -> Vector:
+        """Return s with |k(x, z)| ≤ s(x)·s(z) for a polynomial kernel, by Cauchy-Schwarz."""
+        _, gamma, coef0, degree = self.formula
+        return (gamma * squared_norms(X) + abs(coef0)) ** (degree / 2)
+
+    @cached_property
+    def _error_factors(self) -> tuple[Matrix, Matrix]:
+        """Return L and R such that L Rᵀ bounds each entry's error and its share of a sum's."""
+        summing = panels.RUN + 8  # a run, the compensated total, and the exponential
+        ones = [np.ones(length) for length in self.shape]
+        if self.formula.kind == POLYNOMIAL:
+            units = self.formula.degree * (row_lengths(self.A) + 4) + summing
+            left, right = [units * self._sizes(self.A)], [self._sizes(self.B)]
+        elif self.is_sparse:
+            left = [summing + self._expansion_loss(self.A), ones[0]]
+            right = [ones[1], self._expansion_loss(self.B)]
+        else:  # the exponent t is off by (d + 4)·t units, and t·exp(-t) ≤ 1/e
+            left, right = [ones[0] * (summing + (self.A.shape[1] + 4) / np.e)], [ones[1]]
+        return UNIT * np.array(left).T, np.array(right).T
+
+    def _run(self, fill: Callable[..., None], rows: Indices, columns: Indices, *out: Any) -> None:
+        def task(span: slice) -> None:
+            panel = aligned(self.panel_height, LANES)
+            slots = np.zeros(self.A.shape[1] if self.is_sparse else 0, np.intp)
+            owners = np.zeros(self.panel_height, np.intp)
+            operands = (self.left, rows[span], self.right, columns)
+            fill(self.formula, *operands, panel, slots, owners, *out, span.start)
+
+        step = padded(_PIECE // (self.cost * (len(columns) + LANES)) + 1)
+        share(task, spans(len(rows), step))
+
+
+class TiledGram(Gram):
+    """Direct differences of sparse rows: small tiles, dense on the features that they use."""
+
+    def __init__(self, formula: Formula, A: Features, B: Features) -> None:
+        self.formula, self.A, self.B = formula, A, B
+        self.shape = (A.shape[0], B.shape[0])
+        self.side = 1024 if A.shape[1] <= 1024 else 2 * LANES
+
+    def _tiles(
+        self, rows: Indices, columns: Indices
+    ) -> Iterator[tuple[slice, slice, NativeGram, tuple[Indices, Indices]]]:
+        for down in spans(len(rows), self.side):
+            for across in spans(len(columns), self.side):
+                _, (left, right) = used_columns(self.A[rows[down]], self.B[columns[across]])
+                everything = np.arange(len(left)), np.arange(len(right))
+                yield down, across, NativeGram(self.formula, left, right), everything
+
+    def block(self, rows: Indices, columns: Indices) -> Matrix:
+        out = np.empty((len(rows), len(columns)))
+        for down, across, tile, everything in self._tiles(rows, columns):
+            out[down, across] = tile.block(*everything)
+        return out
+
+    def block_error(self, rows: Indices, columns: Indices) -> Matrix:
+        terms = row_lengths(self.A)[rows, None] + row_lengths(self.B)[columns]
+        return UNIT * (terms + 8)
+
+    def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
+        return self.sums(rows, columns, coef).value
+
+    def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
+        out = np.zeros((3, len(rows)))
+        for down, across, tile, everything in self._tiles(rows, columns):
+            out[:, down] = Sums(*out[:, down]).plus(tile.sums(*everything, coef[across], precise))
+        return Sums(*out)
+
+    @cached_property
+    def diagonal(self) -> Vector:
+        return np.ones(self.shape[0])
+
+
+class LinearGram(NativeGram):
+    """K = A Bᵀ, whose products go through w and cost no more than a pass over the data."""
+
+    def __init__(self, A: Features, B: Features) -> None:
+        if sparse.issparse(A) != sparse.issparse(B):
+            A, B = sparse.csr_array(A), sparse.csr_array(B)
+        super().__init__(Formula(POLYNOMIAL, 1.0), A, B)
+
+    def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
+        w = coef @ self.B[columns]
+        # Copying rows out costs more than multiplying them.
+        return self.A[rows] @ w if 8 * len(rows) < self.shape[0] else (self.A @ w)[rows]
+
+    def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
+        return super().sums(rows, columns, coef, precise=True)  # the bound is for panels, not w

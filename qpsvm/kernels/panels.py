@@ -1,0 +1,169 @@
+"""Compiled kernel blocks and kernel-vector products.
+
+LANES rows of A are transposed into a *panel*, one vector a feature. Each row z of B then meets
+the whole panel at once, so the distance, the exponential and the sum never leave the registers.
+A sparse panel holds only the features its rows use; `slots` says where each one is, and slot 0
+is all zeros.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpsvm.arrays import Indices, Matrix, Vector
+from qpsvm.kernels.lanes import (
+    LANES,
+    Lanes,
+    compiled,
+    if_greater,
+    inlined,
+    into_exponent,
+    load,
+    magnitude,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+)
+
+POLYNOMIAL, RBF, LAPLACIAN = range(3)
+RUN = 16  # terms added plainly before a compensated step, so error does not grow with their count
+
+LOG2_E = 1 / math.log(2)
+LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # so short that its multiples are exact
+LN2_LOW = 1.9082149292705877e-10  # ln 2 - LN2_HIGH
+TO_INTEGER = 1.5 * 2**52 + 1023  # adding it rounds, and leaves a biased exponent in the low bits
+UNDERFLOW = -600.0  # below this exp gives 0, which keeps slow subnormal numbers out
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+
+
+class Formula(NamedTuple):
+    kind: int
+    gamma: float
+    coef0: float = 0.0
+    degree: int = 1
+
+
+class Table(NamedTuple):
+    """Dense or CSR rows in one shape, so that one compilation serves both."""
+
+    values: Vector
+    columns: Any
+    starts: Any  # empty for dense rows
+    norms: Vector  # ‖x‖², for sparse rows
+    width: int
+
+
+@inlined
+def exp(t: Lanes) -> Lanes:
+    """Return eᵗ for t ≤ 0, as 2ⁿ·eʳ with |r| ≤ ½ ln 2, to within four units of rounding."""
+    biased = multiply_add(t, LOG2_E, TO_INTEGER)
+    n = biased - TO_INTEGER
+    r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, t))
+    series = splat(_TAYLOR[0])
+    for position in range(1, len(_TAYLOR)):
+        series = multiply_add(series, r, _TAYLOR[position])
+    return if_greater(t, UNDERFLOW, series * into_exponent(biased), 0.0)
+
+
+@inlined
+def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the rounded sum and exactly what the rounding lost."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+@compiled
+def pack(A: Table, rows: Indices, panel: Matrix, slots: Indices, owners: Indices) -> None:
+    """Transpose up to LANES rows into `panel`. `owners` remembers which slots to free."""
+    values, columns, starts, norms, width = A
+    last = len(panel) - 1  # holds the rows' norms
+    if len(starts) == 0:
+        for lane in range(LANES):
+            row = rows[min(lane, len(rows) - 1)]
+            for feature in range(width):
+                panel[feature, lane] = values[row * width + feature]
+        return
+    for slot in range(1, owners[0] + 1):
+        slots[owners[slot]] = 0
+    store(panel, 0, splat(0.0))
+    used = 0
+    for lane in range(LANES):
+        row = rows[min(lane, len(rows) - 1)]
+        panel[last, lane] = norms[row]
+        for entry in range(starts[row], starts[row + 1]):
+            feature = columns[entry]
+            if slots[feature] == 0:
+                used += 1
+                slots[feature], owners[used] = used, feature
+                store(panel, used * LANES, splat(0.0))
+            panel[slots[feature], lane] = values[entry]
+    owners[0] = used
+
+
+@inlined
+def _kernel(formula: Formula, panel: Matrix, slots: Indices, B: Table, row: int) -> Lanes:
+    """Return k(x, z) for every x in the panel and z the given row of B."""
+    values, columns, starts, norms, width = B
+    kind, gamma, coef0, degree = formula
+    total = splat(0.0)
+    first = np.uintp(row * width)  # unsigned positions spare Numba's test for negative ones
+    if len(starts) > 0:
+        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            x = load(panel, slots[np.uintp(columns[entry])] * LANES)
+            total = multiply_add(x, values[entry], total)
+        if kind == RBF:
+            both = load(panel, (len(panel) - 1) * LANES) + norms[row]
+            total = maximum(multiply_add(total, -2.0, both), 0.0)
+    elif kind == RBF:
+        for feature in range(width):
+            difference = load(panel, feature * LANES) - values[first + np.uintp(feature)]
+            total = multiply_add(difference, difference, total)
+    elif kind == LAPLACIAN:
+        for feature in range(width):
+            total += magnitude(load(panel, feature * LANES) - values[first + np.uintp(feature)])
+    else:
+        for feature in range(width):
+            x = load(panel, feature * LANES)
+            total = multiply_add(x, values[first + np.uintp(feature)], total)
+    if kind != POLYNOMIAL:
+        return exp(total * -gamma)
+    base = power = multiply_add(total, gamma, coef0)
+    for _ in range(degree - 1):
+        power *= base
+    return power
+
+
+@compiled
+def fill_block(
+    formula: Formula, A: Table, rows: Indices, B: Table, others: Indices,
+    panel: Matrix, slots: Indices, owners: Indices, out: Matrix, offset: int,
+) -> None:  # fmt: skip
+    """Write k(A[rows[i]], B[others[j]]) to out[j, offset + i]; `out` is padded in width."""
+    for start in range(0, len(rows), LANES):
+        pack(A, rows[start : start + LANES], panel, slots, owners)
+        for j in range(len(others)):
+            values = _kernel(formula, panel, slots, B, others[j])
+            store(out, j * out.shape[1] + offset + start, values)
+
+
+@compiled
+def fill_product(
+    formula: Formula, A: Table, rows: Indices, B: Table, others: Indices,
+    panel: Matrix, slots: Indices, owners: Indices, coef: Vector, out: Matrix, offset: int,
+) -> None:  # fmt: skip
+    """Write Σⱼ coef[j]·k(A[rows[i]], B[others[j]]) to out[0, offset + i]."""
+    for start in range(0, len(rows), LANES):
+        pack(A, rows[start : start + LANES], panel, slots, owners)
+        total = lost = splat(0.0)
+        for first in range(0, len(others), RUN):
+            run = splat(0.0)
+            for j in range(first, min(first + RUN, len(others))):
+                run = multiply_add(_kernel(formula, panel, slots, B, others[j]), coef[j], run)
+            total, error = two_sum(total, run)
+            lost += error
+        store(out, offset + start, total + lost)

@@ -1,0 +1,152 @@
+"""The same products in double-double arithmetic, for when float64 cannot settle a gap.
+
+A number is a pair (high, low) whose exact sum is the value: about 31 digits on every platform,
+which `longdouble` does not promise.
+"""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TypeAlias
+
+import numpy as np
+
+from qpsvm.arrays import Indices, Matrix, Vector
+from qpsvm.kernels.lanes import (
+    LANES,
+    Lanes,
+    compiled,
+    fused,
+    if_greater,
+    inlined,
+    into_exponent,
+    load,
+    maximum,
+    splat,
+    store,
+)
+from qpsvm.kernels.panels import (
+    LAPLACIAN,
+    LOG2_E,
+    POLYNOMIAL,
+    RBF,
+    TO_INTEGER,
+    UNDERFLOW,
+    Formula,
+    Table,
+    pack,
+    two_sum,
+)
+
+Pair: TypeAlias = tuple[Lanes, Lanes]
+
+# A pair's error bound as a share of float64's. The pairs gain a factor near 1e-15; the rest is
+# room for their larger constants and for the exponential's series, cut at 1e-28.
+GAIN = 1e-11
+
+_LN2 = (math.log(2), 2.3190468138462996e-17)
+_FACTORS = [Fraction(1, math.factorial(power)) for power in range(20, -1, -1)]
+_TAYLOR = np.array([(float(f), float(f - Fraction(float(f)))) for f in _FACTORS])
+
+
+@inlined
+def _add(a: Pair, b: Pair) -> Pair:
+    high, low = two_sum(a[0], b[0])
+    return two_sum(high, low + (a[1] + b[1]))
+
+
+@inlined
+def _multiply(a: Pair, b: Pair) -> Pair:
+    high = a[0] * b[0]
+    low = fused(a[0], b[0], 0.0 - high)
+    return high, fused(a[0], b[1], fused(a[1], b[0], low))
+
+
+@inlined
+def _constant(high: float, low: float = 0.0) -> Pair:
+    return splat(high), splat(low)
+
+
+@inlined
+def _exp(t: Pair) -> Pair:
+    biased = fused(maximum(t[0], UNDERFLOW), LOG2_E, TO_INTEGER)
+    r = _add(t, _multiply((TO_INTEGER - biased, splat(0.0)), _constant(_LN2[0], _LN2[1])))
+    series = _constant(0.0, 0.0)
+    for position in range(len(_TAYLOR)):
+        term = _constant(_TAYLOR[position, 0], _TAYLOR[position, 1])
+        series = _add(_multiply(series, r), term)
+    scale = into_exponent(biased)
+    return (
+        if_greater(t[0], UNDERFLOW, series[0] * scale, 0.0),
+        if_greater(t[0], UNDERFLOW, series[1] * scale, 0.0),
+    )
+
+
+@inlined
+def _kernel(
+    formula: Formula, panel: Matrix, slots: Indices, norms: Pair, B: Table, row: int
+) -> Pair:
+    values, columns, starts, _, width = B
+    kind, gamma, coef0, degree = formula
+    is_sparse, zero = len(starts) > 0, splat(0.0)
+    first, last = (starts[row], starts[row + 1]) if is_sparse else (row * width, (row + 1) * width)
+    total = norms
+    for entry in range(first, last):
+        x = load(panel, (slots[columns[entry]] if is_sparse else entry - first) * LANES)
+        z = splat(values[entry])
+        if kind == POLYNOMIAL:
+            left, right = (x, zero), (z, zero)
+        elif is_sparse:  # ‖x - z‖² = ‖x‖² + Σ z (z - 2x)
+            left, right = (z, zero), two_sum(z, x * -2.0)
+        else:
+            left = right = two_sum(x, zero - z)
+            if kind == LAPLACIAN:
+                right = if_greater(left[0], 0.0, 1.0, -1.0), zero
+        total = _add(total, _multiply(left, right))
+    total = _multiply(total, _constant(gamma if kind == POLYNOMIAL else -gamma, 0.0))
+    if kind != POLYNOMIAL:
+        return _exp(total)
+    base = power = _add(total, _constant(coef0, 0.0))
+    for _ in range(degree - 1):
+        power = _multiply(power, base)
+    return power
+
+
+@compiled
+def fill_product(
+    formula: Formula, A: Table, rows: Indices, B: Table, others: Indices,
+    panel: Matrix, slots: Indices, owners: Indices, coef: Vector, out: Matrix, offset: int,
+) -> None:  # fmt: skip
+    """Like `panels.fill_product`, with the high parts in out[0] and the low parts in out[1]."""
+    for start in range(0, len(rows), LANES):
+        pack(A, rows[start : start + LANES], panel, slots, owners)
+        norms = total = _constant(0.0, 0.0)
+        for slot in range(1, owners[0] + 1 if formula.kind == RBF else 0):  # sparse panels only
+            x = load(panel, slot * LANES), splat(0.0)
+            norms = _add(norms, _multiply(x, x))
+        for j in range(len(others)):
+            entry = _kernel(formula, panel, slots, norms, B, others[j])
+            total = _add(total, _multiply(entry, _constant(coef[j], 0.0)))
+        store(out, offset + start, total[0])
+        store(out, out.shape[1] + offset + start, total[1])
+
+
+@compiled
+def accumulate(A: Table, rows: Indices, vector: Vector, transpose: bool, out: Matrix) -> None:
+    """Add A[rows] @ vector, or its transpose's product, to `out`, losing nothing to rounding.
+
+    Each row of `out` is a sum: its high part, its low part, and the total size of its terms.
+    """
+    values, columns, starts, _, width = A
+    is_sparse = len(starts) > 0
+    for i in range(len(rows)):
+        row = rows[i]
+        first = starts[row] if is_sparse else row * width
+        for entry in range(first, starts[row + 1] if is_sparse else first + width):
+            column = columns[entry] if is_sparse else entry - first
+            target, factor = (column, vector[i]) if transpose else (i, vector[column])
+            term = values[entry] * factor
+            out[target, 0], lost = two_sum(out[target, 0], term)
+            out[target, 1] += lost + fused(values[entry], factor, -term)
+            out[target, 2] += abs(term)

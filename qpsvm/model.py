@@ -1,0 +1,95 @@
+"""The trained predictor. It holds support vectors or w, never the training set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.arrays import Features, Indices, Matrix, Vector, as_features, in_column_order, spans
+from qpsvm.kernels.definitions import Kernel, Precomputed
+from qpsvm.kernels.sums import precise_product
+from qpsvm.threads import share, team
+
+BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
+_PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in double-double
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """One binary classifier: f(x) = Σ coef[i]·k(vectors[rows[i]], x) + b, or w·φ(x) + b."""
+
+    rows: Indices
+    coef: Vector  # αᵢ yᵢ
+    b: float
+    w: Vector | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A machine for each pair i < j of classes, positive for j, over shared support vectors.
+
+    With a precomputed kernel `vectors` is None, and a machine's rows are columns of the input.
+    """
+
+    kernel: Kernel
+    classes: NDArray[Any]
+    vectors: Features | None
+    machines: Sequence[Machine]
+    n_features: int
+    feature_names: Sequence[str] | None = None
+
+    def decision_values(self, X: Any, n_threads: int | None = None) -> Matrix:
+        """Return f(x), a row for each row of X and a column for each machine."""
+        X = as_features(in_column_order(X, self.feature_names))
+        if X.shape[1] != self.n_features:
+            what = "kernel values" if isinstance(self.kernel, Precomputed) else "features"
+            raise ValueError(f"the model takes {self.n_features} {what} a row, not {X.shape[1]}")
+        values = np.empty((X.shape[0], len(self.machines)))
+        with team(n_threads):
+            for batch in spans(X.shape[0], BATCH_ROWS):
+                values[batch] = np.transpose(self._batch(X[batch]))
+        return values
+
+    def _batch(self, X: Features) -> list[Vector]:
+        features = self.kernel._features(X)
+        if features is not None and all(machine.w is not None for machine in self.machines):
+
+            def decide(machine: Machine) -> Vector:
+                assert machine.w is not None
+                scores = precise_product(features, machine.w)
+                return (scores.high + machine.b) + scores.low
+
+        else:
+            gram, rows = self.kernel._gram(X, self.vectors), np.arange(X.shape[0])
+
+            def decide(machine: Machine) -> Vector:
+                high, low, error = gram.sums(rows, machine.rows, machine.coef)
+                unsure = np.flatnonzero(error > _PLAIN_ERROR)
+                if len(unsure):
+                    high[unsure], low[unsure], _ = gram.sums(
+                        unsure, machine.rows, machine.coef, precise=True
+                    )
+                return (high + machine.b) + low
+
+        return share(decide, self.machines)
+
+    def votes(self, values: Matrix) -> Matrix:
+        """Return how many machines chose each class. f(x) = 0 goes to the later class."""
+        votes = np.zeros((len(values), len(self.classes)))
+        for column, (first, second) in enumerate(class_pairs(len(self.classes))):
+            votes[:, second] += values[:, column] >= 0
+            votes[:, first] += values[:, column] < 0
+        return votes
+
+    def predict(self, X: Any, n_threads: int | None = None) -> NDArray[Any]:
+        """Return the class with most votes; a tie goes to the earliest."""
+        return self.classes[self.votes(self.decision_values(X, n_threads)).argmax(axis=1)]
+
+
+def class_pairs(n_classes: int) -> list[tuple[int, int]]:
+    return list(combinations(range(n_classes), 2))

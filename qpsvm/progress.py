@@ -1,0 +1,55 @@
+"""A progress bar for long solves, on stderr."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from qpsvm.solvers.run import Progress
+
+_QUIET_SECONDS = 0.5  # a solve that ends sooner shows nothing
+
+
+def new_bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+
+
+@contextmanager
+def progress_bar(
+    tol: float, callback: Callable[[Progress], None] | None
+) -> Iterator[Callable[[Progress], None]]:
+    """Yield a callback that draws the digits of accuracy gained, and calls the user's own."""
+    bar = new_bar()
+    task, digits = bar.add_task("", total=-math.log10(tol)), 0.0
+
+    def draw(state: Progress) -> None:
+        nonlocal digits
+        if state.error > 0:
+            digits = max(digits, -math.log10(state.error))
+        bar.update(
+            task, completed=digits, description=f"{state.solver}: {state.iterations:,} steps"
+        )
+        if state.seconds > _QUIET_SECONDS:
+            bar.start()
+        if callback is not None:
+            callback(state)
+
+    try:
+        yield draw
+        bar.update(task, completed=-math.log10(tol))
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""Everything that proposes an answer. Nothing here decides whether one is optimal."""

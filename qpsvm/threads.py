@@ -1,0 +1,111 @@
+"""Threads for compiled loops that release the GIL.
+
+Work is cut into pieces by its shape alone, so results do not depend on the thread count.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_team: ContextVar[tuple[int, ThreadPoolExecutor] | None] = ContextVar("team", default=None)
+
+
+def available_threads() -> int:
+    """Return the usable cores, or fewer under OMP_NUM_THREADS, which joblib sets in workers."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked))) if asked.isdecimal() else cores or 1
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread, whose idle helpers would otherwise spin on our cores.
+
+    The limit is process-wide, so it is set by the first user and lifted by the last.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limit: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit = _blas().limit(limits=1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limit.restore_original_limits()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+_serial_blas = _SerialBlas()
+
+
+@contextmanager
+def team(n_threads: int | None = None) -> Iterator[None]:
+    """Let `share` use `n_threads` threads. None keeps an enclosing team, or takes every core."""
+    if n_threads is None and _team.get() is not None:
+        yield
+        return
+    size = n_threads or available_threads()
+    with _serial_blas, ThreadPoolExecutor(max(size - 1, 1), "qpsvm") as helpers:
+        token = _team.set((size, helpers))
+        try:
+            yield
+        finally:
+            _team.reset(token)
+
+
+def share(task: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
+    """Return `task` of every piece. The caller works too, so Ctrl-C arrives between pieces."""
+    current = _team.get()
+    if len(pieces) <= 1 or (current is not None and current[0] == 1):
+        return [task(piece) for piece in pieces]
+    if current is None:
+        with team():
+            return share(task, pieces)
+    size, helpers = current
+    waiting = deque(enumerate(pieces))
+    results: dict[int, Result] = {}
+
+    def take() -> tuple[int, Piece] | None:
+        with suppress(IndexError):
+            return waiting.popleft()
+        return None
+
+    def work() -> None:
+        token = _team.set((1, helpers))  # a piece does not share its own work again
+        try:
+            for position, piece in iter(take, None):
+                results[position] = task(piece)
+        finally:
+            waiting.clear()
+            _team.reset(token)
+
+    started = [helpers.submit(work) for _ in range(min(size, len(pieces)) - 1)]
+    work()
+    for helper in started:
+        helper.result()
+    return [results[position] for position in range(len(pieces))]
