@@ -11,6 +11,8 @@ from qpsvm.errors import SolverFailedError
 from qpsvm.problem import Problem
 from qpsvm.solvers.run import Answer, Run
 
+RETURNED = "returned"  # the status of a function, which has none of its own
+
 
 def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
@@ -39,6 +41,6 @@ def solve_custom(function: Callable[..., Any], problem: Problem, run: Run) -> An
             "A study judges such a method against another solver's bound."
         )
     try:
-        return Answer(*checked_answer(problem, alpha, b, w), "returned", run.limit_reached())
+        return Answer(*checked_answer(problem, alpha, b, w), RETURNED, run.limit_reached())
     except ValueError as error:
         raise SolverFailedError(f"{name_of(function)} returned no usable point: {error}") from None

@@ -68,8 +68,8 @@ class FeatureFace:
     `drift` is Σ βᵢxᵢ - w, which a whole step closes.
     """
 
-    def __init__(self, X: Matrix, targets: Vector, w: Vector, drift: Vector) -> None:
-        self.X, self.targets, self.w, self.drift = X, targets, w, drift
+    def __init__(self, X: Matrix, residual: Vector, w: Vector, drift: Vector) -> None:
+        self.X, self.residual, self.w, self.drift = X, residual, w, drift
         self.live: Mask = np.ones(len(X), bool)
         self.cost = 20.0 * X.size * min(X.shape)
         self.factors: tuple[Matrix, Matrix, Matrix] | None = None
@@ -93,8 +93,7 @@ class FeatureFace:
     def step(self, imbalance: float) -> tuple[Vector, float]:
         X, change = self.X[self.live], np.zeros(len(self.X))
         U, Q, R = self.factors = self.factors or self._factor(X)
-        residual = self.targets[self.live] - X @ self.w
-        residual -= residual.mean()
+        residual = self.residual[self.live] - self.residual[self.live].mean()
         if U.shape[1] < len(X) - 1:
             # What no w can fit is a direction in which the dual rises and w stays.
             unfit = residual - U @ (U.T @ residual)
@@ -116,6 +115,7 @@ class FeatureFace:
         self.drift = self.drift + change @ self.X
         if whole:
             self.w, self.drift = self.w + self.w_step, self.drift - self.w_step
+            self.residual = self.residual - self.X @ self.w_step
 
     def fix(self, row: int) -> None:
         self.live[row], self.factors = False, None

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from qpsvm.arrays import UNIT
 from qpsvm.certificate import Assessment, assess
+from qpsvm.solvers.custom import RETURNED
 from qpsvm.solvers.polish import Polisher
 from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer, Run
 
 # Multiples of the free rows' remaining error by which to push them beyond the margin. Rounding
 # leaves some just inside, where each costs C times its error; outside it costs only α times.
-_PADS = (0.0, 2.0, 8.0)
+_PADS = (2.0, 8.0)
 _WORTH_POLISHING = 1000  # free rows beyond which an exact solver's certified answer is left alone
+_TOO_FAR = 0.5  # from a gap above this the polish would do the solving, not the user's function
 
 
 def judged(problem: Reduced, answer: Answer, run: Run) -> Assessment:
@@ -30,36 +35,44 @@ def better(first: Assessment | None, second: Assessment) -> Assessment:
 
 
 def finish(problem: Reduced, answer: Answer, raw: Answer, run: Run) -> Assessment:
-    """Return the polished point if it is certified, or else the best point seen."""
-    unpolished = Answer(raw.alpha, None, raw.w)
+    """Return the first certified point, polished if possible, or else the best point seen."""
     best = None
-    n_free = np.count_nonzero((answer.alpha > 0) & (answer.alpha < problem.costs))
-    if answer.scores is not None and answer.status == "converged" and n_free > _WORTH_POLISHING:
-        best = judged(problem, unpolished, run)
-        if best.certificate.passes(run.tol):
-            return best
-    raw_judged = best is not None
+    for result in _candidates(problem, answer, Answer(raw.alpha, None, raw.w), run):
+        if result.certificate.passes(run.tol):
+            return result
+        best = better(best, result)
+    assert best is not None
+    return best
 
-    with run.phase("polish"), np.errstate(all="ignore"):
-        polisher, error = Polisher(problem, answer, run), 0.0
-        for attempt, pad in enumerate((0.0, *_PADS)):
-            try:
-                polished = polisher.polish(pad * error, precise=attempt > 0)
-            except np.linalg.LinAlgError:
-                break
-            if polished is None:
-                break
-            result = judged(problem, problem.expand(polished), run)
-            if result.certificate.passes(run.tol):
-                return result
-            best = better(best, result)
-            if not polisher.settled:
-                break
-            if pad == 0:
-                free = (result.alpha > 0) & (result.alpha < problem.source.costs)
-                error = abs(result.shortfall[free]).max(initial=0.0) + 4 * UNIT * (
-                    1 + abs(result.b)
-                )
-    return (
-        best if best is not None and raw_judged else better(best, judged(problem, unpolished, run))
-    )
+
+def _candidates(problem: Reduced, answer: Answer, raw: Answer, run: Run) -> Iterator[Assessment]:
+    n_free = np.count_nonzero((answer.alpha > 0) & (answer.alpha < problem.costs))
+    raw_first = answer.scores is not None and answer.status == "converged"
+    raw_first = raw_first and bool(n_free > _WORTH_POLISHING)
+    if raw_first:
+        yield judged(problem, raw, run)
+    elif answer.status == RETURNED:
+        unpolished = judged(problem, raw, run)
+        if unpolished.certificate.gap > _TOO_FAR:
+            yield unpolished
+            return
+    with run.phase("polish"):
+        polisher = Polisher(problem, answer, run)
+    # Refine while the free rows' error falls. What is left is rounding, and is padded over.
+    error, pads, pad = math.inf, list(_PADS), 0.0
+    while True:
+        with run.phase("polish"):
+            polished = polisher.polish(pad, precise=error < math.inf)
+        if polished is None:
+            break
+        yield (result := judged(problem, problem.expand(polished), run))
+        if not polisher.settled or not pads:
+            break
+        if pad == 0:
+            free = (result.alpha > 0) & (result.alpha < problem.source.costs)
+            left = abs(result.shortfall[free]).max(initial=0.0) + 4 * UNIT * (1 + abs(result.b))
+            error, falling = left, left < error / 4
+        if not falling:
+            pad = pads.pop(0) * error
+    if not raw_first:
+        yield judged(problem, raw, run)

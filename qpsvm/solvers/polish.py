@@ -11,7 +11,7 @@ import numpy as np
 
 from qpsvm.arrays import UNIT, Indices, Vector, dense, exact_sum
 from qpsvm.certificate import intercept_interval
-from qpsvm.kernels.sums import precise_combination
+from qpsvm.kernels.sums import precise_combination, precise_product
 from qpsvm.solvers.block import movable, rebalanced, snapped
 from qpsvm.solvers.faces import FeatureFace, KernelFace
 from qpsvm.solvers.presolve import Reduced
@@ -21,12 +21,14 @@ MOST_ROUNDS = 10  # factorisations for one solver's answer
 MOST_FREE = 4000  # a kernel face is cubic in its rows: about a second at this size
 _WORK = 2e10  # operations that all the walks together may take
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
+_TIE = 1e-6  # rows that meet their bounds this nearly together are fixed together
 _FEWEST_FREED = 8  # a round frees at most this many rows, or half as many as are free
 
 
 class Polisher:
     """Holds the point between calls, so that a second call can go on from the first."""
 
+    @np.errstate(all="ignore")
     def __init__(self, problem: Reduced, answer: Answer, run: Run) -> None:
         self.problem, self.run = problem, run
         self.rounds, self.work, self.settled = 0, 0.0, False
@@ -48,18 +50,25 @@ class Polisher:
             if self.w is None:
                 self._rescore(self.every, change)
 
+    @np.errstate(all="ignore")  # a wild answer may overflow, and then fails its certificate
     def polish(self, pad: float = 0.0, precise: bool = False) -> Answer | None:
         """Return the polished point, with free rows `pad` beyond the margin, or None."""
         problem, y = self.problem, self.problem.y
         freed, improved = np.empty(0, np.intp), False
         self.settled = False
+        if precise:
+            self._score_precisely()
         while self.rounds < MOST_ROUNDS and self.work < _WORK and self.run.seconds_left > 0:
             rows = np.union1d(self._free(), freed)
             if len(rows):
-                face = self._face(rows, y[rows] * (1 + pad), precise)
-                if face is None:
+                try:
+                    if (face := self._face(rows, y[rows] * (1 + pad))) is None:
+                        break
+                    self._walk(face, rows)
+                except np.linalg.LinAlgError:  # the point reached so far still stands
                     break
-                self._walk(face, rows)
+            elif self.w is not None:
+                self._set_w(self._implied_w())
             self.rounds, improved = self.rounds + 1, True
             self.run.polish_rounds += 1
             freed = self._violators(pad)
@@ -89,28 +98,30 @@ class Polisher:
         if len(rows):
             self.scores += self.problem.gram.times(self.every, rows, change * self.problem.y[rows])
 
-    def _face(
-        self, rows: Indices, targets: Vector, precise: bool
-    ) -> KernelFace | FeatureFace | None:
+    def _face(self, rows: Indices, targets: Vector) -> KernelFace | FeatureFace | None:
         problem, n = self.problem, len(rows)
         if self.w is not None:
             assert problem.features is not None
             d = problem.features.shape[1]
             if (d < n or n * n * d <= _CHEAP_FACE) and self.run.fits(32 * n * d):
-                X = dense(problem.features[rows])
-                return FeatureFace(X, targets, self.w, self._implied_w() - self.w)
+                X, drift = dense(problem.features[rows]), self._implied_w() - self.w
+                return FeatureFace(X, targets - self.scores[rows], self.w, drift)
         if n > MOST_FREE or not self.run.fits(32 * n * n):
             return None
         if self.w is not None:
-            self.scores = problem.features @ self._implied_w()
-        residual = targets - self.scores[rows]
-        if precise and self.w is None:
-            support = np.flatnonzero(self.alpha)
+            self._set_w(self._implied_w())
+        return KernelFace(problem.gram.square(rows)[:, :n], targets - self.scores[rows])
+
+    def _score_precisely(self) -> None:
+        """Evaluate the scores in double-double, on features that presolve has not rounded."""
+        problem, support = self.problem, np.flatnonzero(self.alpha)
+        if self.w is None:
             coef = (self.alpha * problem.y)[support]
             high, low, _ = problem.gram.sums(self.every, support, coef, precise=True)
-            self.scores = (high - high[rows[0]]) + low  # any common level goes into b
-            residual = targets - self.scores[rows]
-        return KernelFace(problem.gram.square(rows)[:, :n], residual)
+        else:
+            sums = precise_product(problem.source._features, self.w)
+            high, low = sums.high[problem.rows], sums.low[problem.rows]
+        self.scores = (high - high[self.alpha.argmax()]) + low  # a common level belongs to b
 
     def _walk(self, face: KernelFace | FeatureFace, rows: Indices) -> None:
         y, costs = self.problem.y[rows], self.problem.costs[rows]
@@ -120,14 +131,13 @@ class Polisher:
         while whole_steps < 2 and face.live.any() and self.work < _WORK:
             change, best = face.step(imbalance)
             direction = change * y
-            with np.errstate(all="ignore"):
-                reach = np.where(direction > 0, costs - alpha, alpha) / abs(direction)
+            reach = np.where(direction > 0, costs - alpha, alpha) / abs(direction)
             reach[direction == 0] = np.inf
             length = min(best, reach.min())
             if not np.isfinite(length) or self.run.seconds_left <= 0:
                 break
             moved = np.clip(alpha + length * direction, 0.0, costs)
-            for row in np.flatnonzero(reach <= length):
+            for row in np.flatnonzero(reach <= length * (1 + _TIE)):
                 moved[row] = costs[row] if direction[row] > 0 else 0.0
                 face.fix(row)
                 self.work += face.cost
@@ -139,8 +149,10 @@ class Polisher:
         if self.w is None:
             self._rescore(rows, change)
         else:
-            self.w = face.w if face.w is not None and whole_steps else self._implied_w()
-            self.scores = self.problem.features @ self.w
+            self._set_w(face.w if face.w is not None and whole_steps else self._implied_w())
+
+    def _set_w(self, w: Vector) -> None:
+        self.w, self.scores = w, self.scores + self.problem.features @ (w - self.w)
 
     def _violators(self, pad: float) -> Indices:
         """Return the rows at a bound that break their condition by more than rounding, worst first."""

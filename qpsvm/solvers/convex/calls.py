@@ -20,13 +20,29 @@ from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer, Run
 
 BYTES_PER_ENTRY = 160  # of a dense matrix, through CVXPY's sparse copies and a backend's factors
+_RESCALINGS = 3
 # CVXPY numbers its objects globally, and backends swap the process's Ctrl-C handler.
 _one_at_a_time = threading.RLock()
 
 
 def solve_whole(problem: Reduced, backend: Backend, form: str, run: Run) -> Answer:
-    """Solve the whole QP, in s·α with the kernel K / s, for presolve's scale s."""
-    y, s, n = problem.y, problem.scale, len(problem.y)
+    """Solve the whole QP, again at another scale if the backend wrongly finds no solution."""
+    scale = problem.scale
+    for _ in range(_RESCALINGS if problem.presolved else 0):
+        try:
+            return _solve_scaled(problem, scale, backend, form, run)
+        except SolverFailedError as failure:
+            if failure.status == "error" or run.limit_reached():
+                raise
+        if problem.hard:
+            run.doubt(None, surely=True)
+        scale /= 4**7  # a thin margin makes α so large that it looks unbounded
+    return _solve_scaled(problem, scale, backend, form, run)
+
+
+def _solve_scaled(problem: Reduced, s: float, backend: Backend, form: str, run: Run) -> Answer:
+    """Solve for s·α, with the kernel K / s."""
+    y, n = problem.y, len(problem.y)
     entries = n * n if problem.features is None else problem.features.size
     run.reserve(
         BYTES_PER_ENTRY * entries,
