@@ -6,24 +6,78 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from qpsvm._public import *  # noqa: F403
+    from qpsvm import experiment, plot, theory
+    from qpsvm.certificate import Certificate, certify
+    from qpsvm.errors import (
+        IndefiniteKernelError,
+        NotCertifiedWarning,
+        NotSeparableError,
+        QPSVMError,
+        SolverFailedError,
+        TooLargeError,
+    )
+    from qpsvm.estimator import SVC
+    from qpsvm.io.model_file import load, save
+    from qpsvm.io.read import load_data
+    from qpsvm.kernels.definitions import (
+        RBF,
+        FeatureMap,
+        Laplacian,
+        Linear,
+        Polynomial,
+        Precomputed,
+        Sigmoid,
+    )
+    from qpsvm.pipeline import solve
+    from qpsvm.problem import Problem
+    from qpsvm.solution import Solution, Status
+    from qpsvm.studies.compare import compare
+    from qpsvm.teaching.exact import solve_exact
+    from qpsvm.teaching.explain import explain
+    from qpsvm.teaching.formulate import formulate
+    from qpsvm.teaching.sweep import sweep
+    from qpsvm.teaching.trace import trace
+
+__all__ = [
+    "RBF", "SVC", "Certificate", "FeatureMap", "IndefiniteKernelError", "Laplacian", "Linear",
+    "NotCertifiedWarning", "NotSeparableError", "Polynomial", "Precomputed", "Problem",
+    "QPSVMError", "Sigmoid", "Solution", "SolverFailedError", "Status", "TooLargeError",
+    "certify", "compare", "experiment", "explain", "formulate", "load", "load_data", "plot",
+    "save", "solve", "solve_exact", "sweep", "theory", "trace",
+]  # fmt: skip
 
 # Each name is imported on first use, so that `import qpsvm` and `qpsvm --help` cost nothing.
+_MODULES = ("experiment", "plot", "theory")
 _HOMES = {
     "certificate": "Certificate certify",
     "errors": "IndefiniteKernelError NotCertifiedWarning NotSeparableError QPSVMError "
     "SolverFailedError TooLargeError",
+    "estimator": "SVC",
+    "io.model_file": "load save",
+    "io.read": "load_data",
     "kernels.definitions": "FeatureMap Laplacian Linear Polynomial Precomputed RBF Sigmoid",
     "pipeline": "solve",
     "problem": "Problem",
     "solution": "Solution Status",
+    "studies.compare": "compare",
+    "teaching.exact": "solve_exact",
+    "teaching.explain": "explain",
+    "teaching.formulate": "formulate",
+    "teaching.sweep": "sweep",
+    "teaching.trace": "trace",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"qpsvm.{name}")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                return globals().setdefault(name, getattr(import_module(f"qpsvm.{home}"), name))
         raise AttributeError(f"module 'qpsvm' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"qpsvm.{_HOME_OF[name]}"), name)
-    return value

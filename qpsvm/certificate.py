@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.arrays import UNIT, Vector, as_vector, exact_sum, positive
+from qpsvm.fitted import read_fitted
 from qpsvm.kernels.sums import Sums, precise_combination, precise_product, two_sum
 from qpsvm.problem import Problem
 from qpsvm.threads import team
@@ -73,8 +74,9 @@ def certify(
 ) -> Certificate:
     """Return the certificate of anyone's answer.
 
-    `b` defaults to the best intercept for the model, and `w` to Σ αᵢ yᵢ xᵢ. Where rounding alone
-    would decide whether it passes at `tol`, the kernel is evaluated in double-double arithmetic.
+    `alpha` has an entry for each row, or is a fitted binary scikit-learn SVC. `b` defaults to
+    the best intercept for the model, and `w` to Σ αᵢ yᵢ xᵢ. Where rounding alone would decide
+    whether it passes at `tol`, the kernel is evaluated in double-double arithmetic.
     """
     alpha, b, w = checked_answer(problem, alpha, b, w)
     with team():
@@ -84,6 +86,9 @@ def certify(
 def checked_answer(
     problem: Problem, alpha: Any, b: Any, w: Any
 ) -> tuple[Vector, float | None, Vector | None]:
+    if hasattr(alpha, "dual_coef_"):
+        alpha, intercept = read_fitted(problem, alpha)
+        b = intercept if b is None else b
     alpha = as_vector(alpha, "alpha", len(problem.y))
     if b is not None:
         b = float(as_vector(np.ravel(b), "b", 1)[0])

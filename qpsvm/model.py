@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from qpsvm.arrays import Features, Indices, Matrix, Vector, as_features, in_column_order, spans
 from qpsvm.kernels.definitions import Kernel, Precomputed
@@ -42,6 +43,7 @@ class Model:
     machines: Sequence[Machine]
     n_features: int
     feature_names: Sequence[str] | None = None
+    tie_order: Indices | None = None  # of the classes, where it is not their own: LIBSVM's models
 
     def decision_values(self, X: Any, n_threads: int | None = None) -> Matrix:
         """Return f(x), a row for each row of X and a column for each machine."""
@@ -78,6 +80,17 @@ class Model:
 
         return share(decide, self.machines)
 
+    def widened(self, n_features: int) -> Model:
+        """Return the model for rows with more features, all of them zero in training."""
+        assert self.vectors is not None
+        vectors, extra = sparse.csr_array(self.vectors, copy=True), n_features - self.n_features
+        vectors.resize(vectors.shape[0], n_features)
+        machines = [
+            replace(machine, w=None if machine.w is None else np.pad(machine.w, (0, extra)))
+            for machine in self.machines
+        ]
+        return replace(self, vectors=vectors, machines=machines, n_features=n_features)
+
     def votes(self, values: Matrix) -> Matrix:
         """Return how many machines chose each class. f(x) = 0 goes to the later class."""
         votes = np.zeros((len(values), len(self.classes)))
@@ -88,8 +101,23 @@ class Model:
 
     def predict(self, X: Any, n_threads: int | None = None) -> NDArray[Any]:
         """Return the class with most votes; a tie goes to the earliest."""
-        return self.classes[self.votes(self.decision_values(X, n_threads)).argmax(axis=1)]
+        order = np.arange(len(self.classes)) if self.tie_order is None else self.tie_order
+        votes = self.votes(self.decision_values(X, n_threads))
+        return self.classes[order[votes[:, order].argmax(axis=1)]]
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
+
+
+def coefficient_table(model: Model, n_vectors: int) -> Matrix:
+    """Return the αy of every machine in LIBSVM's layout, with our signs.
+
+    In the pair i < j, class i's coefficients are in row j - 1 and class j's in row i.
+    """
+    table = np.zeros((len(model.classes) - 1, n_vectors))
+    for (first, second), machine in zip(
+        class_pairs(len(model.classes)), model.machines, strict=True
+    ):
+        table[np.where(machine.coef < 0, second - 1, first), machine.rows] = machine.coef
+    return table

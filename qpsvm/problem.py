@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -85,6 +86,14 @@ class Problem:
     def __repr__(self) -> str:
         n, d = self.X.shape
         return f"Problem({n} × {d}, C={self.C:g}, kernel={self.kernel!r})"
+
+    def _with_cost(self, C: float) -> Problem:
+        """Return the problem for another C, sharing the data and all that is known about it."""
+        self._gram, self._kernel_check  # noqa: B018  (cached here, so that every copy has them)
+        other = copy.copy(self)
+        other.C, other.costs = C, np.zeros(len(self.y))
+        other.costs[self._kept] = C * self.sample_weight[self._kept]
+        return other
 
     @cached_property
     def _gram(self) -> Gram:

@@ -91,7 +91,9 @@ class Oracle:
             system[-1, -2:] = Decimal(0)
             *step, b = _eliminate(system)
             ends = [upper[i] if d > 0 else lower[i] for i, d in zip(free, step, strict=True)]
-            reach = [(e - beta[i]) / d if d else 2 for i, d, e in zip(free, step, ends, strict=True)]
+            reach = [
+                (e - beta[i]) / d if d else 2 for i, d, e in zip(free, step, ends, strict=True)
+            ]
             if len(free) > 1:
                 beta[free] += np.array(step) * min(1, *reach)
                 if min(reach) < 1:

@@ -19,6 +19,7 @@ class Gram(ABC):
     """Blocks of K and products with K. Only `block` is required; the rest is built on it."""
 
     shape: tuple[int, int]
+    cost = 200  # roughly, the multiplications that one entry is worth
     resolution = 2 * UNIT  # the spacing of the number type that the entries came in
 
     @abstractmethod
@@ -127,6 +128,7 @@ class SubsetGram(Gram):
 
     def __init__(self, whole: Gram, kept: Indices) -> None:
         self.whole, self.kept, self.shape = whole, kept, (len(kept), len(kept))
+        self.cost = whole.cost
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         return self.whole.block(self.kept[rows], self.kept[columns])

@@ -29,7 +29,7 @@ from qpsvm.kernels.panels import POLYNOMIAL, RBF, Formula
 from qpsvm.kernels.sums import Sums, as_table
 from qpsvm.threads import share
 
-_PIECE = 2**24  # multiplications in one thread's piece: about half a millisecond
+_PIECE = 2**25  # multiplications in one thread's piece: about a millisecond
 _EXP_COST = 20  # an exponential, in multiplications
 _WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
 _LARGEST_ENTRY = 1e150  # the solvers square kernel values
@@ -63,7 +63,7 @@ class NativeGram(Gram):
         self.is_sparse = sparse.issparse(A)
         self.cost = _EXP_COST + B.size // max(B.shape[0], 1)
         longest = int(row_lengths(A).max(initial=0))
-        self.panel_height = min(A.shape[1], LANES * longest) + 2
+        self.panel_height = min(A.shape[1], LANES * longest) + 2 + panels.RUN
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         out = aligned(len(columns), len(rows))
@@ -133,11 +133,18 @@ class NativeGram(Gram):
         return UNIT * np.array(left).T, np.array(right).T
 
     def _run(self, fill: Callable[..., None], rows: Indices, columns: Indices, *out: Any) -> None:
+        right = self.right
+        if len(rows) > 8 * LANES and 2 * len(columns) < self.shape[1]:
+            # Every panel reads all these rows, so it pays to put them side by side.
+            norms = right.norms[columns] if self.is_sparse else right.norms
+            right = as_table(self.B[columns])._replace(norms=norms)
+            columns = np.arange(len(columns))
+
         def task(span: slice) -> None:
             panel = aligned(self.panel_height, LANES)
             slots = np.zeros(self.A.shape[1] if self.is_sparse else 0, np.intp)
             owners = np.zeros(self.panel_height, np.intp)
-            operands = (self.left, rows[span], self.right, columns)
+            operands = (self.left, rows[span], right, columns)
             fill(self.formula, *operands, panel, slots, owners, *out, span.start)
 
         step = padded(_PIECE // (self.cost * (len(columns) + LANES)) + 1)

@@ -3,7 +3,7 @@
 LANES rows of A are transposed into a *panel*, one vector a feature. Each row z of B then meets
 the whole panel at once, so the distance, the exponential and the sum never leave the registers.
 A sparse panel holds only the features its rows use; `slots` says where each one is, and slot 0
-is all zeros.
+is all zeros. The scratch matrix `panel` has RUN more rows in front, for distances.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ from qpsvm.kernels.lanes import (
 
 POLYNOMIAL, RBF, LAPLACIAN = range(3)
 RUN = 16  # terms added plainly before a compensated step, so error does not grow with their count
+STRIP = 48  # features of a dense panel met at once: they stay in the first-level cache
 
 LOG2_E = 1 / math.log(2)
 LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32  # so short that its multiples are exact
@@ -106,33 +107,47 @@ def pack(A: Table, rows: Indices, panel: Matrix, slots: Indices, owners: Indices
 
 
 @inlined
-def _kernel(formula: Formula, panel: Matrix, slots: Indices, B: Table, row: int) -> Lanes:
-    """Return k(x, z) for every x in the panel and z the given row of B."""
+def _measure(
+    kind: int, panel: Matrix, slots: Indices, B: Table, rows: Indices, out: Matrix
+) -> None:
+    """Write to out[j] the panel's inner products with, or distances from, B[rows[j]]."""
     values, columns, starts, norms, width = B
-    kind, gamma, coef0, degree = formula
-    total = splat(0.0)
-    first = np.uintp(row * width)  # unsigned positions spare Numba's test for negative ones
     if len(starts) > 0:
-        for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
-            x = load(panel, slots[np.uintp(columns[entry])] * LANES)
-            total = multiply_add(x, values[entry], total)
-        if kind == RBF:
-            both = load(panel, (len(panel) - 1) * LANES) + norms[row]
-            total = maximum(multiply_add(total, -2.0, both), 0.0)
-    elif kind == RBF:
-        for feature in range(width):
-            difference = load(panel, feature * LANES) - values[first + np.uintp(feature)]
-            total = multiply_add(difference, difference, total)
-    elif kind == LAPLACIAN:
-        for feature in range(width):
-            total += magnitude(load(panel, feature * LANES) - values[first + np.uintp(feature)])
-    else:
-        for feature in range(width):
-            x = load(panel, feature * LANES)
-            total = multiply_add(x, values[first + np.uintp(feature)], total)
+        for j, row in enumerate(rows):
+            total = splat(0.0)
+            # Unsigned positions spare Numba's test for negative ones.
+            for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+                x = load(panel, slots[np.uintp(columns[entry])] * LANES)
+                total = multiply_add(x, values[entry], total)
+            if kind == RBF:
+                both = load(panel, (len(panel) - 1) * LANES) + norms[row]
+                total = maximum(multiply_add(total, -2.0, both), 0.0)
+            store(out, j * LANES, total)
+        return
+    for first in range(0, max(width, 1), STRIP):
+        strip = panel[first:]
+        for j, row in enumerate(rows):
+            z = values[row * width + first : row * width + min(first + STRIP, width)]
+            total = load(out, j * LANES) if first else splat(0.0)
+            if kind == RBF:
+                for k in range(len(z)):
+                    difference = load(strip, k * LANES) - z[k]
+                    total = multiply_add(difference, difference, total)
+            elif kind == LAPLACIAN:
+                for k in range(len(z)):
+                    total += magnitude(load(strip, k * LANES) - z[k])
+            else:
+                for k in range(len(z)):
+                    total = multiply_add(load(strip, k * LANES), z[k], total)
+            store(out, j * LANES, total)
+
+
+@inlined
+def _kernel(formula: Formula, measure: Lanes) -> Lanes:
+    kind, gamma, coef0, degree = formula
     if kind != POLYNOMIAL:
-        return exp(total * -gamma)
-    base = power = multiply_add(total, gamma, coef0)
+        return exp(measure * -gamma)
+    base = power = multiply_add(measure, gamma, coef0)
     for _ in range(degree - 1):
         power *= base
     return power
@@ -144,11 +159,15 @@ def fill_block(
     panel: Matrix, slots: Indices, owners: Indices, out: Matrix, offset: int,
 ) -> None:  # fmt: skip
     """Write k(A[rows[i]], B[others[j]]) to out[j, offset + i]; `out` is padded in width."""
+    measures, panel = panel[:RUN], panel[RUN:]
     for start in range(0, len(rows), LANES):
         pack(A, rows[start : start + LANES], panel, slots, owners)
-        for j in range(len(others)):
-            values = _kernel(formula, panel, slots, B, others[j])
-            store(out, j * out.shape[1] + offset + start, values)
+        for first in range(0, len(others), RUN):
+            run = others[first : first + RUN]
+            _measure(formula.kind, panel, slots, B, run, measures)
+            for j in range(len(run)):
+                values = _kernel(formula, load(measures, j * LANES))
+                store(out, (first + j) * out.shape[1] + offset + start, values)
 
 
 @compiled
@@ -157,13 +176,16 @@ def fill_product(
     panel: Matrix, slots: Indices, owners: Indices, coef: Vector, out: Matrix, offset: int,
 ) -> None:  # fmt: skip
     """Write Σⱼ coef[j]·k(A[rows[i]], B[others[j]]) to out[0, offset + i]."""
+    measures, panel = panel[:RUN], panel[RUN:]
     for start in range(0, len(rows), LANES):
         pack(A, rows[start : start + LANES], panel, slots, owners)
         total = lost = splat(0.0)
         for first in range(0, len(others), RUN):
-            run = splat(0.0)
-            for j in range(first, min(first + RUN, len(others))):
-                run = multiply_add(_kernel(formula, panel, slots, B, others[j]), coef[j], run)
-            total, error = two_sum(total, run)
+            run, partial = others[first : first + RUN], splat(0.0)
+            _measure(formula.kind, panel, slots, B, run, measures)
+            for j in range(len(run)):
+                values = _kernel(formula, load(measures, j * LANES))
+                partial = multiply_add(values, coef[first + j], partial)
+            total, error = two_sum(total, partial)
             lost += error
         store(out, offset + start, total + lost)

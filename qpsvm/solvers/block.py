@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -26,7 +27,6 @@ class Block:
     alpha: Vector
     slope: Vector
     rows: Indices  # the user's rows, for traces
-    scale: float  # see `Reduced.scale`
 
     @property
     def K(self) -> Matrix:
@@ -43,8 +43,21 @@ BlockSolver: TypeAlias = Callable[[Block, float, Run], Vector]
 
 def movable(alpha: Vector, y: Vector, costs: Vector) -> tuple[Mask, Mask]:
     """Return the rows whose αᵢyᵢ can rise, and those where it can fall."""
-    below, above, is_positive = alpha < costs, alpha > 0, y > 0
-    return np.where(is_positive, below, above), np.where(is_positive, above, below)
+    below, above, plus = alpha < costs, alpha > 0, y > 0
+    return (below & plus) | (above & ~plus), (above & plus) | (below & ~plus)
+
+
+def estimated_gap(alpha: Vector, g: Vector, y: Vector, costs: Vector) -> float:
+    """Return the relative duality gap according to a solver's own gradient g = y - K(αy)."""
+    shortfall = y * (g - sum(intercept_interval(y - g, y, costs)) / 2)
+    norm = alpha.sum() - alpha @ shortfall
+    if np.isinf(costs[0]):
+        least = 1 - shortfall.max()
+        if not (least > 0 and norm > 0):
+            return math.inf
+        return float(max(1 - (2 * alpha.sum() - norm) * least**2 / norm, 2 * (1 - least)))
+    loss = costs @ np.maximum(shortfall, 0.0)
+    return float((loss - alpha @ shortfall) / (norm / 2 + loss)) if norm + loss > 0 else math.inf
 
 
 def snapped(alpha: Vector, costs: Vector, shortfall: Vector, curvature: float) -> Vector:

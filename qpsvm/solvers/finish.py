@@ -10,14 +10,13 @@ import numpy as np
 from qpsvm.arrays import UNIT
 from qpsvm.certificate import Assessment, assess
 from qpsvm.solvers.custom import RETURNED
-from qpsvm.solvers.polish import Polisher
+from qpsvm.solvers.polish import CHEAP_POLISH_ROWS, Polisher
 from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer, Run
 
 # Multiples of the free rows' remaining error by which to push them beyond the margin. Rounding
 # leaves some just inside, where each costs C times its error; outside it costs only α times.
 _PADS = (2.0, 8.0)
-_WORTH_POLISHING = 1000  # free rows beyond which an exact solver's certified answer is left alone
 _TOO_FAR = 0.5  # from a gap above this the polish would do the solving, not the user's function
 
 
@@ -48,7 +47,7 @@ def finish(problem: Reduced, answer: Answer, raw: Answer, run: Run) -> Assessmen
 def _candidates(problem: Reduced, answer: Answer, raw: Answer, run: Run) -> Iterator[Assessment]:
     n_free = np.count_nonzero((answer.alpha > 0) & (answer.alpha < problem.costs))
     raw_first = answer.scores is not None and answer.status == "converged"
-    raw_first = raw_first and bool(n_free > _WORTH_POLISHING)
+    raw_first = raw_first and bool(n_free > CHEAP_POLISH_ROWS)
     if raw_first:
         yield judged(problem, raw, run)
     elif answer.status == RETURNED:

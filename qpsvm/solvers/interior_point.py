@@ -41,7 +41,7 @@ def interior_point(
     run.use("interior-point")
     hard = bool(np.isinf(costs[0]))
     # Row 0 of `primal` is α and of `dual` is s; row 1 is room and ξ.
-    primal = np.full((1, len(y)), 1 / curvature) if hard else np.array([costs / 2, costs / 2])
+    primal = np.full((1, len(y)), 1 / curvature) if hard else _balanced_start(y, costs)
     dual = np.full(primal.shape, max(1.0, abs(newton.slope(primal[0])).max()))
     signs, b = _SIGNS[: len(primal)], 0.0
     best, best_error, limit = Answer(primal[0].copy()), math.inf, None
@@ -94,6 +94,13 @@ def interior_point(
     if best_error <= tol:
         return best
     return Answer(best.alpha, best.b, best.w, str(limit or "stalled"), limit)
+
+
+def _balanced_start(y: Vector, costs: Vector) -> Matrix:
+    """Return α and room at the box's centre, with the heavier class scaled to match the other."""
+    own = np.where(y > 0, costs[y > 0].sum(), costs[y < 0].sum())
+    alpha = costs / 2 * (own.min() / own)
+    return np.array([alpha, costs - alpha])
 
 
 def _longest(primal_change: Matrix, dual_change: Matrix, most: float = 1.0) -> float:

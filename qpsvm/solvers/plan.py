@@ -21,6 +21,7 @@ from qpsvm.solvers.convex.backends import (
     installed_backends,
 )
 from qpsvm.solvers.interior_point import interior_point_block, solve_dense, solve_low_rank
+from qpsvm.solvers.polish import CHEAP_POLISH_ROWS, MOST_FREE
 from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer, Run
 from qpsvm.solvers.smo import smo, smo_steps
@@ -31,6 +32,7 @@ WHOLE_QP_ROWS = 1000  # a backend gets a kernel dual whole up to this size
 WHOLE_INTERIOR_ROWS = 3000  # so does the interior-point method, at a quarter second a step
 LOW_RANK_FEATURES = 1000  # beyond this many, a d × d factor a step is slower than SMO
 SMO_FIRST_ROWS = 500  # on so few rows SMO usually ends before NumPy has taken five Newton steps
+_DEAR_ENTRY = 150  # multiplications for one kernel value
 _DENSE_INTERIOR_BYTES = 48  # for each entry: K and the copies that are factored
 
 
@@ -100,7 +102,9 @@ def _is_low_rank(problem: Reduced, run: Run) -> bool:
 
 def _smo_method(problem: Reduced, decompose: Any, run: Run) -> Method:
     n = len(problem.y)
-    method = Method(smo, 512, 4096, 8, max(10**6, 5000 * n))
+    method = Method(smo, 768, 2048, 8, max(10**6, 5000 * n))
+    if problem.gram.cost > _DEAR_ENTRY:  # larger blocks mean fewer entries computed twice
+        method = replace(method, size=1536, largest=6144)
     if decompose is False:
         run.reserve(8 * n * n, f"the whole kernel matrix of {n:,} rows", "Leave decompose on.")
         return replace(method, size=n, largest=n)
@@ -128,7 +132,7 @@ def _interior(problem: Reduced, form: str, decompose: Any, run: Run) -> Attempt:
             factor = mercer_factor(K[:, :n]) if form == "primal" else None
         if factor is not None:
             return replace(solve_low_rank(factor, y, costs, problem.curvature, run), b=None, w=None)
-        block = Block(K, y, costs, np.zeros(n), np.ones(n), problem.rows, 1.0)
+        block = Block(K, y, costs, np.zeros(n), np.ones(n), problem.rows)
         return solve_dense(block, run.tol / 10, run, run.doubt)
 
     return Attempt("primal" if form == "primal" else "dual", whole)
@@ -147,11 +151,18 @@ def _automatic(
     else:
         method = replace(method, solve=_smo_until_stalled)
     if polish:
-        yield _in_blocks(problem, replace(method, handover=1e-4, handover_rows=1500), run)
+        yield _in_blocks(
+            problem, replace(method, handover=1e-4, polish_pays=_polish_beats_smo), run
+        )
     yield _in_blocks(problem, method, run)
     tried = low_rank and n > SMO_FIRST_ROWS
     if not tried and (low_rank or _interior_fits(n, run)):
         yield _interior(problem, form, False, run)
+
+
+def _polish_beats_smo(free: int, iterations: int) -> bool:
+    """SMO needs about as many steps again, each a pass over the free rows; the polish is cubic."""
+    return free <= CHEAP_POLISH_ROWS or (free <= MOST_FREE and iterations > 8 * free + free**2 / 60)
 
 
 def _patience(n: int) -> int:
@@ -195,5 +206,5 @@ def _through_backend(
     method = Method(solve, 160, 1000, BYTES_PER_ENTRY, max(backend.iterations, 1) * (100 + n // 10))
     if polish:
         for handover in (1e-2, 1e-4):
-            yield _in_blocks(problem, replace(method, handover=handover, handover_rows=4000), run)
+            yield _in_blocks(problem, replace(method, handover=handover), run)
     yield _in_blocks(problem, method, run)

@@ -19,6 +19,7 @@ from qpsvm.solvers.run import Answer, Run
 
 MOST_ROUNDS = 10  # factorisations for one solver's answer
 MOST_FREE = 4000  # a kernel face is cubic in its rows: about a second at this size
+CHEAP_POLISH_ROWS = 300  # with more free rows, an exact solver's certified answer is left alone
 _WORK = 2e10  # operations that all the walks together may take
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
 _TIE = 1e-6  # rows that meet their bounds this nearly together are fixed together
@@ -155,7 +156,7 @@ class Polisher:
         self.w, self.scores = w, self.scores + self.problem.features @ (w - self.w)
 
     def _violators(self, pad: float) -> Indices:
-        """Return the rows at a bound that break their condition by more than rounding, worst first."""
+        """Return the worst rows at a bound that break their condition by more than rounding."""
         y, costs, free = self.problem.y, self.problem.costs, self._free()
         g = y * (1 + pad) - self.scores
         can_rise, can_fall = movable(self.alpha, y, costs)

@@ -51,7 +51,9 @@ class Reduced:
         if self.features is not None and not sparse.issparse(self.features):
             spreads = squared_norms(self.features.T) / len(self.y)
             if spreads.any():  # the median ignores one wild column
-                typical = float(np.quantile(spreads[spreads > 0], 0.5, method="lower")) * len(spreads)
+                typical = float(np.quantile(spreads[spreads > 0], 0.5, method="lower")) * len(
+                    spreads
+                )
         return 4.0 ** round(np.log2(max(typical, 1 / self.costs.max())) / 2)  # exact in √ too
 
     def reduce(self, answer: Answer) -> Answer:

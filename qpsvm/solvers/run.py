@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
 from qpsvm.arrays import Vector
 from qpsvm.errors import TooLargeError
 from qpsvm.solution import Status
+from qpsvm.threads import share, team
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")
+_SMALL_ROWS = 4000  # below this the cores take a problem each; above it they share one
 _ALWAYS_FITS = 2**26  # bytes not worth asking the system about
 
 
@@ -109,3 +114,33 @@ class Run:
         if self.memory_limit is not None:
             return self.memory_limit
         return _ALWAYS_FITS if size <= _ALWAYS_FITS else psutil.virtual_memory().total / 2
+
+
+def run_together(
+    work: Callable[[Task, Callable[[], Run]], Result],
+    tasks: Sequence[Task],
+    rows: int,
+    new_run: Callable[[], Run],
+    n_threads: int | None = None,
+) -> list[Result]:
+    """Return `work(task, start_run)` for each task, side by side if the problems are small.
+
+    After Ctrl-C or an error, every run that `start_run` handed out finds its time is up.
+    """
+    runs: list[Run] = []
+    stopped = False
+
+    def start_run() -> Run:
+        runs.append(run := new_run())
+        run.time_limit = 0.0 if stopped else run.time_limit
+        return run
+
+    with team(n_threads):
+        try:
+            if rows <= _SMALL_ROWS:
+                return share(lambda task: work(task, start_run), tasks)
+            return [work(task, start_run) for task in tasks]
+        finally:
+            stopped = True
+            for run in runs:
+                run.time_limit = 0.0

@@ -47,7 +47,7 @@ def refuse_twins(problem: Problem) -> None:
     if len(clashes):
         witness = np.zeros(len(problem.y))
         witness[[twins[clashes[0]], kept[clashes[0]]]] = 1.0
-        raise _refusal(problem, witness, 0.0)
+        raise refusal(problem, witness, 0.0)
 
 
 def refuse_if_inseparable(problem: Problem, hint: Vector | None) -> bool:
@@ -73,7 +73,7 @@ def refuse_if_inseparable(problem: Problem, hint: Vector | None) -> bool:
         witness[rows] = weights
         bound, negligible = margin_bound(problem, witness)
         if negligible:
-            raise _refusal(problem, witness, bound)
+            raise refusal(problem, witness, bound)
     return len(rows) == len(problem._kept)
 
 
@@ -112,7 +112,7 @@ def margin_bound(problem: Problem, witness: Vector) -> tuple[float, bool]:
     return math.sqrt(squared + rounding) / 2, squared <= noise
 
 
-def _refusal(problem: Problem, witness: Vector, bound: float) -> NotSeparableError:
+def refusal(problem: Problem, witness: Vector, bound: float) -> NotSeparableError:
     few, many = sorted(
         (np.flatnonzero(witness * problem.y * sign > 0) for sign in (1, -1)), key=len
     )

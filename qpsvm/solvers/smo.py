@@ -33,7 +33,7 @@ from qpsvm.kernels.lanes import (
     splat,
     store,
 )
-from qpsvm.solvers.block import Block
+from qpsvm.solvers.block import Block, estimated_gap
 from qpsvm.solvers.run import Run
 
 # The rows of the state. RISE and FALL are 0 where β can move that way and ∓∞ where it cannot,
@@ -163,4 +163,5 @@ def _trace_row(
         "clipped": bool(state[RISE, i] != 0 or state[FALL, j] != 0),
         "objective": float(beta @ (g + block.y)) / 2,  # D, when the block is the whole problem
         "violation": max(violation, 0.0),
+        "gap": estimated_gap(abs(beta), g, block.y, block.costs),
     }

@@ -18,10 +18,10 @@ def warm_answer(problem: Reduced, earlier: Any) -> Answer:
     is_solution = isinstance(earlier, Solution)
     alpha = as_vector(earlier.alpha if is_solution else earlier, "warm_start", len(source.y))
     if is_solution and not (source.hard or earlier.problem.hard):
-        # Rows at their bound tend to stay there, so α follows C; with none, α does not depend on C.
-        if len(earlier.bounded) > len(earlier.free) or source.C < earlier.problem.C:
-            alpha = np.where(
-                alpha == earlier.problem.costs, source.costs, alpha * (source.C / earlier.problem.C)
-            ) * (alpha > 0)
+        # Rows at their bound tend to stay there, so α follows C; with few, α hardly depends on C.
+        ratio = source.C / earlier.problem.C
+        if ratio < 1 or len(earlier.bounded) > len(earlier.free):
+            at_bound = (alpha > 0) & (alpha == earlier.problem.costs)
+            alpha = np.where(at_bound, source.costs, alpha * ratio if at_bound.any() else alpha)
     alpha = np.clip(problem.reduce(Answer(alpha)).alpha, 0.0, problem.costs)
     return Answer(rebalanced(alpha, problem.y, problem.costs))

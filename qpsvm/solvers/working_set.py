@@ -9,20 +9,21 @@ updates, and caught up before the answer is believed.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from qpsvm.arrays import UNIT, Indices, Matrix, Vector
-from qpsvm.certificate import intercept_interval
 from qpsvm.kernels.lanes import aligned, padded
 from qpsvm.solution import Status
-from qpsvm.solvers.block import Block, BlockSolver, movable, rebalanced
+from qpsvm.solvers.block import Block, BlockSolver, estimated_gap, movable, rebalanced
 from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer, Run
 
 FIRST_TARGET = 1e-3  # the violation at which the gap is first looked at; LIBSVM stops here
-REDUCTION = 0.1  # a block is solved until its violation is this share of the whole problem's
+REDUCTION = 0.25  # a block is solved until its violation is this share of the whole problem's
 _WORTH_SHRINKING = 0.1  # the share of active rows that must go, to pay for a saved copy of β
 _IDLE_ROUNDS = 30  # with neither the dual rising nor the violation falling, the loop has stalled
 
@@ -37,7 +38,8 @@ class Method:
     bytes_per_entry: int  # the memory it takes for each entry of a block's matrix
     iterations: int  # the default limit, over all blocks
     handover: float = 0.0  # a violation at which to stop and let the polish finish
-    handover_rows: int = 0  # provided that no more rows than this are free
+    # Whether that is the quicker way, given the free rows and the iterations so far:
+    polish_pays: Callable[[int, int], bool] = lambda free, iterations: True
 
 
 class _Iterate:
@@ -79,18 +81,6 @@ class _Iterate:
             self._update(rows, then_active, self.alpha[then_active] - then_alpha)
         self.shrunk, self.active = [], np.arange(len(self.g))
 
-    def gap(self) -> float:
-        """Estimate the relative duality gap from the gradient as it has been kept up."""
-        y, costs = self.problem.y, self.problem.costs
-        b = sum(intercept_interval(y - self.g, y, costs)) / 2
-        shortfall, total = y * (self.g - b), self.alpha.sum()
-        if self.problem.hard:
-            worst = max(shortfall.max(), 0.0)
-            return float(2 * (worst - self.alpha @ np.minimum(shortfall, 0.0) / (total or 1.0)))
-        loss = costs @ np.maximum(shortfall, 0.0)
-        primal = (total - self.alpha @ shortfall) / 2 + loss
-        return float((loss - self.alpha @ shortfall) / primal) if primal > 0 else math.inf
-
 
 def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | None) -> Answer:
     y, costs = problem.y, problem.costs
@@ -109,27 +99,31 @@ def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | 
         violation, floor = top - bottom, 16 * UNIT * max(1.0, min(abs(top), abs(bottom)))
         run.tell(max(violation, 0.0))
 
-        if method.handover and free.sum() <= method.handover_rows:
-            ready = violation <= method.handover * unit
-        else:
-            ready = False
+        handover = (
+            method.handover * unit if method.polish_pays(int(free.sum()), run.iterations) else 0.0
+        )
+        ready = handover > 0 and violation <= handover
         if ready or violation <= max(target, floor) or idle >= _IDLE_ROUNDS:
             if iterate.shrunk:
                 iterate.catch_up()
                 idle = min(idle, _IDLE_ROUNDS - 2)
                 continue
-            gap = iterate.gap()
-            if ready or gap <= run.tol / 2:
+            if ready:
+                status = "handed over"
+                break
+            if (gap := estimated_gap(iterate.alpha, iterate.g, y, costs)) <= run.tol / 2:
                 break
             if violation <= floor or idle >= _IDLE_ROUNDS:
                 status = "stalled"
                 break
-            target = violation * min(0.5, run.tol / 4 / gap)  # the gap falls with the violation
+            target = violation * min(
+                0.5, run.tol / 4 / min(gap, 1.0)
+            )  # the gap falls with the violation
         limit = run.limit_reached()
         if limit or run.iterations >= last_iteration:
             status = limit = limit or Status.ITERATION_LIMIT
             break
-        if problem.hard and violation > 0.5 and seen >= 3 * len(y):
+        if problem.hard and violation > 0.5 and max(seen, run.iterations) >= 3 * len(y):
             run.doubt(iterate.alpha)
 
         firm = (rising < bottom) & (falling > top)
@@ -137,7 +131,7 @@ def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | 
             iterate.shrink(firm)
             rows, rising, falling, free = (part[~firm] for part in (rows, rising, falling, free))
         chosen = blocks.choose(rows, rising, falling, free)
-        goal = max(target, floor, method.handover * unit * (free.sum() <= method.handover_rows))
+        goal = max(target, floor, handover)
         if len(chosen) < len(rows):
             goal = max(goal / 2, REDUCTION * violation)
         block = blocks.form(chosen, iterate)
@@ -170,27 +164,32 @@ class _Blocks:
         self.last_chosen = np.full(len(problem.y), -1)
         self.round = 0
 
+    @cached_property
+    def jitter(self) -> Vector:
+        """Breaks ties, as at α = 0, at random: files are often sorted by class or by time."""
+        return 1e-11 * np.random.default_rng(0).random(len(self.problem.y))
+
     def choose(self, rows: Indices, rising: Vector, falling: Vector, free: np.ndarray) -> Indices:
         """Return the worst violators on either side, and the free rows that they disturb."""
         size = min(max(self.method.size, int(1.5 * free.sum())), self.largest)
         if len(rows) <= min(1.25 * size, self.largest):
             return rows
         self.run.decomposed, self.round = True, self.round + 1
-        # Ties, as at α = 0, are broken at random: files are often sorted by class or by time.
-        jitter = 1e-13 * np.random.default_rng(self.round).random(len(rows))
         taken = np.zeros(len(rows), bool)
 
         def take(priority: Vector, count: int) -> None:
-            priority = np.where(taken, -np.inf, priority)
-            if count > 0:
-                taken[np.argpartition(priority, -count)[-count:]] = True
+            among = np.flatnonzero(~taken & (priority > -np.inf))
+            if 0 < count < len(among):
+                keys = priority[among] + self.jitter[rows[among]]
+                among = among[np.argpartition(keys, -count)[-count:]]
+            taken[among[:count]] = True
 
         if free.sum() <= 0.75 * size:
             taken |= free
         else:  # those most recently worked on
-            take(np.where(free, self.last_chosen[rows] + jitter, -np.inf), size // 2)
-        take(rising + jitter, (size - int(taken.sum())) // 2)
-        take(jitter - falling, size - int(taken.sum()))
+            take(np.where(free, self.last_chosen[rows], -np.inf), size // 2)
+        take(rising, (size - int(taken.sum())) // 2)
+        take(-falling, size - int(taken.sum()))
         taken[[rising.argmax(), falling.argmin()]] = True
         self.last_chosen[rows[taken]] = self.round
         return rows[taken]
@@ -207,4 +206,4 @@ class _Blocks:
                 self.rows, self.K = rows, problem.gram.square(rows, out)
         y = problem.y[rows]
         state = iterate.alpha[rows], y * iterate.g[rows]
-        return Block(self.K, y, problem.costs[rows], *state, problem.rows[rows], problem.scale)
+        return Block(self.K, y, problem.costs[rows], *state, problem.rows[rows])

@@ -96,7 +96,7 @@ def _kernel_norm(
 
 
 def solve_block(problem: Reduced, backend: Backend, block: Block, goal: float, run: Run) -> Vector:
-    y, s = block.y, block.scale
+    y, s = block.y, problem.scale
     inner = np.minimum(block.alpha, block.costs - block.alpha) > 0
     level = np.median((y * block.slope)[inner]) if inner.any() else 0.0  # b, which y·d = 0 ignores
     with _one_at_a_time:

@@ -1,0 +1,3 @@
+from qpsvm.cli import main
+
+main()

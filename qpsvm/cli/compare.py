@@ -1,0 +1,45 @@
+from typing import Annotated, Any
+
+import typer
+
+from qpsvm.cli.options import AnyFormat, Data, TimeLimit, Tol, load, option, with_shared_options
+from qpsvm.cli.output import NOT_CERTIFIED, print_report
+
+
+@with_shared_options
+def compare(
+    context: typer.Context,
+    data: Data,
+    stated: dict[str, Any],
+    reading: Any,
+    solvers: Annotated[list[str] | None, option("By default smo,osqp,ecos,scs,clarabel.")] = None,
+    forms: Annotated[str, option("primal, dual, or both.")] = "primal,dual",
+    decompose: Annotated[bool, option("Give backends the dual in blocks.", "--decompose")] = False,
+    tol: Tol = 1e-8,
+    time_limit: TimeLimit = 60.0,
+    format: AnyFormat = "table",
+) -> None:
+    """Run several solvers on one problem, and judge them by one certificate.
+
+    \b
+    Example:
+      qpsvm compare iris --classes 1,2 --kernel rbf -C 10 --solvers smo,osqp
+    """
+    from qpsvm.studies import compare as library
+
+    if context.args and not solvers:
+        raise ValueError(f"unexpected argument {context.args[0]!r}")
+    names = ",".join([*(solvers or library.DEFAULT_SOLVERS), *context.args]).replace(",", " ")
+    recipe, prepared = load(data, stated, reading)
+    result = library.compare(
+        recipe.problem(prepared),
+        solvers=names.split(),
+        forms=forms.replace("both", "primal dual").replace(",", " ").split(),
+        tol=tol,
+        time_limit=time_limit,
+        decompose=decompose,
+    )
+    whole = {"problem": result.title, "rows": result.rows, "notes": result.notes}
+    print_report(result, format, result.rows, whole)
+    if not any(row["status"] == "optimal" for row in result.rows):
+        raise typer.Exit(NOT_CERTIFIED)

@@ -1,0 +1,103 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qpsvm.cli.options import Format, option
+from qpsvm.cli.output import NOT_CERTIFIED, print_report, say
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Reproducible solver comparisons from a TOML spec.\n\n"
+    "\b\nExample:\n  qpsvm experiment run study.toml --out results",
+)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a stored study.")]
+Only = Annotated[list[str] | None, option("Only runs whose name has this text; may be repeated.")]
+Workers = Annotated[int, option("Local worker processes. More than one disturbs the timings.")]
+Scheduler = Annotated[str | None, option("Run on this Dask cluster.", metavar="ADDRESS")]
+
+
+@app.command()
+def run(
+    spec: Annotated[Path, typer.Argument(help="The study's TOML file.")],
+    out: Annotated[Path | None, option("Where to store rows and report.", metavar="DIR")] = None,
+    dry_run: Annotated[bool, option("Check the spec and count its runs.", "--dry-run")] = False,
+    only: Only = None,
+    workers: Workers = 1,
+    scheduler: Scheduler = None,
+    format: Format = "table",
+) -> None:
+    """Do the runs that DIR does not hold yet, and write the report.
+
+    \b
+    Example:
+      qpsvm experiment run experiments/quick.toml --out results
+    """
+    from qpsvm import experiment
+    from qpsvm.tables import to_json
+
+    if dry_run:
+        names = experiment.planned_runs(spec, only=only or ())
+        print(to_json(names) if format == "json" else "\n".join([*names, f"{len(names)} runs"]))
+        return
+    if out is None:
+        raise ValueError("give --out DIR, or --dry-run")
+    experiment.run(spec, out, only=only or (), workers=workers, scheduler=scheduler, progress=True)
+    _print_summary(out, format)
+
+
+@app.command()
+def report(folder: Folder, format: Format = "table") -> None:
+    """Write the tables, figures and page again, from the stored rows alone.
+
+    \b
+    Example:
+      qpsvm experiment report results
+    """
+    from qpsvm import experiment
+
+    experiment.report(folder)
+    _print_summary(folder, format)
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    only: Only = None,
+    accuracy_tolerance: Annotated[float, option("How far held-out accuracy may move.")] = 0.005,
+    workers: Workers = 1,
+    scheduler: Scheduler = None,
+    format: Format = "table",
+) -> None:
+    """Run a stored study again, and fail if the two contradict each other.
+
+    \b
+    Example:
+      qpsvm experiment verify results
+    """
+    from qpsvm import experiment
+
+    outcome = experiment.verify(
+        folder,
+        only=only or (),
+        accuracy_tolerance=accuracy_tolerance,
+        workers=workers,
+        scheduler=scheduler,
+        progress=True,
+    )
+    print_report(outcome, format, [], {"ok": outcome.ok} | asdict(outcome))
+    if not outcome.ok:
+        raise typer.Exit(NOT_CERTIFIED)
+
+
+def _print_summary(folder: Path, format: str) -> None:
+    from qpsvm.studies.report import summary_page
+    from qpsvm.studies.results import Results
+    from qpsvm.tables import to_json
+
+    results = Results.read(folder)
+    print(to_json(results.records) if format == "json" else summary_page(results).text())
+    say(f"Tables, figures and report.html are in {folder / 'report'}")

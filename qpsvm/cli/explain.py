@@ -1,0 +1,70 @@
+from dataclasses import asdict
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from qpsvm.cli.options import AnyFormat, Data, TimeLimit, Tol, load, option, with_shared_options
+from qpsvm.cli.output import NOT_CERTIFIED, print_report
+
+
+@with_shared_options
+def explain(
+    data: Data,
+    stated: dict[str, Any],
+    reading: Any,
+    exact: Annotated[bool, option("Solve in fractions; for small problems.", "--exact")] = False,
+    alpha: Annotated[
+        Path | None, option("Explain this α, not the optimum.", metavar="FILE")
+    ] = None,
+    b: Annotated[float | None, option("The intercept for --alpha.", "-b")] = None,
+    plot: Annotated[Path | None, option("Draw it, as .png, .pdf or .svg.", metavar="FILE")] = None,
+    max_rows: Annotated[int, option("Rows to print; csv and json have all.")] = 30,
+    tol: Tol = 1e-8,
+    time_limit: TimeLimit = None,
+    format: AnyFormat = "table",
+) -> None:
+    """Solve, and show the working: each row's KKT condition, b, and strong duality.
+
+    \b
+    Example:
+      qpsvm explain four-points --hard --exact --plot four.png
+    """
+    import qpsvm
+    from qpsvm.io.answers import read_alpha
+    from qpsvm.io.files import check_writable
+
+    if (alpha is None and b is not None) or (alpha is not None and exact):
+        raise ValueError("-b goes with --alpha, and --exact without it")
+    if plot is not None:
+        check_writable(plot)
+    recipe, prepared = load(data, stated, reading)
+    problem = recipe.problem(prepared)
+    solution = (
+        qpsvm.solve(problem, tol=tol, time_limit=time_limit)
+        if plot or not (exact or alpha)
+        else None
+    )
+    if alpha is not None:
+        report = qpsvm.explain(
+            problem, read_alpha(alpha, len(problem.y)), b=b, tol=tol, max_rows=max_rows
+        )
+    else:
+        report = qpsvm.explain(
+            qpsvm.solve_exact(problem) if solution is None or exact else solution, max_rows=max_rows
+        )
+    rows = [
+        {k: str(v) if isinstance(v, Fraction) else v for k, v in row.items()} for row in report.rows
+    ]
+    whole = {"certificate": asdict(report.certificate), "findings": report.findings, "rows": rows}
+    print_report(report, format, rows, whole)
+    if plot is not None and solution is not None:
+        from matplotlib.figure import Figure
+
+        figure = Figure(layout="constrained")
+        draw = qpsvm.plot.boundary if problem.X.shape[1] == 2 else qpsvm.plot.projection
+        draw(solution, ax=figure.add_subplot())
+        figure.savefig(plot, dpi=130, bbox_inches="tight")
+    if not report.certificate.passes(tol):
+        raise typer.Exit(NOT_CERTIFIED)

@@ -1,0 +1,106 @@
+"""Options that several commands share."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from qpsvm.cli.output import announce_compilation, say_notes
+
+
+def option(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar)
+
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file, or a name such as wdbc or moons.")
+]
+Tol = Annotated[float, option("What the certificate must reach.")]
+TimeLimit = Annotated[float | None, option("Seconds for each solve.")]
+ModelFile = Annotated[Path | None, option("The model file.", metavar="FILE")]
+Format = Annotated[Literal["table", "json"], option("How to print the result.")]
+AnyFormat = Annotated[
+    Literal["table", "json", "csv", "markdown", "latex"], option("How to print the result.")
+]
+
+
+def reading_options(
+    label: Annotated[
+        str | None, option("The labels' column: a name, or a position from 1.", metavar="COLUMN")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, option("A column to leave out; may be repeated.", metavar="COLUMN")
+    ] = None,
+    header: Annotated[
+        bool | None, option("Whether the first row names the columns.", "--header/--no-header")
+    ] = None,
+    delimiter: Annotated[
+        str | None, option("comma, semicolon, tab, space, or a character.")
+    ] = None,
+    decimal: Annotated[str | None, option("The decimal mark: . or ,")] = None,
+    encoding: Annotated[str | None, option("The text's encoding, if not UTF-8.")] = None,
+    sheet: Annotated[str | None, option("The sheet of an .xlsx workbook.")] = None,
+) -> Any:
+    from qpsvm.io.dataset import Reading
+
+    return Reading(label, ignore or (), header, delimiter, decimal, encoding, sheet)
+
+
+def problem_options(
+    kernel: Annotated[
+        str | None, option("linear (default), rbf, poly, laplacian, sigmoid or precomputed.")
+    ] = None,
+    C: Annotated[float | None, option("The cost of slack; 1 by default.", "-C")] = None,
+    hard: Annotated[bool, option("The hard margin: no slack at all.", "--hard")] = False,
+    gamma: Annotated[float | None, option("By default 1 / (features × variance).")] = None,
+    degree: Annotated[int | None, option("For poly; 3 by default.")] = None,
+    coef0: Annotated[float | None, option("For poly (1 by default) and sigmoid (0).")] = None,
+    scale: Annotated[
+        Literal["standard", "minmax"] | None, option("Scale each column; minmax is to [-1, 1].")
+    ] = None,
+    classes: Annotated[str | None, option("Select classes: 1,5 or 3,rest or 0+2,1+3.")] = None,
+) -> dict[str, Any]:
+    """Return the options that were given."""
+    if hard and C is not None:
+        raise ValueError("give -C or --hard, not both")
+    given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": gamma, "degree": degree}
+    given |= {"coef0": coef0, "scale": scale, "classes": classes}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+_GROUPS: dict[str, Callable[..., Any]] = {"stated": problem_options, "reading": reading_options}
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameters `stated` and `reading` by the options of their group."""
+    own = inspect.signature(command).parameters
+    groups = {name: inspect.signature(_GROUPS[name]).parameters for name in _GROUPS if name in own}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        announce_compilation()
+        for name, options in groups.items():
+            given[name] = _GROUPS[name](**{key: given.pop(key) for key in options})
+        command(**given)
+
+    flat = [p for p in own.values() if p.name not in groups]
+    flat += [p for options in groups.values() for p in options.values()]
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    return run
+
+
+def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
+    """Return the recipe that the options state, and its data."""
+    from qpsvm.io.recipe import Recipe
+
+    recipe = Recipe(data, **stated, reading=reading)
+    for name in recipe.unused():
+        raise ValueError(f"the {recipe.kernel} kernel has no --{name}; choose one with --kernel")
+    prepared = recipe.load()
+    say_notes(prepared.data.notes)
+    return recipe, prepared

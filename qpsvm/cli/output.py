@@ -1,0 +1,55 @@
+"""Results go to stdout, everything else to stderr."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+NOT_CERTIFIED, BAD_INPUT, NO_ANSWER = 1, 2, 3
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    notes = list(notes)
+    for note in notes[:5] + [f"and {len(notes) - 5} more like these"] * (len(notes) > 5):
+        say(f"note: {note}")
+
+
+def print_report(report: Any, format: str, records: list[dict[str, Any]], whole: Any) -> None:
+    """Print a `Printable`; its `records` are the CSV form, and `whole` is the JSON form."""
+    from qpsvm.tables import to_csv, to_json
+
+    if format == "csv":
+        print(to_csv(records, list(records[0])), end="")
+    elif format == "json":
+        print(to_json(whole, indent=2))
+    else:
+        print(report if format == "table" else getattr(report, f"to_{format}")())
+
+
+def accuracy_line(right: int, total: int) -> str:
+    return f"{100 * right / total:.6g}% ({right}/{total})"
+
+
+@cache
+def announce_compilation() -> None:
+    """Say why the first run on a machine is slow."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                say("Compiling for this machine. It takes some seconds, and is done only once.")
+                self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

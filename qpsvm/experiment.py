@@ -1,0 +1,5 @@
+"""Reproducible solver comparisons: run a spec, report it, verify it. See docs/experiments.md."""
+
+from qpsvm.studies.runner import planned_runs, report, run, verify
+
+__all__ = ["planned_runs", "report", "run", "verify"]

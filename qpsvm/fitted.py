@@ -1,0 +1,32 @@
+"""α and b from a fitted scikit-learn SVC, so that it can be judged like any other answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from qpsvm.arrays import Vector, dense
+from qpsvm.problem import Problem
+
+
+def read_fitted(problem: Problem, svc: Any) -> tuple[Vector, float]:
+    if not np.array_equal(svc.classes_, problem.classes):
+        raise ValueError(
+            f"the estimator was fitted on the classes {svc.classes_.tolist()}, "
+            f"but the problem has {problem.classes.tolist()}"
+        )
+    if svc.shape_fit_[0] != len(problem.y):
+        raise ValueError(
+            f"the estimator was fitted on {svc.shape_fit_[0]} rows, not these {len(problem.y)}"
+        )
+    support, vectors = svc.support_, dense(svc.support_vectors_)
+    # scikit-learn numbers the rows after dropping those of zero weight.
+    options = [support] + ([problem._kept[support]] if support.max() < len(problem._kept) else [])
+    for rows in options:
+        same = not vectors.size or np.array_equal(dense(problem.X[rows]), vectors)
+        if same and problem.costs[rows].all():
+            alpha = np.zeros(len(problem.y))
+            alpha[rows] = dense(svc.dual_coef_)[0] * problem.y[rows]
+            return alpha, float(svc.intercept_[0])
+    raise ValueError("the estimator's support vectors are not rows of this problem")

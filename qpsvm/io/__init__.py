@@ -1,0 +1,1 @@
+"""Data files, named data sets and model files."""

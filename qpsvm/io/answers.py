@@ -1,0 +1,125 @@
+"""Answers from elsewhere: a file of α, or a model file, which lacks its rows' numbers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.arrays import Features, Vector, as_vector
+from qpsvm.io.dataset import Reading, label_keys
+from qpsvm.io.files import read_text
+from qpsvm.io.model_file import load
+from qpsvm.io.numbers import looks_numeric, parse_numbers
+from qpsvm.io.read import read_data
+from qpsvm.io.recipe import Recipe
+from qpsvm.io.training import parse_class_weights
+from qpsvm.kernels.names import describe
+from qpsvm.model import Machine, class_pairs
+from qpsvm.multiclass import pair_problem
+from qpsvm.problem import Problem
+
+LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
+
+
+def read_alpha(path: Path, n: int) -> Vector:
+    """Read n numbers: a .npy array, or text with one a line or all on one, under any heading."""
+    if path.suffix == ".npy":
+        return as_vector(np.load(path, allow_pickle=False), str(path), n)
+    text = read_text(path).translate(str.maketrans('[]"', "   "))
+    lines = [(i, line.strip(" \t,;")) for i, line in enumerate(text.split("\n"), 1)]
+    lines = [(i, line) for i, line in lines if line and not line.startswith("#")]
+    if (
+        len(lines) != n
+        and lines
+        and not any(map(looks_numeric, lines[0][1].replace(",", " ").split()))
+    ):
+        del lines[0]
+    if len(lines) != n:  # several a line
+        marks = ";" if ";" in text else ","
+        lines = [(i, cell) for i, line in lines for cell in line.replace(marks, " ").split()]
+    if len(lines) != n:
+        raise ValueError(
+            f"{path} has {len(lines)} values, but the data has {n} rows and each needs its α"
+        )
+    return parse_numbers(
+        [[cell] for _, cell in lines], None, lambda i, _: f"{path}, line {lines[i][0]}"
+    )[:, 0]
+
+
+def answers_in_model(
+    path: Path, source: str, stated: dict[str, Any], reading: Reading, class_weight: str | None
+) -> Iterator[tuple[Problem, Vector, float, Vector | None]]:
+    """Yield the problem, α, b and w of each pair of classes. Options override what is stored."""
+    saved = load(path)
+    numbers = describe(saved._model.kernel)
+    for name, value in ({"kernel": numbers.pop("name")} | numbers).items():
+        if (
+            name in stated
+            and stated[name] != value
+            and not (name != "kernel" and np.isclose(stated[name], value))
+        ):
+            raise ValueError(f"--{name} is {stated[name]}, but the model's is {value}")
+    if (C := stated.get("C", saved.parameters.get("C"))) is None:
+        largest = max(abs(machine.coef).max() for machine in saved._model.machines)
+        raise ValueError(
+            f"a LIBSVM model does not record C; give -C (its largest α is {largest:g})"
+        )
+
+    data = read_data(source, replace(reading, like=saved._layout))
+    data = saved._selection.apply(data) if saved._selection else data
+    scale = None if saved._scaling else stated.get("scale")
+    classes = None if saved._selection else stated.get("classes")
+    prepared = Recipe(source, classes, scale).prepare(data)
+    (model, X), keys, known = (
+        saved._ready(prepared.X),
+        label_keys(prepared.y),
+        label_keys(saved.classes),
+    )
+    if not np.isin(known, keys).all():
+        raise ValueError(f"the data lacks some of the model's classes {saved.classes.tolist()}")
+    factors = np.array(saved.parameters.get("class_weights", np.ones(len(known))))
+    owners = np.argmax(keys[:, None] == known, axis=1)
+    labels = saved.classes[owners]
+    if class_weight is not None:
+        factors = parse_class_weights(class_weight, labels)[1]
+
+    for pair, machine in zip(class_pairs(len(known)), model.machines, strict=True):
+        rows = np.flatnonzero(np.isin(keys, known[list(pair)]))
+        problem = pair_problem(X, labels, rows, C, model.kernel, factors[owners])
+        if model.vectors is None:
+            alpha = np.bincount(machine.rows, abs(machine.coef), len(keys))[rows]
+        else:
+            digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
+            alpha = alpha_by_row(problem, model.vectors, machine, digits)
+        yield problem, alpha, machine.b, machine.w
+
+
+def alpha_by_row(problem: Problem, vectors: Features, machine: Machine, digits: int) -> Vector:
+    """Give each support vector's α to an equal row of its class. Equal rows are interchangeable."""
+    unused = defaultdict(list)
+    for row, key in enumerate(_keys(problem.X, digits)):
+        unused[key, problem.y[row]].append(row)
+    alpha = np.zeros(len(problem.y))
+    for key, coef in zip(_keys(vectors[machine.rows], digits), machine.coef, strict=True):
+        if not (rows := unused[key, np.sign(coef)]):
+            raise ValueError(
+                "the model has a support vector that is not a row of this data. "
+                "Check it against the rows it was trained on, scaled the same way."
+            )
+        alpha[rows.pop(0)] = abs(coef)
+    return alpha
+
+
+def _keys(X: Features, digits: int) -> Iterator[Any]:
+    X = sparse.csr_array(X)
+    entries = [
+        f"{j}:{v:.{digits}g}" for j, v in zip(X.indices.tolist(), X.data.tolist(), strict=True)
+    ]
+    return (" ".join(entries[start:end]) for start, end in pairwise(X.indptr.tolist()))

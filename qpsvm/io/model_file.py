@@ -1,0 +1,135 @@
+"""The model file: versioned JSON with a checksum, and no code. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.arrays import Features, as_features, as_vector
+from qpsvm.certificate import Certificate
+from qpsvm.io.dataset import Layout
+from qpsvm.io.files import read_text, write_atomically
+from qpsvm.io.libsvm_model import from_libsvm, to_libsvm, to_ranges
+from qpsvm.io.prepare import Scaling, Selection
+from qpsvm.io.saved import SavedModel, as_saved
+from qpsvm.kernels.names import KERNELS, describe
+from qpsvm.model import Machine, Model, class_pairs
+from qpsvm.tables import to_json
+
+FORMAT, VERSION = "qpsvm-model", 1
+
+
+def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> None:
+    """Write a Solution, a fitted SVC or a loaded model, as "qpsvm" or "libsvm".
+
+    LIBSVM's format has no scaling, so that goes to PATH.range, for `svm-scale -r`.
+    """
+    saved, path = as_saved(model), Path(path)
+    if format not in ("qpsvm", "libsvm"):
+        raise ValueError(f'format must be "qpsvm" or "libsvm", not {format!r}')
+    write_atomically(path, to_libsvm(saved._model) if format == "libsvm" else _encode(saved))
+    if format == "libsvm" and saved._scaling is not None:
+        write_atomically(path.with_name(path.name + ".range"), to_ranges(saved._scaling))
+
+
+def load(path: str | PathLike[str]) -> SavedModel:
+    """Read a model file of qpsvm's or of LIBSVM's."""
+    if not Path(path).is_file():
+        raise ValueError(f"there is no model file {path}")
+    try:
+        text = read_text(Path(path))
+        if text.lstrip().startswith("svm_type"):
+            model = from_libsvm(text)
+            return SavedModel(model, Layout(model.n_features, exact_width=False))
+        content = json.loads(text)
+        if content["format"] != FORMAT:
+            raise ValueError("it is another kind of JSON file")
+        version = content["version"]
+        if version <= VERSION:
+            if content["sha256"] != _checksum(content["model"]):
+                raise ValueError("its checksum does not match")
+            return _decode(content["model"])
+    except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged, or is not a model file: {cause}") from None
+    raise ValueError(
+        f"{path} has format version {version}, and this qpsvm reads up to {VERSION}: upgrade qpsvm"
+    )
+
+
+def _checksum(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _encode(saved: SavedModel) -> str:
+    model, vectors = saved._model, saved._model.vectors
+    if model.classes.dtype.kind not in "biufUO":
+        raise ValueError(f"labels of type {model.classes.dtype} cannot be written to a model file")
+    if sparse.issparse(vectors):
+        assert vectors is not None
+        vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
+    body = {
+        "classes": model.classes,
+        "tie_order": model.tie_order,
+        "kernel": describe(model.kernel),
+        "parameters": saved.parameters,
+        "layout": asdict(saved._layout),
+        "selection": saved._selection and saved._selection.groups,
+        "scaling": saved._scaling and asdict(saved._scaling),
+        "certificates": [asdict(certificate) for certificate in saved.certificates],
+        "machines": [asdict(machine) for machine in model.machines],
+        "vectors": vectors,
+    }
+    plain = json.loads(to_json(body))
+    content = {"format": FORMAT, "version": VERSION, "sha256": _checksum(plain), "model": plain}
+    return json.dumps(content, ensure_ascii=False) + "\n"
+
+
+def _decode(body: dict[str, Any]) -> SavedModel:
+    layout, numbers = Layout(**body["layout"]), dict(body["kernel"])
+    d, classes = layout.n_features, np.array(body["classes"])
+    kernel, vectors = KERNELS[numbers.pop("name")](**numbers), _vectors(body["vectors"], d)
+    machines = []
+    for entry, _ in zip(body["machines"], class_pairs(len(classes)), strict=True):
+        rows = np.array(entry["rows"], dtype=np.intp)
+        if not ((rows >= 0) & (rows < (d if vectors is None else vectors.shape[0]))).all():
+            raise ValueError("a machine refers to a support vector that is not there")
+        w = None if entry["w"] is None else as_vector(entry["w"], "w", d)
+        machines.append(
+            Machine(rows, as_vector(entry["coef"], "coef", len(rows)), float(entry["b"]), w)
+        )
+    scaling = body["scaling"] and Scaling(
+        body["scaling"]["method"],
+        *(as_vector(body["scaling"][k], k, d) for k in ("centre", "spread")),
+    )
+    certificates = [
+        Certificate(
+            *(float(entry[key]) for key in ("primal", "dual", "gap", "rounding")),
+            {name: float(value) for name, value in entry["residuals"].items()},
+            entry["kernel_check"],
+        )
+        for entry in body["certificates"]
+    ]
+    parameters = {k: float(v) if k == "C" else v for k, v in body["parameters"].items()}
+    selection = body["selection"] and Selection(body["selection"])
+    ties = body["tie_order"] and np.arange(len(classes))[body["tie_order"]]
+    model = Model(kernel, classes, vectors, machines, d, tie_order=ties)
+    return SavedModel(model, layout, scaling, selection, parameters, certificates)
+
+
+def _vectors(stored: Any, d: int) -> Features | None:
+    if stored is None:
+        return None
+    if isinstance(stored, list):
+        return as_features(np.reshape(stored, (len(stored), d)))
+    parts = stored["values"], stored["columns"], stored["starts"]
+    vectors = sparse.csr_array(parts, shape=(len(stored["starts"]) - 1, d))
+    vectors.check_format()  # the compiled loops trust these indices
+    return as_features(vectors)

@@ -1,0 +1,108 @@
+"""Read any data file, or a data set by name."""
+
+from __future__ import annotations
+
+import zipfile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qpsvm.arrays import as_features, dense
+from qpsvm.io import builtin, public
+from qpsvm.io.cells import sheet_lines, text_lines
+from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels
+from qpsvm.io.files import MOST_FEATURES, read_text, refuse_if_large
+from qpsvm.io.prepare import Selection
+from qpsvm.io.sparse_text import is_sparse_text, read_sparse_text
+from qpsvm.io.table import read_table
+
+
+def load_data(
+    source: str | PathLike[str], *, classes: str | None = None, **reading: Any
+) -> tuple[Any, Any]:
+    """Return X and y from a file or a named data set.
+
+    `classes` selects as on the command line: "1,5" or "3,rest". The other options are `label`,
+    `ignore`, `header`, `delimiter`, `decimal`, `encoding` and `sheet`.
+    """
+    if isinstance(ignore := reading.get("ignore", ()), str | int):
+        ignore = [ignore]
+    label = None if reading.get("label") is None else str(reading["label"])
+    reading |= {"label": label, "ignore": [str(name) for name in ignore]}
+    data = read_data(str(source), Reading(**reading))
+    data = Selection.parse(classes, data.labels).apply(data) if classes else data
+    return data.X, data.y
+
+
+def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
+    """Read the file `source`, relative to `folder`, or else the data set of that name."""
+    path = folder / Path(source).expanduser()
+    if not path.exists() or (path.is_dir() and (builtin.knows(source) or source in public.SETS)):
+        if builtin.knows(source):
+            return builtin.load(source)
+        if source not in public.SETS:
+            raise ValueError(
+                f"{source} is neither a file nor a data set's name. Built in: "
+                f"{', '.join(builtin.NAMES)}. Public: {', '.join(public.SETS)}."
+            )
+        path = public.fetch(source)
+    if path.is_dir():
+        raise ValueError(f"{source} is a folder, not a data file")
+    try:
+        return _read_file(path, reading)
+    except ValueError as error:
+        message = str(error)
+        raise ValueError(message if str(path) in message else f"{path}: {message}") from None
+
+
+def _read_file(path: Path, reading: Reading) -> Dataset:
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx":
+        return read_table(sheet_lines(path, reading.sheet), reading)
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise ValueError("save the sheet as .xlsx or .csv")
+    if suffix in (".npz", ".mat"):
+        return _from_arrays(_load_arrays(path), reading)
+    text = read_text(path, reading.encoding)
+    if reading.delimiter is None and is_sparse_text(text):
+        return read_sparse_text(text, reading)
+    return read_table(text_lines(text, reading.delimiter), reading)
+
+
+def _load_arrays(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    refuse_if_large(path, path.stat().st_size)
+    try:
+        if path.suffix.lower() == ".mat":
+            return {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
+        with zipfile.ZipFile(path) as archive:
+            refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except Exception as error:  # these readers raise many kinds of error on a damaged file
+        raise ValueError(f"cannot be read as {path.suffix}: {error}") from None
+
+
+def _from_arrays(arrays: dict[str, Any], reading: Reading) -> Dataset:
+    def find(*names: str) -> Any:
+        return next((arrays[name] for name in names if name in arrays), None)
+
+    X, y = find("X", "x"), find(reading.label) if reading.label else find("y", "Y")
+    if X is None or (y is None and (reading.like is None or reading.label)):
+        raise ValueError(
+            f"it must hold arrays named X and y (or as --label says), but holds {list(arrays)}"
+        )
+    if np.shape(X)[1:] > (MOST_FEATURES,):
+        raise ValueError(f"X is wider than the limit of {MOST_FEATURES:,} features")
+    X = as_features(X)
+    if y is not None:
+        y = np.ravel(dense(y))
+        if len(y) != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows but there are {len(y)} labels")
+        if y.dtype.kind == "f" and not np.isfinite(y).all():
+            raise ValueError(f"the label of row {np.argmin(np.isfinite(y))} is missing")
+        y = as_labels([np.ravel(cell)[0] for cell in y] if y.dtype == object else y)
+    return Dataset(X, y, Layout(X.shape[1]))

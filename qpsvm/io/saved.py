@@ -1,0 +1,91 @@
+"""A model with everything needed to use it on a file: scaling, layout, and how it was trained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.arrays import Features, as_features, in_column_order
+from qpsvm.certificate import Certificate
+from qpsvm.io.dataset import Dataset, Layout, label_keys
+from qpsvm.io.prepare import Scaling, Selection
+from qpsvm.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    """What `qpsvm.load` returns. A model read from LIBSVM has no parameters or certificates."""
+
+    _model: Model
+    _layout: Layout
+    _scaling: Scaling | None = None
+    _selection: Selection | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    certificates: Sequence[Certificate] = ()
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return self._model.classes
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """Return f(x) as the saved object did; for several classes, as SVC's "ovo" shape does."""
+        model, rows = self._ready(X)
+        values = model.decision_values(rows)
+        return values[:, 0] if len(self.classes) == 2 else -values
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        model, rows = self._ready(X)
+        return model.predict(rows)
+
+    def _ready(self, X: Any) -> tuple[Model, Features]:
+        """Return the model and the scaled rows, at the same width."""
+        model, rows = self._model, as_features(in_column_order(X, self._layout.feature_names))
+        extra = rows.shape[1] - model.n_features
+        # Sparse rows may use features that training never saw; LIBSVM records no width at all.
+        open_ended = not isinstance(rows, np.ndarray) or not self._layout.exact_width
+        if extra < 0 or (extra > 0 and not (open_ended and model.vectors is not None)):
+            raise ValueError(f"the model takes {model.n_features} features, not {rows.shape[1]}")
+        if self._scaling is not None:
+            return model, self._scaling.apply(rows)
+        return model.widened(rows.shape[1]) if extra else model, rows
+
+    def _score(self, data: Dataset, predicted: NDArray[Any]) -> tuple[int, int]:
+        """Return how many rows are right, and of how many in the model's classes."""
+        truth = data.labels
+        if self._selection is not None:
+            selected, truth = self._selection.relabel(truth)
+            predicted = predicted[selected]
+        if not np.isin(label_keys(truth), label_keys(self.classes)).any():
+            raise ValueError(
+                f"none of the data's labels {np.unique(data.labels)[:6].tolist()} is among the "
+                f"model's classes {self.classes[:6].tolist()}"
+            )
+        return int((label_keys(truth) == label_keys(predicted)).sum()), len(truth)
+
+
+def as_saved(source: Any) -> SavedModel:
+    """Return the storable part of a Solution, a fitted qpsvm.SVC or a loaded model."""
+    if isinstance(source, SavedModel):
+        return source
+    if hasattr(source, "_training"):
+        model, certificates = source._training.model, source.certificates_
+        names = getattr(source, "feature_names_in_", None)
+        factors = source.class_weight_.tolist()
+        parameters = {"C": float(source.C), "tol": float(source.tol), "class_weights": factors}
+    elif hasattr(source, "certificate") and hasattr(source, "_model"):
+        model, certificates, names = (
+            source._model,
+            [source.certificate],
+            source.problem.feature_names,
+        )
+        parameters = {"C": source.problem.C}
+    else:
+        raise TypeError("save takes a Solution, a fitted qpsvm.SVC or a loaded model")
+    layout = Layout(model.n_features, None if names is None else list(names))
+    return SavedModel(
+        replace(model, feature_names=None), layout, None, None, parameters, certificates
+    )

@@ -1,0 +1,217 @@
+"""From lines of cells to features and labels: find the header, the label column, the numbers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from qpsvm.io.cells import Line
+from qpsvm.io.dataset import Dataset, Layout, Reading, as_label, as_labels, clean
+from qpsvm.io.numbers import MISSING, looks_numeric, parse_numbers
+
+_LABEL_NAMES = {"y", "label", "class", "target"}
+
+
+def read_table(lines: list[Line], reading: Reading) -> Dataset:
+    notes: list[str] = []
+    lines, margin = _body(lines, notes)
+    names = [clean(cell) for cell in lines.pop(0)[1]] if _has_header(lines, reading) else None
+    if not lines:
+        raise ValueError("there is a header but no rows")
+    width = len(lines[0][1])
+    ignored = [_column(name, names, width, "--ignore") for name in reading.ignore]
+    if reading.like is None:
+        label = _label_column(lines, names, ignored, reading, notes)
+        features = [column for column in range(width) if column not in (label, *ignored)]
+    else:
+        label, features = _columns_like(reading.like, names, width, ignored, reading, notes)
+    if not features:
+        raise ValueError(
+            "there is no feature column. If the lines were not split, use --delimiter."
+        )
+
+    def place(row: int, column: int) -> str:
+        name = f" ({names[column]})" if names and names[column] else ""
+        return f"line {lines[row][0]}, column {margin + column + 1}{name}"
+
+    chosen = None if names is None else [names[column] for column in features]
+    if chosen and reading.like is None:
+        _check_names(chosen, features)
+    rows = [[cells[column] for column in features] for _, cells in lines]
+    X = parse_numbers(rows, reading.decimal, lambda row, j: place(row, features[j]))
+    y = None
+    if label is not None:
+        texts = [cells[label] for _, cells in lines]
+        gaps = _missing_labels(texts)
+        if gaps and (reading.like is None or len(gaps) < len(texts)):
+            raise ValueError(f"{place(gaps[0], label)}: the label is missing")
+        y = None if gaps else as_labels(texts)
+        if y is not None and len(set(y)) > len({str(name).casefold() for name in set(y)}):
+            notes.append("some labels differ only in case, and count as different classes")
+    label_name = names[label] if names and label is not None else None
+    return Dataset(X, y, Layout(len(features), chosen, label_name, label, ignored), notes)
+
+
+def _body(lines: list[Line], notes: list[str]) -> tuple[list[Line], int]:
+    """Drop titles, comments and empty outer columns. Also return the columns cut in front."""
+    if not lines:
+        raise ValueError("the file has no rows")
+    used = [[column for column, cell in enumerate(cells) if cell] for _, cells in lines]
+    end = Counter(columns[-1] + 1 for columns in reversed(used)).most_common(1)[0][0]
+    filled = Counter(map(len, reversed(used))).most_common(1)[0][0]
+    body: list[Line] = []
+    for (number, cells), columns in zip(lines, used, strict=True):
+        first = cells[columns[0]]
+        is_title = not body and not looks_numeric(first) and first.lower() not in MISSING
+        is_title = is_title and (len(cells) != len(lines[-1][1]) or 2 * len(columns) <= filled)
+        is_title = is_title and 2 * sum(map(looks_numeric, cells)) < max(filled, 2)
+        is_comment = first.startswith("#") and 2 * sum(map(looks_numeric, cells)) < filled
+        if (is_title and len(columns) != filled) or (is_comment and (body or len(cells) != end)):
+            notes.append(f"line {number} is skipped as a {'comment' if is_comment else 'title'}")
+        else:
+            body.append((number, cells))
+    if not body:
+        raise ValueError("the file has no rows of numbers")
+    start = min(next(j for j, cell in enumerate(cells) if cell) for _, cells in body)
+    named = [column for column, cell in enumerate(body[0][1]) if cell]
+    end = max(end, named[-1] + 1) if len(body[0][1]) == len(body[-1][1]) else end
+    for number, cells in body:
+        if len(cells) < end or any(cells[end:]):
+            raise ValueError(
+                f"line {number} has {len(cells)} cells where others have {end}. If the lines were "
+                "split wrongly, use --delimiter."
+            )
+    return [(number, cells[start:end]) for number, cells in body], start
+
+
+def _has_header(lines: list[Line], reading: Reading) -> bool:
+    if reading.header is not None:
+        return reading.header
+    (number, first), rest = lines[0], [cells for _, cells in lines[1:101]]
+    if not rest:
+        return not any(map(looks_numeric, first))
+    numeric = [
+        j for j in range(len(first)) if 2 * sum(looks_numeric(r[j]) for r in rest) > len(rest)
+    ]
+    words = [j for j in numeric if not looks_numeric(first[j]) and first[j].lower() not in MISSING]
+    numbers = [first[j] for j in numeric if looks_numeric(first[j])]
+    # pandas heads unnamed columns 0, 1, 2...; such a row is data only if its label is seen again.
+    counting = len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]
+    lonely = all(cells[-1] != first[-1] for _, cells in lines[1:])
+    if (words and numbers and first[-1].lower() not in _LABEL_NAMES) or (
+        counting and lonely and not words
+    ):
+        column = (words or [0])[0]
+        raise ValueError(
+            f"line {number}, column {column + 1}: {first[column]!r} could belong to a header or "
+            "to a row of data. Say which with --header or --no-header."
+        )
+    return bool(words) or not any(map(looks_numeric, first))
+
+
+def _column(choice: str, names: Sequence[str] | None, width: int, flag: str) -> int:
+    """Return the position of a column given by name, from 1, from -1, or as first or last."""
+    if names and (found := _find(choice, names)) is not None:
+        return found
+    position = as_label({"first": "1", "last": "-1"}.get(choice, choice))
+    if isinstance(position, int) and 1 <= abs(position) <= width:
+        return position - 1 if position > 0 else width + position
+    known = f"a name ({', '.join(names[:12])}{', ...' * (width > 12)}) or " if names else ""
+    raise ValueError(f"{flag} {choice}: no such column. Give {known}a position from 1 to {width}.")
+
+
+def _find(name: str, names: Sequence[str]) -> int | None:
+    for fold in (str, str.casefold):
+        matches = [j for j, other in enumerate(names) if fold(other) == fold(clean(name))]
+        if len(matches) > 1:
+            raise ValueError(f"{len(matches)} columns are named {name!r}; rename all but one")
+        if matches:
+            return matches[0]
+    return None
+
+
+def _label_column(
+    lines: list[Line],
+    names: list[str] | None,
+    ignored: list[int],
+    reading: Reading,
+    notes: list[str],
+) -> int:
+    width = len(lines[0][1])
+    if reading.label is not None:
+        return _column(reading.label, names, width, "--label")
+    columns = [column for column in range(width) if column not in ignored] or [0]
+
+    def holds_classes(column: int) -> bool:
+        texts = {cells[column] for _, cells in lines}
+        whole = not any(looks_numeric(t) and not isinstance(as_label(t), int) for t in texts)
+        return len(texts) <= 2 or (whole and len(texts) <= max(len(lines) // 2, 5))
+
+    first, last = columns[0], columns[-1]
+    named = [column for column in columns if names and names[column].lower() in _LABEL_NAMES]
+    for column in ([] if last in named else named) + [last, first]:
+        if holds_classes(column):
+            if column != last:
+                notes.append(f"the labels are taken from column {column + 1}; --label changes that")
+            return column
+    raise ValueError("the last column does not look like classes. Name the labels with --label.")
+
+
+def _columns_like(
+    layout: Layout,
+    names: list[str] | None,
+    width: int,
+    ignored: list[int],
+    reading: Reading,
+    notes: list[str],
+) -> tuple[int | None, list[int]]:
+    """Return the label's column, if there is one, and the model's features in its own order."""
+    label = None if reading.label is None else _column(reading.label, names, width, "--label")
+    if names and layout.feature_names:
+        found = {name: _find(name, names) for name in layout.feature_names}
+        if absent := [name for name, column in found.items() if column is None]:
+            raise ValueError(f"the training columns {absent} are not in the header")
+        features = [column for column in found.values() if column is not None]
+        if label is None and layout.label_name:
+            label = _find(layout.label_name, names)
+        if spare := [name for j, name in enumerate(names) if j not in (label, *features, *ignored)]:
+            notes.append(f"the model does not use the columns {spare}")
+        return label, features
+
+    trained = layout.n_features + len(layout.ignored_columns)
+    if layout.ignored_columns and not ignored and width in (trained, trained + 1):
+        after = layout.label_column if width == trained else None  # the label's column is absent
+        ignored = [j - (after is not None and j > after) for j in layout.ignored_columns]
+    columns = [column for column in range(width) if column not in ignored]
+    if not layout.exact_width and len(columns) > layout.n_features + 1:
+        if label is None:
+            raise ValueError(
+                "there are more columns than the model uses; name the labels with --label"
+            )
+        return label, [column for column in columns if column != label]
+    if label is None and len(columns) == layout.n_features + 1:
+        label = layout.label_column if layout.label_column in columns else columns[-1]
+    features = [column for column in columns if column != label]
+    if len(features) != layout.n_features:
+        raise ValueError(
+            f"the model takes {layout.n_features} features, but there are {width} columns"
+        )
+    return label, features
+
+
+def _check_names(names: list[str], columns: list[int]) -> None:
+    for name, column in zip(names, columns, strict=True):
+        if not name or name.startswith("Unnamed: "):
+            raise ValueError(
+                f"column {column + 1} has no name. If it numbers the rows, leave it out with "
+                f"--ignore {column + 1}; otherwise name it."
+            )
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"several columns are named {repeated[0]!r}; rename all but one")
+
+
+def _missing_labels(texts: list[str]) -> list[int]:
+    """Return the rows with no label. Among words, "none" or "-" may well be a class."""
+    numeric = all(looks_numeric(text) or text.lower() in MISSING for text in set(texts))
+    markers = MISSING if numeric else {"", "?", "nan", "n/a", "#n/a", "na", "null"}
+    return [row for row, text in enumerate(texts) if text.lower() in markers]

@@ -1,0 +1,61 @@
+"""Kernels by name, for the command line, specs, model files and the estimator."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.arrays import Features, Vector, row_lengths, squared_norms
+from qpsvm.kernels import definitions
+from qpsvm.kernels.definitions import Kernel
+
+KERNELS: dict[str, Any] = {
+    "linear": definitions.Linear,
+    "rbf": definitions.RBF,
+    "poly": definitions.Polynomial,
+    "laplacian": definitions.Laplacian,
+    "sigmoid": definitions.Sigmoid,
+    "precomputed": definitions.Precomputed,
+}
+
+
+def parameters_of(name: str) -> list[str]:
+    if name not in KERNELS:
+        raise ValueError(f"unknown kernel {name!r}: choose from {', '.join(KERNELS)}")
+    return [field.name for field in fields(KERNELS[name])]
+
+
+def named_kernel(name: str, X: Features, weights: Vector | None = None, **given: Any) -> Kernel:
+    """Build a kernel from those of gamma, degree and coef0 that it has. None means the default."""
+    values = {"gamma": "scale", "degree": 3, "coef0": 1.0 if name == "poly" else 0.0}
+    values |= {key: value for key, value in given.items() if value is not None}
+    needed = parameters_of(name)
+    if "gamma" in needed and values["gamma"] in ("scale", "auto"):
+        variance = _variance(X, weights) if values["gamma"] == "scale" else 1.0
+        values["gamma"] = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+    return KERNELS[name](**{key: values[key] for key in needed})
+
+
+def describe(kernel: Any) -> dict[str, Any]:
+    """Return the name and numbers that rebuild a kernel, or refuse one that holds code."""
+    for name, kind in KERNELS.items():
+        if type(kernel) is kind:
+            numbers = asdict(kernel)
+            return {"name": name} | {
+                k: (int if k == "degree" else float)(numbers[k]) for k in numbers
+            }
+    raise ValueError(f"only the kernels {', '.join(KERNELS)} can be written to a file")
+
+
+def _variance(X: Features, weights: Vector | None) -> float:
+    """Return the variance of all entries, with each row counted by its weight."""
+    shares = np.ones(X.shape[0]) if weights is None else weights
+    shares = shares / shares.sum() / X.shape[1]
+    mean = float(shares @ X.sum(axis=1))
+    if not sparse.issparse(X):
+        return float(shares @ squared_norms(X - mean))
+    stored = sparse.csr_array((X.data - mean, X.indices, X.indptr), shape=X.shape)
+    return float(shares @ (squared_norms(stored) + (X.shape[1] - row_lengths(X)) * mean**2))

@@ -1,0 +1,1 @@
+"""Comparisons of solvers: one problem at a time, or whole studies from a spec."""

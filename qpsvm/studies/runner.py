@@ -1,0 +1,166 @@
+"""Run, report and verify a study."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from qpsvm.io.files import read_text
+from qpsvm.progress import new_bar
+from qpsvm.studies.dispatch import run_locally, run_on_cluster
+from qpsvm.studies.jobs import Job, plan, run_name, source_digest
+from qpsvm.studies.report import write_report
+from qpsvm.studies.results import Results
+from qpsvm.studies.spec import Spec, parse_spec
+from qpsvm.studies.store import Store, environment
+from qpsvm.studies.verify import Verification
+
+Location = str | PathLike[str]
+
+
+def planned_runs(spec: Location, *, only: Sequence[str] = ()) -> list[str]:
+    """Check a spec and its data, and name each run as problem / solver / tolerance."""
+    _, _, jobs = _read(Path(spec))
+    return [job.name for job in _selected(jobs, only)]
+
+
+def run(
+    spec: Location,
+    out: Location,
+    *,
+    only: Sequence[str] = (),
+    workers: int = 1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> pd.DataFrame:
+    """Do the runs that `out` does not hold yet, write the report, and return the tidy rows.
+
+    `only` keeps the runs whose name contains every one of its texts.
+    """
+    text, parsed, jobs = _read(Path(spec))
+    chosen, store = _selected(jobs, only), Store(Path(out))
+    stored = store.rows()
+    store.write_manifest(_manifest(text, parsed, jobs, Path(spec).parent, store.folder))
+    waiting = list({job.key: job for job in chosen if job.key not in stored}.values())
+    with closing(_rows(waiting, workers, scheduler, progress)) as rows:
+        for _, row in rows:
+            store.append(row)
+    return report(out)
+
+
+def report(folder: Location) -> pd.DataFrame:
+    """Write tables, figures and a page into `folder`/report, and return the tidy rows."""
+    results = Results.read(Path(folder))
+    write_report(results, Path(folder) / "report")
+    return results.frame
+
+
+def verify(
+    folder: Location,
+    *,
+    only: Sequence[str] = (),
+    accuracy_tolerance: float = 0.005,
+    workers: int = 1,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Verification:
+    """Run a stored study again, once a run, and compare. Nothing in `folder` is changed."""
+    results, faults, outcome = Results.read(Path(folder)), dict[str, str](), Verification()
+    spec = replace(parse_spec(results.manifest["spec"]), repeats=1)
+    home = Path(os.path.normpath(Path(folder).resolve() / results.manifest["spec_folder"]))
+    jobs = {job.name: job for job in plan(spec, home, faults)}
+    stored = {run_name(r["problem"], r["label"], r["tolerance"]): r for r in results.records}
+    waiting = []
+    for name in _matching(list(stored), only):
+        row, job = stored[name], jobs.get(name)
+        if job is None:
+            outcome.unchecked.append(
+                f"{name}: {faults.get(row['problem']) or faults.get(row['label'])}"
+            )
+        elif any(row[key] != job.material.facts[key] for key in ("data_hash", "test_hash")):
+            outcome.unchecked.append(f"{name}: the data differ")
+        elif row["source_hash"] != source_digest(job.sources):
+            outcome.unchecked.append(f"{name}: the solver's source differs")
+        else:
+            waiting.append(job)
+    again = dict(_rows(waiting, workers, scheduler, progress))
+    for job in waiting:
+        outcome.add(job.name, stored[job.name], again[job], accuracy_tolerance)
+    return outcome
+
+
+def _read(path: Path) -> tuple[str, Spec, list[Job]]:
+    if not path.is_file():
+        raise ValueError(f"there is no spec {path}")
+    text = read_text(path)
+    try:
+        spec = parse_spec(text)
+        return text, spec, plan(spec, path.parent)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _matching(names: list[str], only: Sequence[str]) -> list[str]:
+    texts = [only] if isinstance(only, str) else only
+    found = [name for name in names if all(text in name for text in texts)]
+    if names and not found:
+        raise ValueError(f"no run's name contains {list(texts)}; they look like {names[0]!r}")
+    return found
+
+
+def _selected(jobs: list[Job], only: Sequence[str]) -> list[Job]:
+    names = set(_matching([job.name for job in jobs], only))
+    return [job for job in jobs if job.name in names]
+
+
+def _rows(jobs: list[Job], workers: int, scheduler: str | None, progress: bool) -> Any:
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}")
+    source: Iterator[Any] = (
+        run_on_cluster(jobs, scheduler) if scheduler else run_locally(jobs, workers)
+    )
+    with closing(source), new_bar() if progress and jobs else nullcontext() as bar:  # type: ignore[type-var]
+        task = bar and bar.add_task(f"0/{len(jobs)}", total=len(jobs))
+        for done, (job, row) in enumerate(source, 1):
+            yield job, row
+            if bar:
+                line = f"{done}/{len(jobs)} {job.name}: {row['status']}"
+                bar.update(task, completed=done, description=f"{line[:50]:50}")
+                if not bar.console.is_terminal:
+                    bar.console.out(line, highlight=False)
+
+
+def _manifest(text: str, spec: Spec, jobs: list[Job], home: Path, out: Path) -> dict[str, Any]:
+    problems = {
+        job.case.name: {"problem": job.case.name, "family": job.case.family} | job.material.facts
+        for job in jobs
+    }
+    contestants = {
+        job.contestant.label: {
+            k: v for k, v in asdict(job.contestant).items() if k not in ("key", "options")
+        }
+        | {"source_hash": source_digest(job.sources)}
+        for job in jobs
+    }
+    try:
+        spec_folder = Path(os.path.relpath(home.resolve(), out.resolve())).as_posix()
+    except ValueError:  # another drive
+        spec_folder = home.resolve().as_posix()
+    return {
+        "title": spec.title,
+        "spec": text,
+        "spec_folder": spec_folder,
+        "tiers": spec.tiers,
+        "settings": jobs[0].settings,
+        "environment": environment(),
+        "problems": list(problems.values()),
+        "contestants": list(contestants.values()),
+        "runs": [[job.case.name, job.contestant.label, job.tolerance, job.key] for job in jobs],
+    }

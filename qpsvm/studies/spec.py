@@ -1,0 +1,262 @@
+"""A study's TOML spec, checked and expanded into problems and contestants."""
+
+from __future__ import annotations
+
+import math
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import product
+from typing import Any
+
+from qpsvm.io.dataset import Reading
+from qpsvm.io.recipe import Recipe
+from qpsvm.kernels.names import KERNELS, parameters_of
+from qpsvm.solvers.plan import NATIVE
+
+LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
+MOST_RUNS = 10**6
+
+
+def _number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
+
+
+def _whole(least: int) -> tuple[Callable[[Any], bool], str]:
+    return (
+        lambda v: _number(v) and isinstance(v, int) and v >= least
+    ), f"a whole number from {least}"
+
+
+def _one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
+    shown = ", ".join(f'"{w}"' if isinstance(w, str) else str(w).lower() for w in words)
+    return (lambda v: any(v == w and type(v) is type(w) for w in words)), f"one of {shown}"
+
+
+_TEXT = (lambda v: isinstance(v, str) and bool(v), "text")
+_POSITIVE = (lambda v: _number(v) and 0 < v < math.inf, "a positive number")
+_FLAG = _one_of(True, False)
+_COLUMN = (lambda v: type(v) in (str, int), "a column's name or position")
+# Each key's test, and the words for what it must be.
+_SWITCHES = {
+    "form": _one_of("auto", "primal", "dual"),
+    "presolve": _FLAG,
+    "decompose": _one_of(True, False, "auto"),
+    "polish": _FLAG,
+    "ladder": _FLAG,
+}
+_STUDY = _SWITCHES | {
+    "title": _TEXT,
+    "tiers": (lambda v: _number(v) and 0 < v < 1, "a number between 0 and 1"),
+    "repeats": _whole(1),
+    "time_limit": _POSITIVE,
+    "memory_limit_gb": _POSITIVE,
+    "threads": _whole(1),
+    "seed": _whole(0),
+}
+_SOLVER = _SWITCHES | {
+    "solver": _TEXT,
+    "label": _TEXT,
+    "options": (lambda v: isinstance(v, dict), "a table, as in { max_iter = 100 }"),
+}
+_READING = {"label": _COLUMN, "ignore": _COLUMN, "header": _FLAG} | dict.fromkeys(
+    ("delimiter", "decimal", "encoding", "sheet"), _TEXT
+)
+_PROBLEM = _READING | {
+    "name": _TEXT,
+    "data": _TEXT,
+    "test": _TEXT,
+    "classes": (_TEXT[0], 'text such as "1,5" or "3,rest"'),
+    "scale": _one_of("none", "standard", "minmax"),
+    "multiply": _POSITIVE,
+    "kernel": _one_of(*KERNELS),
+    "C": (lambda v: v == "hard" or (_number(v) and v > 0), 'a positive number, inf or "hard"'),
+    "gamma": (lambda v: v in ("scale", "auto") or _POSITIVE[0](v), 'a positive number or "scale"'),
+    "degree": _whole(1),
+    "coef0": (lambda v: _number(v) and math.isfinite(v), "a number"),
+}
+_NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "threads", "seed")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One problem of a study. `family` names the entry whose grid it came from."""
+
+    name: str
+    family: str
+    key: str  # where it is in the spec
+    recipe: Recipe
+    test: str | None
+
+
+@dataclass(frozen=True)
+class Contestant:
+    label: str
+    key: str
+    solver: str
+    form: str = "auto"
+    presolve: bool = False
+    decompose: bool | str = False
+    polish: bool = False
+    ladder: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Spec:
+    cases: list[Case]
+    contestants: list[Contestant]
+    title: str = "Solver comparison"
+    tiers: tuple[float, ...] = (1e-3, 1e-6, 1e-9)
+    repeats: int = 3
+    time_limit: float = 60.0
+    memory_limit_gb: float = 4.0
+    threads: int = 1
+    seed: int = 0
+
+    def tolerances(self, contestant: Contestant) -> list[float]:
+        return sorted({*self.tiers, *(LADDER if contestant.ladder else ())}, reverse=True)
+
+
+def parse_spec(text: str) -> Spec:
+    """Return the spec, or raise a ValueError that names the key at fault."""
+    try:
+        study = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"the spec is not valid TOML: {error}") from None
+    problems, solvers = _entries(study, "problems", "data"), _entries(study, "solvers", "solver")
+    _check(study, _STUDY, "")
+    shared = {key: study.pop(key) for key in _SWITCHES if key in study}
+    if "tiers" in study:
+        study["tiers"] = tuple(sorted(set(_listed(study["tiers"])), reverse=True))
+    cases = [case for key, entry in problems for case in _cases(key, entry)]
+    contestants = [c for key, entry in solvers for c in _contestants(key, entry, shared)]
+    _check_distinct([(case.name, case.key) for case in cases], "name")
+    _check_distinct([(c.label, c.key) for c in contestants], "label")
+    if len(cases) * len(contestants) > MOST_RUNS:
+        raise ValueError(f"the grids make more than the limit of {MOST_RUNS:,} runs")
+    return Spec(cases, contestants, **study)
+
+
+def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dict[str, Any]]]:
+    """Take out a list of tables. A bare name stands for a table with only that name."""
+    if not study.get(name):
+        close = get_close_matches(name, study, 1)
+        raise ValueError(
+            f"{name}: the spec needs [[{name}]] entries" + f", not {close}" * bool(close)
+        )
+    entries = []
+    for number, entry in enumerate(_listed(study.pop(name)), 1):
+        entry, key = entry if isinstance(entry, dict) else {main: entry}, f"{name}[{number}]"
+        if (
+            name == "problems"
+            and isinstance(pair := entry.get("classes"), list)
+            and not any("," in str(c) for c in pair)
+        ):
+            entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
+        _check(entry, _PROBLEM if name == "problems" else _SOLVER, key + ".")
+        if main not in entry:
+            raise ValueError(f"{key}.{main} is missing")
+        entries.append((key, entry))
+    return entries
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _check(entry: dict[str, Any], keys: dict[str, Any], prefix: str) -> None:
+    for key, given in entry.items():
+        if key not in keys:
+            close = get_close_matches(key, keys, 1) or [k for k in keys if k.lower() == key.lower()]
+            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
+            if prefix and key in _STUDY:
+                hint = "it belongs at the top, before the first [[...]]"
+            raise ValueError(f"{prefix}{key}: unknown key; {hint}")
+        fits, words = keys[key]
+        for value in [given] if key in _NO_GRID or given == [] else _listed(given):
+            if not fits(value):
+                raise ValueError(f"{prefix}{key} must be {words}, not {value!r}")
+
+
+def _grid(entry: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Yield each combination, with the keys that have more than one value."""
+    varied = [key for key, value in entry.items() if len(_listed(value)) > 1]
+    if math.prod(len(_listed(value)) for value in entry.values()) > MOST_RUNS:
+        raise ValueError(f"the grid over {varied} is above the limit of {MOST_RUNS:,} runs")
+    for values in product(*map(_listed, entry.values())):
+        yield dict(zip(entry, values, strict=True)), varied
+
+
+def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
+    ignore, seen = [str(column) for column in _listed(entry.pop("ignore", []))], set()
+    numbers = {"gamma", "degree", "coef0"}
+    wanted = {p for kernel in _listed(entry.get("kernel", "linear")) for p in parameters_of(kernel)}
+    for unused in sorted(numbers.intersection(entry) - wanted):
+        raise ValueError(f"{key}.{unused}: the kernel {entry.get('kernel', 'linear')} has none")
+    for values, varied in _grid(entry):
+        for unused in numbers - set(parameters_of(values.get("kernel", "linear"))):
+            values.pop(unused, None)
+        if values.get("C") == math.inf:
+            values["C"] = "hard"
+        family = values.pop("name", None)
+        words = [_tag(k, values[k]) for k in varied if k in values and (k != "data" or family)]
+        name = " ".join([family or values["data"], *words])
+        family = family or values["data"].partition(":")[0]
+        reading = {k: values.pop(k) for k in _READING if k in values}
+        reading |= {"label": str(reading["label"])} if "label" in reading else {}
+        test, scale, C = values.pop("test", None), values.pop("scale", "none"), values.pop("C", 1)
+        settings = {
+            "scale": None if scale == "none" else scale,
+            "C": float("inf" if C == "hard" else C),
+        }
+        if name not in seen:
+            seen.add(name)
+            recipe = Recipe(**values, **settings, reading=Reading(**reading, ignore=ignore))
+            yield Case(name, family, key, recipe, test)
+
+
+def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:
+    found: dict[str, Contestant] = {}
+    for values, varied in _grid(shared | entry):
+        solver = values["solver"] = (
+            values["solver"] if ":" in values["solver"] else values["solver"].lower()
+        )
+        one_form = solver in ("smo", "svc") or ":" in solver
+        if ":" in solver or solver == "svc":
+            values |= {"decompose": False, "presolve": False}
+            varied = [k for k in varied if k not in ("decompose", "presolve")]
+        if values.get("form") == "primal" and (one_form or values.get("decompose") is True):
+            if entry.get("form") == "primal" and not varied:
+                raise ValueError(f"{key}.form: {solver} has no primal form here")
+            if not one_form:
+                continue
+        if one_form:
+            values["form"], varied = "auto", [k for k in varied if k != "form"]
+        values.setdefault("decompose", "auto" if solver in NATIVE else False)
+        given = values.pop("label", None)
+        tags = [_tag(k, values[k]) for k in varied if k != "label" and (k != "solver" or given)]
+        label = " ".join([given or solver, *tags])
+        found.setdefault(label, Contestant(label, key, **values))
+    if not found:
+        raise ValueError(f"{key}.form: the primal cannot be decomposed")
+    yield from found.values()
+
+
+def _tag(key: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return ("+" if value else "no-") + key
+    if isinstance(value, dict):
+        return " ".join(f"{name}={setting}" for name, setting in value.items())
+    if key in ("form", "kernel", "data", "solver") or value == "hard":
+        return str(value)
+    return f"{key}={value:g}" if _number(value) else f"{key}={value}"
+
+
+def _check_distinct(names: list[tuple[str, str]], key: str) -> None:
+    for name, count in Counter(name for name, _ in names).items():
+        if count > 1:
+            places = " and ".join(place for other, place in names if other == name)
+            raise ValueError(f"{places} are both called {name!r}; give each its own {key}")

@@ -1,0 +1,111 @@
+"""A study's folder: `study.json` says what was asked, and `rows.jsonl` what was measured.
+
+Rows are only ever appended, one JSON object a line. A row counts while the manifest has its key.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from qpsvm.io.files import write_atomically
+from qpsvm.tables import to_json
+
+FORMAT, VERSION = "qpsvm-study", 1
+_PACKAGES = (
+    "qpsvm", "cvxpy", "osqp", "ecos", "scs", "clarabel", "piqp", "highspy", "scikit-learn",
+    "numpy", "scipy", "numba",
+)  # fmt: skip
+_TEXT_FIELDS = {"key", "status", "solver_status", "message", "host", "form"}
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest_path, self.rows_path = folder / "study.json", folder / "rows.jsonl"
+
+    def manifest(self) -> dict[str, Any]:
+        if not self.manifest_path.is_file():
+            raise ValueError(f"{self.folder} holds no study: there is no study.json")
+        try:
+            manifest = json.loads(self.manifest_path.read_text(encoding="utf-8"))
+            newer = manifest["format"] != FORMAT or manifest["version"] > VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{self.manifest_path} is damaged: {error}") from None
+        if newer:
+            raise ValueError(
+                f"{self.manifest_path} is in a newer format than {VERSION}: upgrade qpsvm"
+            )
+        return manifest
+
+    def write_manifest(self, content: dict[str, Any]) -> None:
+        if self.manifest_path.exists():
+            self.manifest()  # never overwrite what we cannot read
+        self.folder.mkdir(parents=True, exist_ok=True)
+        whole = {"format": FORMAT, "version": VERSION} | content
+        # One entry a line keeps the file short and its diffs readable.
+        lines = [
+            f' "{name}": '
+            + (
+                "[\n  " + ",\n  ".join(map(to_json, value)) + "\n ]"
+                if name in ("problems", "contestants", "runs")
+                else to_json(value)
+            )
+            for name, value in whole.items()
+        ]
+        write_atomically(self.manifest_path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def rows(self) -> dict[str, dict[str, Any]]:
+        """Return the rows by key. A last line that a kill cut short is not a row."""
+        lines = self.rows_path.read_bytes().split(b"\n")[:-1] if self.rows_path.exists() else []
+        rows: dict[str, dict[str, Any]] = {}
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    row = _with_infinities(json.loads(line))
+                    rows.setdefault(row["key"], row)
+            except (ValueError, KeyError, AttributeError):
+                raise ValueError(
+                    f"{self.rows_path}, line {number} is damaged. Delete that line to run it again."
+                ) from None
+        return rows
+
+    def append(self, row: dict[str, Any]) -> None:
+        with open(self.rows_path, "a+b") as file:
+            file.seek(max(file.tell() - 1, 0))
+            if file.read() not in (b"", b"\n"):
+                file.seek(0)
+                file.truncate(file.read().rfind(b"\n") + 1)
+            file.write(
+                to_json({k: v for k, v in row.items() if v not in (None, [])}).encode() + b"\n"
+            )
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: float(value) if value in ("inf", "-inf") and name not in _TEXT_FIELDS else value
+        for name, value in row.items()
+    }
+
+
+def environment() -> dict[str, Any]:
+    """Return the machine and the package versions that a row was measured with."""
+    installed = {dist.name.lower(): dist.version for dist in metadata.distributions() if dist.name}
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "cpu": models[0] if models else platform.processor(),
+        "cores": psutil.cpu_count(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "packages": {name: installed[name] for name in _PACKAGES if name in installed},
+    }

@@ -1,0 +1,80 @@
+"""Hold a fresh run against a stored one. Only what must agree on any machine can fail."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from qpsvm.tables import Page, Printable
+
+# Scaling rounds differently on other machines, which moves the optimum by far less than this.
+BRACKET_SLACK = 1e-10
+_LIMITS = ("time_limit", "memory_limit", "crashed")
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Printable):
+    """The runs by outcome, each as "problem / solver / tolerance: why"."""
+
+    agreed: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    hit_limit: list[str] = field(default_factory=list)
+    changed_status: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was confirmed, and nothing contradicted."""
+        return not self.failed and bool(self.agreed or self.changed_status)
+
+    def _page(self) -> Page:
+        groups = {
+            "FAILED": self.failed,
+            "Hit a limit": self.hit_limit,
+            "Changed status": self.changed_status,
+            "Could not be checked": self.unchecked,
+        }
+        lists = ["\n".join([f"{title}:", *runs]) for title, runs in groups.items() if runs]
+        counts = ", ".join(f"{len(runs)} {title.lower()}" for title, runs in groups.items())
+        return Page([*lists, f"{len(self.agreed)} runs agree; {counts}."])
+
+    def add(
+        self, name: str, stored: dict[str, Any], again: dict[str, Any], accuracy_tolerance: float
+    ) -> None:
+        statuses = f"{stored['status']}, now {again['status']}"
+        (low, high), (new_low, new_high) = _bracket(stored), _bracket(again)
+        certified = stored["status"] == again["status"] == "optimal"
+        drift = abs(stored.get("accuracy", 0.0) - (again.get("accuracy") or 0.0))
+        if max(low, new_low) > min(high, new_high):
+            self.failed.append(
+                f"{name}: the optimum was in [{low:.12g}, {high:.12g}], "
+                f"and is now in [{new_low:.12g}, {new_high:.12g}]"
+            )
+        elif certified and drift > accuracy_tolerance + 1e-12:
+            self.failed.append(
+                f"{name}: accuracy was {stored.get('accuracy')}, and is now {again['accuracy']}"
+            )
+        elif stored["status"] in _LIMITS or again["status"] in _LIMITS:
+            self.hit_limit.append(f"{name}: {statuses}")
+        elif stored["status"] != again["status"]:
+            self.changed_status.append(f"{name}: {statuses}")
+        elif stored["status"] == "failed":
+            self.unchecked.append(f"{name}: the solver failed both times")
+        else:
+            self.agreed.append(name)
+
+
+def _bracket(row: dict[str, Any]) -> tuple[float, float]:
+    """Return bounds on the optimum, widened by their rounding."""
+    if row["status"] == "not_separable":  # a margin below m means an objective above 1 / 2m²
+        return 0.5 / max(row["margin_bound"], 1e-150) ** 2, math.inf
+    if "dual" not in row:
+        return -math.inf, math.inf
+    size = row["primal"] if math.isfinite(row["primal"]) else abs(row["dual"])
+    slack = size * (row["rounding"] + BRACKET_SLACK)
+    return (
+        (row["dual"] - slack, row["primal"] + slack)
+        if math.isfinite(slack)
+        else (-math.inf, math.inf)
+    )

@@ -1,0 +1,174 @@
+"""A table of text cells in each output format. Whatever a cell holds, it stays text."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.cells import cell_len
+
+_LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
+    "|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}",
+    "α": r"$\alpha$", "γ": r"$\gamma$", "ξ": r"$\xi$", "φ": r"$\varphi$", "Δ": r"$\Delta$",
+    "Σ": r"$\Sigma$", "≤": r"$\le$", "≥": r"$\ge$", "×": r"$\times$", "·": r"$\cdot$",
+    "±": r"$\pm$", "‖": r"$\|$", "²": "$^2$", "₁": "$_1$", "ᵢ": "$_i$", "½": "$1/2$",
+    "∞": r"$\infty$", "≠": r"$\ne$",
+}  # fmt: skip
+
+
+def latex_text(text: str) -> str:
+    return _one_line(text).translate(str.maketrans(_LATEX))
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", _one_line(text))
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # the first ones, set flush left; numbers are flush right
+
+    def text(self, width: int = 100) -> str:
+        lines = [[_one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= width else " "
+
+        def padded(column: int, cell: str) -> str:
+            space = " " * (widths[column] - cell_len(cell))
+            return cell + space if column < self.text_columns else space + cell
+
+        lines.insert(1, ["-" * size for size in widths])
+        return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in lines)
+
+    def markdown(self) -> str:
+        lines = [list(map(markdown_text, row)) for row in (self.header, *self.rows)]
+        lines.insert(1, self._alignments("---", "--:"))
+        return "\n".join(f"| {' | '.join(row)} |" for row in lines)
+
+    def latex(self) -> str:
+        """Return a tabular for the booktabs package."""
+        head, *body = (
+            " & ".join(map(latex_text, row)) + r" \\" for row in (self.header, *self.rows)
+        )
+        opening = r"\begin{tabular}{" + "".join(self._alignments("l", "r")) + "}"
+        lines = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        def line(tag: str, row: Sequence[str]) -> str:
+            sides = self._alignments("left", "right")
+            cells = (
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for side, cell in zip(sides, row, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "\n".join(line("td", row) for row in self.rows)
+        return (
+            f"<table>\n<thead>{line('th', self.header)}</thead>\n<tbody>\n{body}\n</tbody></table>"
+        )
+
+    def _alignments(self, left: str, right: str) -> list[str]:
+        return [left if column < self.text_columns else right for column in range(len(self.header))]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Paragraphs and tables in order: what a report prints, in any format."""
+
+    parts: Sequence[str | Table]
+
+    def text(self) -> str:
+        from textwrap import fill
+
+        def wrapped(part: str) -> str:
+            return "\n".join(fill(line, 100, subsequent_indent="  ") for line in part.split("\n"))
+
+        return "\n\n".join(wrapped(p) if isinstance(p, str) else p.text() for p in self.parts if p)
+
+    def markdown(self) -> str:
+        return self._joined("markdown", lambda line: markdown_text(line) + "\n")
+
+    def latex(self) -> str:
+        return self._joined("latex", lambda line: latex_text(line) + "\n")
+
+    def html(self) -> str:
+        return self._joined("html", lambda line: f"<p>{html.escape(line)}</p>")
+
+    def _joined(self, table_format: str, paragraph: Any) -> str:
+        pieces: list[str] = []
+        for part in self.parts:
+            if isinstance(part, Table):
+                pieces.append(getattr(part, table_format)() + "\n")
+            else:
+                pieces.extend(map(paragraph, part.splitlines()))
+        return "\n".join(pieces).rstrip()
+
+
+class Printable:
+    """Gives a report its text, Markdown, LaTeX and notebook forms."""
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+    def to_markdown(self) -> str:
+        return self._page().markdown()
+
+    def to_latex(self) -> str:
+        """Return LaTeX that needs the booktabs package."""
+        return self._page().latex()
+
+
+def to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
+    """Return CSV in which no text cell can be taken for a formula by a spreadsheet."""
+
+    def safe(value: Any) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+            return "'" + value
+        return "" if isinstance(value, float) and math.isnan(value) else value
+
+    out = io.StringIO()
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([safe(record.get(column)) for column in columns] for record in records)
+    return out.getvalue()
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Return strict JSON: an infinity is the text "inf" or "-inf", and NaN is null."""
+
+    def plain(item: Any) -> Any:
+        item = item.tolist() if hasattr(item, "tolist") else item
+        if isinstance(item, Mapping):
+            return {str(key): plain(entry) for key, entry in item.items()}
+        if isinstance(item, list | tuple):
+            return [plain(entry) for entry in item]
+        if isinstance(item, float) and not math.isfinite(item):
+            return None if math.isnan(item) else str(item)
+        return item
+
+    return json.dumps(plain(value), indent=indent, ensure_ascii=False)
+
+
+def number(value: float | None, spec: str = ".3g") -> str:
+    return "" if value is None or math.isnan(value) else format(value + 0.0, spec)

@@ -1,0 +1,110 @@
+"""Kernels and feature maps as two views of one thing."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from qpsvm.arrays import Features, Matrix, Vector, as_features, dense, in_column_order
+from qpsvm.errors import IndefiniteKernelError
+from qpsvm.kernels.definitions import FeatureMap, Kernel, Polynomial, Precomputed, as_kernel
+from qpsvm.kernels.gram import resolution_of
+from qpsvm.kernels.mercer import FULL_TEST_ROWS, check_mercer, entry_noise
+from qpsvm.solution import Solution
+
+_MOST_MONOMIALS = 10**5
+
+
+def projection(solution: Solution, X: Any) -> tuple[Vector, float]:
+    """Return each row's coordinate along w, and the threshold -b/‖w‖ that divides the classes."""
+    if math.isinf(solution.margin):
+        raise ValueError(
+            "w = 0: the classifier is constant, so there is no direction to project on"
+        )
+    scores = solution.decision_function(X) - solution.b
+    return scores * solution.margin, -solution.b * solution.margin
+
+
+def contributions(solution: Solution, X: Any) -> Matrix:
+    """Return αₙ yₙ k(xₙ, x), a row for each x and a column for each training row n.
+
+    Each row sums to f(x) - b.
+    """
+    problem = solution.problem
+    X = as_features(in_column_order(X, problem.feature_names))
+    K = dense(X) if isinstance(problem.kernel, Precomputed) else problem.kernel(X, problem.X)
+    return K * (solution.alpha * problem.y)
+
+
+def polynomial_map(kernel: Polynomial) -> FeatureMap:
+    """Return the explicit map of a polynomial kernel: its monomials, suitably weighted."""
+    if not isinstance(kernel, Polynomial) or kernel.coef0 < 0:
+        raise ValueError("a real feature map needs a Polynomial kernel with coef0 ≥ 0")
+
+    def phi(X: Features) -> Matrix:
+        # k(x, z) = (u·v)^degree, for u = (√coef0, √gamma x) and v likewise.
+        U = math.sqrt(kernel.gamma) * dense(X)
+        if kernel.coef0:
+            U = np.column_stack([np.full(len(U), math.sqrt(kernel.coef0)), U])
+        if (count := math.comb(U.shape[1] + kernel.degree - 1, kernel.degree)) > _MOST_MONOMIALS:
+            raise ValueError(f"this map has {count:,} features; that is what the kernel is for")
+        columns = []
+        for factors in combinations_with_replacement(range(U.shape[1]), kernel.degree):
+            repeats = math.prod(map(math.factorial, Counter(factors).values()))
+            columns.append(
+                math.sqrt(math.factorial(kernel.degree) / repeats) * U[:, factors].prod(1)
+            )
+        return np.column_stack(columns)
+
+    return FeatureMap(phi)
+
+
+@dataclass(frozen=True, eq=False)
+class MercerMap:
+    """K = Σ λⱼ φⱼ φⱼᵀ on a finite set. Calling it maps rows to the coordinates √λⱼ φⱼ(x)."""
+
+    eigenvalues: Vector  # all of them, largest first
+    eigenvectors: Matrix  # a column φⱼ for each eigenvalue above rounding
+    _kernel: Kernel
+    _points: Features
+
+    @property
+    def rank(self) -> int:
+        return self.eigenvectors.shape[1]
+
+    def __call__(self, X: Any) -> Matrix:
+        """Extend to any point by φⱼ(x) = Σₙ k(x, xₙ) φⱼ(xₙ) / λⱼ, as Nyström's method does."""
+        stored = isinstance(self._kernel, Precomputed)
+        K = dense(as_features(X)) if stored else self._kernel(X, self._points)
+        return K @ self.eigenvectors / np.sqrt(self.eigenvalues[: self.rank])
+
+
+def mercer(kernel: Any, X: Any) -> MercerMap:
+    """Check that a kernel is symmetric and positive semidefinite on X, and return its expansion.
+
+    Raises IndefiniteKernelError with a witness: a pair of rows, or c with cᵀKc < 0.
+    """
+    kernel, points = as_kernel(kernel), as_features(X, copy=True)
+    rows = np.arange(points.shape[0])
+    if len(rows) > FULL_TEST_ROWS:
+        raise ValueError(f"the spectrum is cubic in the rows: give at most {FULL_TEST_ROWS}")
+    gram = kernel._gram(points, points)
+    if gram.shape != (len(rows), len(rows)):
+        raise ValueError(f"a precomputed kernel must be square, not {gram.shape}")
+    K = gram.block(rows, rows)
+    resolution = resolution_of(X) if isinstance(kernel, Precomputed) else gram.resolution
+    check_mercer(K, resolution, rows, len(rows))
+    values, vectors = np.linalg.eigh((K + K.T) / 2)
+    noise = entry_noise(resolution) * np.linalg.norm(K)
+    if values[0] < -noise:
+        raise IndefiniteKernelError(
+            f"K has the eigenvalue {values[0]:.3g}, so it has no feature map. It is still positive "
+            "semidefinite where Σc = 0, which is all that an SVM needs.",
+            vectors[:, 0],
+        )
+    return MercerMap(values[::-1], vectors[:, values > noise][:, ::-1], kernel, points)

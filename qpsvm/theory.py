@@ -1,0 +1,12 @@
+"""The theory behind the kernel trick, as things that can be computed and checked."""
+
+from qpsvm.teaching.feature_space import (
+    MercerMap,
+    contributions,
+    mercer,
+    polynomial_map,
+    projection,
+)
+from qpsvm.teaching.rkhs import RKHSFunction
+
+__all__ = ["MercerMap", "RKHSFunction", "contributions", "mercer", "polynomial_map", "projection"]
