@@ -123,10 +123,15 @@ def compact(X: Features) -> Features:
     return X
 
 
+def summed_by(groups: Indices, values: Vector, length: int) -> Vector:
+    """Return the sum of the values in each group, from 0 to `length`."""
+    return np.bincount(groups, values, length).astype(np.float64, copy=False)
+
+
 def squared_norms(X: Features) -> Vector:
     if sparse.issparse(X):
         owners = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        return np.bincount(owners, X.data**2, X.shape[0]).astype(np.float64)
+        return summed_by(owners, X.data**2, X.shape[0])
     return np.einsum("ij,ij->i", X, X)
 
 

@@ -40,7 +40,7 @@ class Certificate:
     @property
     def worst(self) -> float:
         """The smallest tolerance at which the certificate passes."""
-        return max(self.gap + self.rounding, *self.residuals.values())
+        return max([self.gap + self.rounding, *self.residuals.values()])
 
     def passes(self, tol: float = 1e-8) -> bool:
         return bool(self.worst <= tol)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.arrays import Features, Indices, Vector
+from qpsvm.arrays import Features, Indices, Vector, summed_by
 from qpsvm.certificate import Certificate
 from qpsvm.errors import IndefiniteKernelError, NotCertifiedWarning, NotSeparableError
 from qpsvm.kernels.definitions import Kernel, Precomputed
@@ -85,7 +85,7 @@ def train(
         start = None
         if earlier is not None and earlier.support.max(initial=0) < len(labels):
             old = earlier.pairs[number].machine
-            start = np.bincount(old.rows, abs(old.coef), len(labels))[rows]
+            start = summed_by(old.rows, abs(old.coef), len(labels))[rows]
         named = f"classes {classes[first]} and {classes[second]}: " * (len(pairs) > 1)
         try:
             solution = execute(problem, run=run, warm_start=start, **settings)
@@ -116,7 +116,7 @@ def _renumber(
     if isinstance(refusal.witness, tuple):
         refusal.witness = int(rows[refusal.witness[0]]), int(rows[refusal.witness[1]])
     else:
-        refusal.witness = np.bincount(rows, refusal.witness, n).astype(np.float64)
+        refusal.witness = summed_by(rows, refusal.witness, n)
     refusal.args = (f"{named}{refusal} (Rows are counted within these two classes.)",)
 
 

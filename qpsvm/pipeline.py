@@ -183,7 +183,7 @@ def new_run(
 
 
 def _count(value: Any, name: str) -> int | None:
-    if value is not None and not (isinstance(value, Integral) and value >= 1):
+    if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
         raise ValueError(f"{name} must be a whole number from 1 up, or None, not {value!r}")
     return None if value is None else int(value)
 

@@ -67,7 +67,7 @@ class Problem:
                 raise ValueError(f"every row of class {label!r} has zero weight")
 
         features = self.kernel._features(self.X)
-        self._features = None if features is None else compact(features)
+        self._features: Features = None if features is None else compact(features)
         self._resolution = 0.0
         if isinstance(self.kernel, Precomputed):
             if self.X.shape != (n, n):
@@ -86,6 +86,10 @@ class Problem:
     def __repr__(self) -> str:
         n, d = self.X.shape
         return f"Problem({n} × {d}, C={self.C:g}, kernel={self.kernel!r})"
+
+    @property
+    def _labels(self) -> NDArray[Any]:
+        return self.classes[(self.y > 0).astype(np.intp)]
 
     def _with_cost(self, C: float) -> Problem:
         """Return the problem for another C, sharing the data and all that is known about it."""

@@ -37,7 +37,8 @@ def check(
     from qpsvm.io.answers import answers_in_model, read_alpha
     from qpsvm.io.training import parse_class_weights
     from qpsvm.tables import to_json
-    from qpsvm.teaching.explain import ROW_TOLERANCE, explain
+    from qpsvm.teaching.explain import explain
+    from qpsvm.teaching.working import miss
 
     if (alpha is None) == (model is None) or (b is not None and alpha is None):
         raise ValueError("give either --alpha FILE, with -b if you have it, or --model FILE")
@@ -50,7 +51,7 @@ def check(
         assert model is not None
         answers = answers_in_model(model, data, stated, reading, class_weight)
 
-    results = []
+    results: list[dict[str, Any]] = []
     for problem, values, intercept, w in answers:
         report = explain(problem, values, b=intercept, w=w, tol=tol, max_rows=10)
         if format == "table":
@@ -61,7 +62,7 @@ def check(
                 "optimal": report.certificate.passes(tol),
                 "certificate": asdict(report.certificate),
                 "findings": report.findings,
-                "violations": [row for row in report.rows if row["violation"] > ROW_TOLERANCE],
+                "violations": [row for row in report.rows if miss(row)],
             }
         )
     optimal = all(result["optimal"] for result in results)

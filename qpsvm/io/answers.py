@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qpsvm.arrays import Features, Vector, as_vector
+from qpsvm.arrays import Features, Vector, as_vector, summed_by
 from qpsvm.io.dataset import Reading, label_keys
 from qpsvm.io.files import read_text
 from qpsvm.io.model_file import load
@@ -94,7 +94,7 @@ def answers_in_model(
         rows = np.flatnonzero(np.isin(keys, known[list(pair)]))
         problem = pair_problem(X, labels, rows, C, model.kernel, factors[owners])
         if model.vectors is None:
-            alpha = np.bincount(machine.rows, abs(machine.coef), len(keys))[rows]
+            alpha = summed_by(machine.rows, abs(machine.coef), len(keys))[rows]
         else:
             digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
             alpha = alpha_by_row(problem, model.vectors, machine, digits)

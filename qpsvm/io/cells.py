@@ -61,7 +61,12 @@ def _delimiter_of(text: str) -> str:
     return best if merits[best][1] else ","
 
 
+def _holds_numbers(lines: list[Line]) -> bool:
+    return sum(any(map(looks_numeric, cells)) for _, cells in lines[-_SAMPLE_LINES:]) > 1
+
+
 def sheet_lines(path: Path, sheet: str | None) -> list[Line]:
+    """Return the lines of the named sheet, or of the only one that holds rows of numbers."""
     import openpyxl
 
     try:
@@ -79,8 +84,8 @@ def sheet_lines(path: Path, sheet: str | None) -> list[Line]:
                 rows = enumerate(page.iter_rows(values_only=True), 1)
                 lines = [(n, ["" if v is None else str(v).strip() for v in row]) for n, row in rows]
                 sheets[page.title] = [(n, cells) for n, cells in lines if any(cells)]
-        filled = [lines for lines in sheets.values() if lines]
-        if len(filled) > 1 or not sheets:
+        filled = [lines for lines in sheets.values() if _holds_numbers(lines) or len(sheets) == 1]
+        if len(filled) != 1:
             raise ValueError(f"choose one of the sheets {book.sheetnames} with --sheet")
         width = max((len(cells) for lines in filled for _, cells in lines), default=0)
         return [(n, cells + [""] * (width - len(cells))) for lines in filled for n, cells in lines]

@@ -63,7 +63,7 @@ def to_ranges(scaling: Scaling) -> str:
 def from_libsvm(text: str) -> Model:
     lines = [words for line in text.splitlines() if (words := line.split())]
     if ["SV"] not in lines or not text.endswith("\n"):
-        raise ValueError("it ends too soon")
+        raise ValueError("it is cut short: LIBSVM ends every support vector with a line break")
     start = lines.index(["SV"]) + 1
     header = {words[0]: words[1:] for words in lines[: start - 1]}
     names = {theirs: ours for ours, theirs in _KERNEL_TYPES.items()}

@@ -111,9 +111,9 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     )
     certificates = [
         Certificate(
-            *(float(entry[key]) for key in ("primal", "dual", "gap", "rounding")),
-            {name: float(value) for name, value in entry["residuals"].items()},
-            entry["kernel_check"],
+            **{key: float(entry[key]) for key in ("primal", "dual", "gap", "rounding")},
+            residuals={name: float(value) for name, value in entry["residuals"].items()},
+            kernel_check=entry["kernel_check"],
         )
         for entry in body["certificates"]
     ]

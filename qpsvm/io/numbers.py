@@ -67,6 +67,6 @@ def _fault(cell: str, settled: str) -> str:
     if looks_numeric(cell):
         return f"the decimal mark of {cell!r} does not agree with {settled}"
     return (
-        f"{cell[:40]!r} is not a number. Name the label's column with --label, "
+        f"{cell[:40]!r} is not a number. Correct it, name the labels' column with --label, "
         "or leave a column out with --ignore."
     )

@@ -20,6 +20,11 @@ def read_table(lines: list[Line], reading: Reading) -> Dataset:
         raise ValueError("there is a header but no rows")
     width = len(lines[0][1])
     ignored = [_column(name, names, width, "--ignore") for name in reading.ignore]
+    for column in range(width):
+        if not (names and names[column]) and not any(cells[column] for _, cells in lines):
+            notes.append(f"column {margin + column + 1} is empty, and is skipped")
+            ignored.append(column)
+    label: int | None
     if reading.like is None:
         label = _label_column(lines, names, ignored, reading, notes)
         features = [column for column in range(width) if column not in (label, *ignored)]

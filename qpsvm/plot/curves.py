@@ -35,7 +35,8 @@ def alpha_path(problem: Problem, C: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log", yscale="log", xlabel="C", ylabel="α")
     for number, name in enumerate(problem.classes):
         own = paths[:, (problem.y == 2 * number - 1) & paths.any(axis=0)]
-        lines = ax.plot(costs, own, linewidth=1, **series(number) | {"marker": ""})
+        style: dict[str, Any] = series(number) | {"marker": ""}
+        lines = ax.plot(costs, own, linewidth=1, **style)
         lines[0].set_label(f"rows of class {literal(name)}")
     ax.plot(costs, costs, "k:", label="α = C")
     ax.set_ylim(costs[0] / 10, 3 * paths.max())

@@ -62,6 +62,7 @@ def _slacks(ax: Axes, solution: Solution, X: Matrix) -> None:
     if len(rows) == 0:
         return
     if isinstance(solution.problem.kernel, Linear):  # each row's way back to its own margin
+        assert solution.w is not None
         shifts = (
             np.outer((solution.slack * solution.problem.y)[rows], solution.w) * solution.margin**2
         )
@@ -71,7 +72,7 @@ def _slacks(ax: Axes, solution: Solution, X: Matrix) -> None:
         )
     else:  # the way back is in feature space, so the slack is shown as an area
         sizes = 60 + 150 * np.minimum(solution.slack[rows], 3)
-        ax.scatter(*X[rows].T, s=sizes, color="0.5", alpha=0.3, linewidths=0, label="slack (area)")
+        _scatter(ax, X[rows], s=sizes, color="0.5", alpha=0.3, linewidths=0, label="slack (area)")
 
 
 def projection(solution: Solution, *, ax: Axes | None = None) -> Axes:
@@ -108,8 +109,9 @@ def hulls(problem: Problem, *, ax: Axes | None = None) -> Axes:
         solution = solve(Problem(X, y, C=math.inf, sample_weight=problem.sample_weight))
     except NotSeparableError as refusal:
         point = (refusal.witness * (y > 0)) @ X
-        ax.scatter(
-            *X[refusal.witness > 0].T,
+        _scatter(
+            ax,
+            X[refusal.witness > 0],
             s=110,
             facecolors="none",
             edgecolors="k",
@@ -146,13 +148,15 @@ def _plane(problem: Problem) -> Matrix:
     return dense(problem.X)
 
 
+def _scatter(ax: Axes, points: Matrix, **style: Any) -> None:
+    ax.scatter(points[:, 0], points[:, 1], **style)
+
+
 def _rows(ax: Axes, problem: Problem, points: Matrix) -> None:
     for number, name in enumerate(problem.classes):
         style, own = series(number), points[problem.y == 2 * number - 1]
         label = f"class {literal(name)}"
-        ax.scatter(
-            *own.T, s=20, color=style["color"], marker=style["marker"], label=label, zorder=2
-        )
+        _scatter(ax, own, s=20, color=style["color"], marker=style["marker"], label=label, zorder=2)
 
 
 def _rings(ax: Axes, solution: Solution, points: Matrix) -> None:
@@ -161,8 +165,9 @@ def _rings(ax: Axes, solution: Solution, points: Matrix) -> None:
         (solution.bounded, "s", "0.45", "bounded: α = C"),
     ):
         if len(rows):
-            ax.scatter(
-                *points[rows].T,
+            _scatter(
+                ax,
+                points[rows],
                 s=80,
                 marker=marker,
                 facecolors="none",

@@ -22,7 +22,9 @@ _LEAST_PIECES = 8
 
 
 class Newton(Protocol):
-    w: Vector | None
+    @property
+    def w(self) -> Vector | None:
+        """The weights, if they are variables of their own."""
 
     def slope(self, alpha: Vector) -> Vector:
         """Return the dual's gradient, 1 - y·score, at the current point."""
@@ -57,7 +59,7 @@ def cholesky_solve(factor: Matrix, right: Vector) -> Vector:
 class DenseNewton:
     """For a block of any kernel: one n × n Cholesky factor a step."""
 
-    w = None
+    w: Vector | None = None
 
     def __init__(self, block: Block) -> None:
         self.block, self.y = block, block.y

@@ -102,7 +102,6 @@ class Polisher:
     def _face(self, rows: Indices, targets: Vector) -> KernelFace | FeatureFace | None:
         problem, n = self.problem, len(rows)
         if self.w is not None:
-            assert problem.features is not None
             d = problem.features.shape[1]
             if (d < n or n * n * d <= _CHEAP_FACE) and self.run.fits(32 * n * d):
                 X, drift = dense(problem.features[rows]), self._implied_w() - self.w
@@ -138,7 +137,7 @@ class Polisher:
             if not np.isfinite(length) or self.run.seconds_left <= 0:
                 break
             moved = np.clip(alpha + length * direction, 0.0, costs)
-            for row in np.flatnonzero(reach <= length * (1 + _TIE)):
+            for row in np.flatnonzero(reach <= length * (1 + _TIE)).tolist():
                 moved[row] = costs[row] if direction[row] > 0 else 0.0
                 face.fix(row)
                 self.work += face.cost
@@ -162,7 +161,7 @@ class Polisher:
         can_rise, can_fall = movable(self.alpha, y, costs)
         rising, falling = np.where(can_rise, g, -np.inf), np.where(can_fall, g, np.inf)
         if len(free):
-            b, noise = g[free].mean(), np.ptp(g[free])
+            b, noise = float(g[free].mean()), float(np.ptp(g[free]))
         else:
             excess = self.alpha @ y
             if abs(excess) > 4 * UNIT * self.alpha.sum():  # some row must give way

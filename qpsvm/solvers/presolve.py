@@ -12,7 +12,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import sparse
 
-from qpsvm.arrays import Features, Indices, Vector, spans, squared_norms
+from qpsvm.arrays import Features, Indices, Vector, spans, squared_norms, summed_by
 from qpsvm.kernels.definitions import Linear, Precomputed
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.problem import Problem
@@ -27,7 +27,7 @@ class Reduced:
     gram: Gram
     y: Vector
     costs: Vector
-    features: Features | None
+    features: Features  # None unless the kernel has an explicit map
     rows: Indices  # a user's row for each row here
     groups: Indices  # the row here for each of the user's rows of positive weight
     shift: Vector | None  # what was subtracted from the features
@@ -58,7 +58,7 @@ class Reduced:
 
     def reduce(self, answer: Answer) -> Answer:
         """Return an answer to the user's problem as one to this problem."""
-        alpha = np.bincount(self.groups, answer.alpha[self.source._kept], len(self.y))
+        alpha = summed_by(self.groups, answer.alpha[self.source._kept], len(self.y))
         return replace(answer, alpha=alpha, b=self._moved(answer, +1))
 
     def expand(self, answer: Answer) -> Answer:
@@ -97,7 +97,7 @@ def presolve(problem: Problem, enabled: bool = True) -> Reduced:
             features, shift = problem._centred.features, problem._centred.shift
         features = features if whole else features[rows]
         gram = Linear()._gram(features, features)
-    costs = np.bincount(groups, problem.costs[kept])
+    costs = summed_by(groups, problem.costs[kept], len(rows))
     return Reduced(problem, gram, problem.y[rows], costs, features, rows, groups, shift, enabled)
 
 

@@ -96,12 +96,13 @@ def _gaps(
             style = styles[name] | {"markevery": len(x) // 10 + 1}
             panel.plot(x[shown], np.maximum(gaps[shown], _GAP_FLOOR), **style)
         _log_axes(panel, effort, "gap", problem)
+        panel.set_ylim(_GAP_FLOOR / 5, 5)
     return figure
 
 
 def _growth(runs: Any, tier: float, styles: dict[str, Any]) -> Figure:
     """A row of panels for each grid that varies one quantity; failing that, all problems by n."""
-    groups = []
+    groups: list[tuple[str, str, Any, dict[str, str]]] = []
     for family, own in runs.groupby("family", sort=False):
         count = own.problem.nunique()
         varied = [

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import ctypes
+import gc
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import wraps
 from typing import Any
@@ -38,6 +40,7 @@ def measure(job: Job) -> Iterator[dict[str, Any] | None]:
         stack.enter_context(team(int(job.settings["threads"])))
         warm_up("auto" if job.sources or name == "svc" else name)
         solver: Any = ScikitLearn() if name == "svc" else name
+        _release_memory()
         yield None
         try:
             if job.sources:
@@ -58,6 +61,13 @@ def measure(job: Job) -> Iterator[dict[str, Any] | None]:
             yield {"status": "memory_limit", "message": str(refusal)}
         except Exception as error:  # a user's solver may raise anything
             yield {"status": "failed", "message": f"{type(error).__name__}: {error}"}
+
+
+def _release_memory() -> None:
+    """Hand back what earlier jobs freed, or this one would grow into it unseen."""
+    gc.collect()
+    with suppress(AttributeError, OSError, TypeError):  # only glibc keeps it, and has this call
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Trial:

@@ -208,7 +208,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         reading = {k: values.pop(k) for k in _READING if k in values}
         reading |= {"label": str(reading["label"])} if "label" in reading else {}
         test, scale, C = values.pop("test", None), values.pop("scale", "none"), values.pop("C", 1)
-        settings = {
+        settings: dict[str, Any] = {
             "scale": None if scale == "none" else scale,
             "C": float("inf" if C == "hard" else C),
         }

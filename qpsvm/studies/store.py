@@ -48,7 +48,7 @@ class Store:
         if self.manifest_path.exists():
             self.manifest()  # never overwrite what we cannot read
         self.folder.mkdir(parents=True, exist_ok=True)
-        whole = {"format": FORMAT, "version": VERSION} | content
+        whole: dict[str, Any] = {"format": FORMAT, "version": VERSION} | content
         # One entry a line keeps the file short and its diffs readable.
         lines = [
             f' "{name}": '

@@ -20,7 +20,7 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-START_SECONDS = 180  # for a task's first item: imports, and compilation on a new machine
+START_SECONDS = 180.0  # for a task's first item: imports, and compilation on a new machine
 _POLL_SECONDS = 0.02
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

@@ -49,6 +49,11 @@ def as_fraction(value: float) -> Any:
     return simple if float(simple) == value else Fraction(repr(value))
 
 
+def exact_costs(problem: Problem) -> Any:
+    weights = _fractions(problem.sample_weight)
+    return np.array([as_fraction(problem.C) * v if v else v for v in weights], dtype=object)
+
+
 def solve_exact(problem: Problem) -> ExactSolution:
     """Solve a small problem with a linear or polynomial kernel, and prove it optimal."""
     kernel = problem.kernel
@@ -58,8 +63,7 @@ def solve_exact(problem: Problem) -> ExactSolution:
         raise ValueError(f"exact answers are for at most {MOST_ROWS} rows, not {len(problem.y)}")
     problem._kernel_check  # noqa: B018  (raises for an indefinite kernel)
     X, y = _fractions(dense(problem.X)), _fractions(problem.y)
-    weights = _fractions(problem.sample_weight)
-    costs = np.array([as_fraction(problem.C) * v if v else v for v in weights], dtype=object)
+    costs = exact_costs(problem)
     K = X @ X.T
     if isinstance(kernel, Polynomial):
         K = (_fractions(kernel.gamma) * K + _fractions(kernel.coef0)) ** int(kernel.degree)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm.arrays import UNIT, Features, Matrix, Vector, as_vector, dense
+from qpsvm.arrays import UNIT, Features, Matrix, Vector, as_vector, dense, summed_by
 from qpsvm.certificate import assess
 from qpsvm.kernels.mercer import mercer_factor
 from qpsvm.problem import Problem
@@ -96,7 +96,7 @@ class Formulation:
                 raise ValueError("a kernel model is defined by α: give the multipliers too")
             b, w = None, None  # they belong to the Mercer factor, not to the kernel
         if alpha is not None:
-            alpha = np.bincount(self._rows, alpha, len(self.problem.y)).astype(np.float64)
+            alpha = summed_by(self._rows, alpha, len(self.problem.y))
             if self.form == "dual" or b is None:
                 model = assess(self.problem, alpha, None, w, 1e-8)
                 b, w = model.b, model.w

@@ -51,11 +51,11 @@ def _in_numbers(form: str, hard: bool, qp: Any) -> list[str]:
 
 
 def _sum(factors: Iterable[float], names: Sequence[str]) -> str:
-    terms = [
-        f"{'-' if factor < 0 else '+'} {'' if abs(factor) == 1 else _number(abs(factor)) + ' '}{name}"
-        for factor, name in zip(factors, names, strict=True)
-        if factor
-    ]
+    terms = []
+    for factor, name in zip(factors, names, strict=True):
+        if factor:
+            size = "" if abs(factor) == 1 else _number(abs(factor)) + " "
+            terms.append(f"{'-' if factor < 0 else '+'} {size}{name}")
     return " ".join(terms).removeprefix("+ ") or "0"
 
 

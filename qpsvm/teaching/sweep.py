@@ -62,7 +62,7 @@ def sweep(
     )
     if not costs or not candidates:
         raise ValueError("sweep needs at least one C and one kernel")
-    labels = problem.classes[(problem.y > 0).astype(int)]
+    labels = problem._labels
 
     def rows_of(rows: Indices, training: Indices) -> Any:
         X = problem.X[rows]

@@ -1,0 +1,23 @@
+import matplotlib
+import pytest
+from hypothesis import settings
+
+from qpsvm.cli import main
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder. Return its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *map(str, more)])
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,47 @@
+"""Problems and data that several test files use."""
+
+import json
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qpsvm
+from qpsvm.kernels.names import named_kernel
+
+HERE = Path(__file__).parent
+CASES = {case["name"]: case for case in json.loads((HERE / "cases/cases.json").read_text())}
+BACKENDS = [name for name in ("osqp", "ecos", "scs", "clarabel") if find_spec(name)]
+SOLVERS = [("auto", "auto"), ("smo", "dual")] + [
+    (name, form) for name in ("interior-point", *BACKENDS) for form in ("primal", "dual")
+]
+every_solver = pytest.mark.parametrize(("solver", "form"), SOLVERS)
+may_be_uncertified = pytest.mark.filterwarnings("ignore::qpsvm.errors.NotCertifiedWarning")
+
+
+def case_problem(name):
+    table = np.genfromtxt(HERE / f"cases/{name}.csv", delimiter=",", names=True)
+    X = np.column_stack([table[c] for c in table.dtype.names if c.startswith("x")])
+    numbers = dict(CASES[name]["parameters"])
+    C, kernel = float(numbers.pop("C")), named_kernel(numbers.pop("kernel"), X, **numbers)
+    weights = table["weight"] if "weight" in table.dtype.names else None
+    return qpsvm.Problem(X, table["y"], C=C, kernel=kernel, sample_weight=weights)
+
+
+def blobs(n=60, d=3, seed=0, apart=0.6):
+    rng, y = np.random.default_rng(seed), np.resize([1, -1], n)
+    return rng.normal(size=(n, d)) + apart * y[:, None], y
+
+
+def four_points(**options):
+    """The optimum is α = (1/2, 1/2, 1, 0), w = (1, -1), b = -1."""
+    return qpsvm.Problem(*qpsvm.load_data("four-points"), **{"C": np.inf} | options)
+
+
+def public(name):
+    folder = os.environ.get("QPSVM_DATA")
+    if not folder or not Path(folder, name).exists():
+        pytest.skip(f"{name} is not in QPSVM_DATA")
+    return Path(folder, name)

@@ -1,0 +1,108 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file, load_wine
+
+import qpsvm
+from tests.helpers import HERE, blobs
+
+X, y = load_wine(return_X_y=True)
+X = (X - X.mean(0)) / X.std(0)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplacian", "precomputed"])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_reloading_gives_identical_decision_values(tmp_path, kernel, store):
+    rows = X @ X.T if kernel == "precomputed" else store(X * (X > 0.8))
+    svc = qpsvm.SVC(kernel=kernel, decision_function_shape="ovo").fit(
+        rows, np.array(list("αβγ"))[y]
+    )
+    qpsvm.save(svc, tmp_path / "m.json")
+    loaded = qpsvm.load(tmp_path / "m.json")
+    assert np.array_equal(loaded.decision_function(rows), svc.decision_function(rows))
+    assert np.array_equal(loaded.predict(rows), svc.predict(rows))
+    assert loaded.certificates == svc.certificates_
+
+
+def test_a_hard_margin_solution_is_saved_too(tmp_path):
+    solution = qpsvm.solve(qpsvm.Problem(X, y == 0, C=np.inf))
+    qpsvm.save(solution, tmp_path / "m.json.gz")
+    loaded = qpsvm.load(tmp_path / "m.json.gz")
+    assert np.array_equal(loaded.decision_function(X), solution.decision_function(X))
+    assert loaded.parameters["C"] == np.inf
+
+
+def test_version_1_still_opens():
+    """The sample is four points, scaled by minmax, with a hard margin: f(x) = x₁ - x₂ - 1."""
+    model = qpsvm.load(HERE / "samples/model-v1.json")
+    assert model.decision_function([[5, 1], [0, 3]]) == pytest.approx([3, -4])
+    assert model.predict([[5, 1], [0, 3]]).tolist() == ["yes", "no"]
+    assert model.certificates[0].passes(1e-8)
+
+
+def test_a_damaged_or_newer_file_is_refused(tmp_path):
+    text, path = (HERE / "samples/model-v1.json").read_text(), tmp_path / "m.json"
+    newer = json.dumps(json.loads(text) | {"version": 2})
+    for content, message in [
+        (text[:200], "damaged"),
+        (text.replace("yes", "yep"), "checksum"),
+        ("[]", "not a model"),
+        (newer, "upgrade"),
+    ]:
+        path.write_text(content)
+        with pytest.raises(ValueError, match=message):
+            qpsvm.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space")
+
+    (tmp_path / "m").write_text("old")
+    with pytest.raises(ValueError, match="can be written"):
+        qpsvm.save(
+            qpsvm.solve(qpsvm.Problem(*blobs(), kernel=lambda A, B: A @ B.T)), tmp_path / "m"
+        )
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        qpsvm.save(qpsvm.solve(qpsvm.Problem(*blobs())), tmp_path / "m")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+LABELS = [np.where(y == 1, 1, -1), np.where(y == 0, 4, 2), np.array([7, 2, 5])[y]]
+NEW = 2 * np.random.default_rng(0).normal(size=(400, 13))  # far enough out to tie some votes
+
+
+@pytest.mark.parametrize("labels", LABELS)
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_real_libsvm_reads_our_models(tmp_path, labels, kernel):
+    libsvm = pytest.importorskip("libsvm.svmutil")
+    svc = qpsvm.SVC(kernel=kernel, coef0=1, decision_function_shape="ovo").fit(X, labels)
+    qpsvm.save(svc, tmp_path / "m", format="libsvm")
+    predicted, _, values = libsvm.svm_predict(
+        [], NEW.tolist(), libsvm.svm_load_model(str(tmp_path / "m")), "-q"
+    )
+    assert predicted == svc.predict(NEW).tolist()
+    assert abs(np.squeeze(values)) == pytest.approx(abs(svc.decision_function(NEW)), abs=1e-9)
+
+
+@pytest.mark.parametrize("labels", LABELS)
+@pytest.mark.parametrize("kernel", [0, 1, 2])
+def test_we_read_and_check_real_libsvms_models(cli, labels, kernel):
+    libsvm = pytest.importorskip("libsvm.svmutil")
+    dump_svmlight_file(X, labels, "data", zero_based=False)
+    libsvm.svm_save_model(
+        "m", libsvm.svm_train(*libsvm.svm_read_problem("data"), f"-q -t {kernel} -c 0.5")
+    )
+    predicted, _, _ = libsvm.svm_predict([], NEW.tolist(), libsvm.svm_load_model("m"), "-q")
+    assert qpsvm.load("m").predict(NEW).tolist() == predicted
+    assert cli("convert m m.json --to qpsvm")[0] == 0
+    assert qpsvm.load("m.json").predict(NEW).tolist() == predicted
+
+    assert "give -C" in cli("check data --model m")[2]
+    code, out, _ = cli("check data --model m -C 0.5 --format json")
+    assert code == 1
+    assert all(1e-8 < pair["certificate"]["gap"] < 1e-2 for pair in json.loads(out)["pairs"])
+    assert cli("check data --model m -C 0.5 --tol 1e-2")[0] == 0

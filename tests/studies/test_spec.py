@@ -1,0 +1,58 @@
+import pytest
+
+from qpsvm import experiment
+
+GOOD = 'tiers = [1e-3]\n[[problems]]\ndata = "moons"\n[[solvers]]\nsolver = "smo"\n'
+
+
+@pytest.fixture
+def runs(tmp_path):
+    def plan(text, **options):
+        (tmp_path / "s.toml").write_text(text)
+        return experiment.planned_runs(tmp_path / "s.toml", **options)
+
+    return plan
+
+
+def test_grids_cross_and_skip_what_does_not_exist(runs):
+    text = """
+    tiers = [1e-3, 1e-6]
+    form = ["primal", "dual"]
+    solvers = ["smo", "osqp", { solver = "scs", decompose = [false, true] }]
+    [[problems]]
+    data = "iris"
+    classes = [0, 1]
+    kernel = ["linear", "rbf"]
+    gamma = [1, 2]
+    C = [1, "hard"]
+    """
+    assert len(runs(text)) == (2 + 4) * (1 + 2 + 3) * 2
+    assert runs(text, only=["linear hard", "osqp", "0.001"]) == [
+        "iris linear hard / osqp primal / 0.001",
+        "iris linear hard / osqp dual / 0.001",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("tiers", "tier", "tier: unknown key; did you mean tiers"),
+        ("[1e-3]", "[2]", "tiers must be a number between"),
+        ('"moons"', '"moons"\nC = [1, -1]', r"problems\[1\].C must be"),
+        ('"moons"', '"moons"\nC = []', r"problems\[1\].C must be"),
+        ('"moons"', '"moons"\ngamma = 1', r"problems\[1\].gamma"),
+        ('"moons"', '"moons"\ntest = "absent"', r"problems\[1\]: absent is neither"),
+        ('"moons"', '"iris"', r"problems\[1\]: iris has 3 classes"),
+        ('"moons"', '"moons"\n[[problems]]\ndata = "moons"', "both called 'moons'"),
+        ('"smo"', '"smo"\nrepeats = 2', r"solvers\[1\].repeats.*at the top"),
+        ('"smo"', '"smo"\nform = "primal"', r"solvers\[1\].form"),
+        ('"smo"', '"simplex"', r"solvers\[1\]: unknown solver"),
+        ('"smo"', '"mine:solve"', r"solvers\[1\].*mine.py"),
+        ('"smo"', '"svc"\noptions = { cache = 1 }', r"solvers\[1\].*cache"),
+        ("[[solvers]]", "[[solver]]", "solvers: the spec needs"),
+        ("=", "", "not valid TOML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_key(runs, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        runs(GOOD.replace(old, new))

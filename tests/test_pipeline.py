@@ -1,0 +1,154 @@
+"""Limits, interruption, manners, and users' own solvers."""
+
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed
+from threadpoolctl import threadpool_info
+
+import qpsvm
+from tests.helpers import BACKENDS, SOLVERS, blobs, every_solver, four_points
+
+PROBLEM = qpsvm.Problem(*blobs(150), C=10, kernel=qpsvm.RBF(0.5))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"solver": "osqq"}, "Did you mean 'osqp'"),
+        ({"solver": "smo", "form": "primal"}, "dual"),
+        ({"solver": "osqp", "form": "primal", "decompose": True}, "dual"),
+        ({"form": "both"}, "form must be"),
+        ({"tol": 0}, "tol must be"),
+        ({"max_iter": 0}, "max_iter"),
+        ({"time_limit": -1}, "time_limit"),
+        ({"options": {"eps": 1}}, "takes no options"),
+        ({"warm_start": [1, 2]}, "warm_start"),
+    ],
+)
+def test_bad_requests_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        qpsvm.solve(PROBLEM, **arguments)
+
+
+def test_an_absent_backend_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr("qpsvm.solvers.convex.backends.installed_backends", lambda: ["osqp"])
+    with pytest.raises(ValueError, match="pip install ecos"):
+        qpsvm.solve(PROBLEM, "ecos")
+    assert "pip install ecos" in repr(qpsvm.compare(PROBLEM, solvers=["ecos"]))
+
+
+@every_solver
+def test_an_iteration_limit_returns_a_feasible_point_with_its_true_gap(solver, form):
+    with pytest.warns(qpsvm.NotCertifiedWarning, match="the gap is"):
+        solution = qpsvm.solve(PROBLEM, solver, form=form, max_iter=2)
+    assert solution.status == "iteration_limit"
+    assert ((solution.alpha >= 0) & (solution.alpha <= 10)).all()
+    assert abs(solution.alpha @ PROBLEM.y) < 1e-10
+    assert solution.certificate.dual < qpsvm.solve(PROBLEM).objective < solution.objective
+
+
+@pytest.mark.parametrize("solver", ["auto", "smo", "interior-point", "osqp", "scs", "clarabel"])
+def test_a_time_limit_is_reported(solver):
+    problem = qpsvm.Problem(*blobs(500), C=100, kernel=qpsvm.RBF(0.5))
+    with pytest.warns(qpsvm.NotCertifiedWarning):
+        assert qpsvm.solve(problem, solver, time_limit=1e-6).status == "time_limit"
+
+
+@pytest.mark.parametrize("solver", ["osqp", "smo", "interior-point"])
+def test_a_dense_qp_too_large_for_memory_is_refused_with_the_way_round(solver):
+    problem = qpsvm.Problem(*blobs(300_000), kernel=qpsvm.RBF(1.0))
+    with pytest.raises(qpsvm.TooLargeError, match=r"needs about .* GB.*decompose"):
+        qpsvm.solve(problem, solver, decompose=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.parametrize(
+    ("solver", "n"), [("smo", 10**5), ("interior-point", 2500), ("osqp", 900), ("scs", 900)]
+)
+def test_ctrl_c_arrives_as_keyboard_interrupt(solver, n):
+    script = f"""
+import signal, numpy as np, qpsvm
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).normal(size=({n}, 5))
+make = lambda n, C: qpsvm.Problem(X[:n], np.arange(n) % 2, C=C, kernel=qpsvm.RBF(0.1))
+qpsvm.solve(make(50, 1), {solver!r})
+try:
+    print("solving", flush=True)
+    while True:
+        qpsvm.solve(make({n}, 1e7), {solver!r}, tol=1e-14)
+except KeyboardInterrupt:
+    raise SystemExit(42)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(1.5)
+            child.send_signal(signal.SIGINT)
+            assert child.wait(60) == 42
+        finally:
+            child.kill()
+
+
+def test_solving_prints_nothing_and_changes_nothing(capfd):
+    X, y = blobs()
+    weights, before = np.ones(60), X.copy()
+    for array in (X, y, weights):
+        array.flags.writeable = False
+    problem = qpsvm.Problem(X, y, sample_weight=weights)
+    qpsvm.solve(problem, "osqp")  # imports add warning filters of their own
+
+    def state():
+        return threadpool_info(), np.geterr(), list(warnings.filters), np.random.get_state()[2]
+
+    earlier = state()
+    for solver, form in SOLVERS:
+        qpsvm.solve(problem, solver, form=form).predict(X)
+    assert state() == earlier
+    assert capfd.readouterr() == ("", "")
+    assert np.array_equal(problem.X, before)
+
+
+def test_solves_are_safe_in_threads_and_joblib_workers():
+    names = ["auto", "smo", "interior-point", *BACKENDS] * 2
+    expected, threads = qpsvm.solve(PROBLEM).objective, threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        solutions = list(pool.map(lambda name: qpsvm.solve(PROBLEM, name), names))
+    assert all(library in threadpool_info() for library in threads)
+    solutions += Parallel(2)(delayed(qpsvm.solve)(PROBLEM) for _ in range(2))
+    assert [s.objective for s in solutions] == pytest.approx([expected] * len(solutions), rel=1e-8)
+    assert pickle.loads(pickle.dumps(solutions[0])).b == solutions[0].b
+
+
+def test_a_callback_sees_progress_and_a_bar_can_be_asked_for(capsys, monkeypatch):
+    monkeypatch.setattr("qpsvm.progress._QUIET_SECONDS", 0)
+    seen = []
+    qpsvm.solve(PROBLEM, "interior-point", callback=seen.append, progress=True)
+    assert seen[0].error > 1e-3 > 1e-8 > seen[-1].error
+    assert "interior-point" in capsys.readouterr().err
+
+
+def test_a_users_solver_gets_what_it_names_and_is_polished_only_when_near():
+    def mine(problem, tol, factor):
+        assert tol == 1e-8
+        return factor * np.array([0.5, 0.5, 1, 0]), None
+
+    near = qpsvm.solve(four_points(), mine, options={"factor": 1.01})
+    assert (near.stats.solver, near.raw.alpha[2], near.alpha[2]) == ("mine", 1.01, pytest.approx(1))
+    assert not near.raw.certificate.passes(1e-8)
+    for arguments in ({"options": {"factor": 0}}, {"options": {"factor": 1.01}, "polish": False}):
+        with pytest.warns(qpsvm.NotCertifiedWarning):
+            assert qpsvm.solve(four_points(), mine, **arguments).status == "inaccurate"
+
+
+@pytest.mark.parametrize("result", [None, (None, 0.0), ([1, 2], 0.0), ([np.nan] * 4, 0.0)])
+def test_a_users_solver_that_returns_no_point_has_failed(result):
+    with pytest.raises(qpsvm.SolverFailedError):
+        qpsvm.solve(four_points(), lambda problem: result)
