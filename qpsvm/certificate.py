@@ -125,7 +125,7 @@ def _rounding_decides(figures: Certificate, tol: float) -> bool:
 
 def nearest_feasible(alpha: Vector, y: Vector, costs: Vector) -> Vector:
     """Return α̂: α clipped to its box, with the heavier class scaled down until Σ α̂ᵢyᵢ = 0."""
-    alpha = np.minimum(np.maximum(alpha, 0.0), costs)
+    alpha = np.minimum(np.clip(alpha, 0.0, 1e299), costs)  # so that its sum cannot overflow
     is_positive = y > 0
     plus, minus = alpha[is_positive].sum(), alpha[~is_positive].sum()
     if abs(plus - minus) > BALANCED * (plus + minus):
@@ -196,7 +196,9 @@ def _kernel_terms(problem: Problem, alpha: Vector, precise: bool) -> _Terms:
     norm_error = float(abs(coef) @ error + SUM_ERROR * abs(products).sum())
     # What making Σ αᵢyᵢ exactly zero could change:
     largest = float(abs(problem._gram.diagonal[support]).max())
-    rebalancing = 2 * abs(imbalance) * float((abs(high) + error).max()) + imbalance**2 * largest
+    rebalancing = (
+        2 * abs(imbalance) * float((abs(high) + error).max()) + imbalance * imbalance * largest
+    )
     return _Terms(scores, None, (norm, norm_error), (norm, norm_error + 2 * rebalancing), 0.0)
 
 
@@ -220,8 +222,8 @@ def _judge(
     if problem.hard:  # dividing the model by its smallest margin makes it feasible
         worst = float(shortfall[kept].max())
         sure = float((shortfall + error)[kept].max()) + UNIT
-        primal = norm / 2 / (1 - worst) ** 2 if worst < 1 else math.inf
-        upper = (norm + norm_error) / 2 / (1 - sure) ** 2 if sure < 1 else math.inf
+        primal = norm / 2 / (1 - worst) / (1 - worst) if worst < 1 else math.inf
+        upper = (norm + norm_error) / 2 / (1 - sure) / (1 - sure) if sure < 1 else math.inf
         primal_error, infeasibility = (upper - primal) + SUM_ERROR * primal, max(worst, 0.0)
     else:
         hinge = np.maximum(shortfall, 0.0)

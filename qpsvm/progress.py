@@ -12,16 +12,18 @@ from qpsvm.solvers.run import Progress
 _QUIET_SECONDS = 0.5  # a solve that ends sooner shows nothing
 
 
-def new_bar() -> Any:
+def new_bar(transient: bool = False) -> Any:
     from rich import progress
     from rich.console import Console
 
+    console = Console(stderr=True)
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=console,
+        transient=transient,
         redirect_stdout=False,
         redirect_stderr=False,
     )

@@ -43,9 +43,13 @@ def test_scikit_learns_checks(estimator, check):
 def test_attributes_shapes_and_signs_match_scikit_learn(k, store, options):
     X, y = classes(k)
     ours, theirs = SVC(**options).fit(store(X), y), svm.SVC(tol=1e-7, **options).fit(store(X), y)
-    for name in ("classes_", "support_", "n_support_", "shape_fit_", "fit_status_"):
+    exact, numeric = ["classes_", "shape_fit_", "fit_status_"], ["intercept_", "class_weight_"]
+    # Where a pair's optimum is w = 0, many α are optimal and the two need not pick the same.
+    if not hasattr(theirs, "coef_") or abs(dense(theirs.coef_)).max(axis=1).min() > 1e-5:
+        exact += ["support_", "n_support_"]
+        numeric += ["dual_coef_", "support_vectors_"]
+    for name in exact:
         assert np.array_equal(getattr(ours, name), getattr(theirs, name))
-    numeric = ["dual_coef_", "intercept_", "support_vectors_", "class_weight_"]
     for name in numeric + ["coef_"] * hasattr(theirs, "coef_"):
         assert dense(getattr(ours, name)) == pytest.approx(dense(getattr(theirs, name)), abs=2e-3)
     new = store(3 * X)

@@ -6,7 +6,7 @@ from pathlib import Path
 import qpsvm
 
 LEVELS = (
-    "errors arrays threads tables kernels problem fitted model certificate uniqueness solution "
+    "arrays errors threads tables kernels problem fitted model certificate uniqueness solution "
     "summary solvers progress pipeline multiclass io teaching theory plot studies experiment "
     "estimator cli __main__"
 )

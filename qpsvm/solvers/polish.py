@@ -22,6 +22,7 @@ MOST_FREE = 4000  # a kernel face is cubic in its rows: about a second at this s
 CHEAP_POLISH_ROWS = 300  # with more free rows, an exact solver's certified answer is left alone
 _WORK = 2e10  # operations that all the walks together may take
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
+_FAR = 0.1  # a move this long leaves its rounding in w, which one more round removes
 _TIE = 1e-6  # rows that meet their bounds this nearly together are fixed together
 _FEWEST_FREED = 8  # a round frees at most this many rows, or half as many as are free
 
@@ -60,7 +61,7 @@ class Polisher:
         if precise:
             self._score_precisely()
         while self.rounds < MOST_ROUNDS and self.work < _WORK and self.run.seconds_left > 0:
-            rows = np.union1d(self._free(), freed)
+            rows, before = np.union1d(self._free(), freed), self.alpha.copy()
             if len(rows):
                 try:
                     if (face := self._face(rows, y[rows] * (1 + pad))) is None:
@@ -72,8 +73,11 @@ class Polisher:
                 self._set_w(self._implied_w())
             self.rounds, improved = self.rounds + 1, True
             self.run.polish_rounds += 1
+            went_far = abs(self.alpha - before).max() > _FAR * self.alpha.max()
+            if went_far and self.w is not None and not precise:
+                self.scores = problem.features @ self.w
             freed = self._violators(pad)
-            if len(freed) == 0:
+            if len(freed) == 0 and not (went_far and self.w is not None):
                 self.settled = True
                 break
         if not improved or not np.isfinite(self.alpha).all():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import asdict, replace
 from os import PathLike
@@ -123,10 +123,8 @@ def _selected(jobs: list[Job], only: Sequence[str]) -> list[Job]:
 def _rows(jobs: list[Job], workers: int, scheduler: str | None, progress: bool) -> Any:
     if workers < 1:
         raise ValueError(f"workers must be at least 1, not {workers}")
-    source: Iterator[Any] = (
-        run_on_cluster(jobs, scheduler) if scheduler else run_locally(jobs, workers)
-    )
-    with closing(source), new_bar() if progress and jobs else nullcontext() as bar:  # type: ignore[type-var]
+    source: Any = run_on_cluster(jobs, scheduler) if scheduler else run_locally(jobs, workers)
+    with closing(source), new_bar(True) if progress and jobs else nullcontext() as bar:
         task = bar and bar.add_task(f"0/{len(jobs)}", total=len(jobs))
         for done, (job, row) in enumerate(source, 1):
             yield job, row

@@ -109,7 +109,8 @@ def test_a_test_file_may_be_narrower_or_wider(cli):
 
 
 def test_classes_weights_and_cross_validation(cli):
-    command = "train wine --classes 1,rest --scale standard -C 0.01 --cv 3 --test wine --model m --format json"
+    command = "train wine --classes 1,rest --scale standard -C 0.01"
+    command += " --cv 3 --test wine --model m --format json"
     plain = json.loads(cli(command)[1])
     weighted = json.loads(cli(command, "--class-weight", "1=100")[1])
     assert plain["classes"] == ["1", "rest"]

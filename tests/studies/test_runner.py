@@ -51,7 +51,12 @@ def slow(problem):
     time.sleep(0.4)
     return qpsvm.solve(problem).alpha, None
 """
-SLOW = 'tiers = [1e-6]\nrepeats = 1\nsolvers = ["mine:slow"]\n[[problems]]\ndata = "xor:n=20"\nC = [1, 2, 3, 4, 5, 6, 7, 8]'
+SLOW = """
+tiers = [1e-6]
+repeats = 1
+solvers = ["mine:slow"]
+problems = [{ data = "xor:n=20", C = [1, 2, 3, 4, 5, 6, 7, 8] }]
+"""
 
 
 def write(folder, spec):
@@ -182,7 +187,12 @@ def test_version_1_still_opens(tmp_path):
 
 
 def test_a_hang_or_a_crash_costs_one_row(tmp_path):
-    spec = 'tiers = [1e-6]\ntime_limit = 0.5\nproblems = ["xor"]\nsolvers = ["mine:hang", "mine:crash", "smo"]'
+    spec = """
+    tiers = [1e-6]
+    time_limit = 0.5
+    problems = ["xor"]
+    solvers = ["mine:hang", "mine:crash", "smo"]
+    """
     assert experiment.run(*write(tmp_path, spec)).status.tolist() == [
         "time_limit",
         "crashed",
