@@ -24,7 +24,7 @@ _WORK = 2e10  # operations that all the walks together may take
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
 _FAR = 0.1  # a move this long leaves its rounding in w, which one more round removes
 _TIE = 1e-6  # rows that meet their bounds this nearly together are fixed together
-_FEWEST_FREED = 8  # a round frees at most this many rows, or half as many as are free
+_FEWEST_FREED = 16  # a round frees at most this many rows, or half as many as are free
 
 
 class Polisher:
