@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.arrays import Matrix, Vector, as_features, positive
 from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.names import named_kernel
-from qpsvm.model import class_pairs, coefficient_table
+from qpsvm.model import coefficient_table
 from qpsvm.multiclass import class_weights, train
 from qpsvm.pipeline import new_run
 from qpsvm.problem import as_weights
@@ -130,6 +130,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         self.intercept_ = self._sign * np.array([machine.b for machine in model.machines])
         self.n_iter_ = np.array([pair.stats.iterations for pair in pairs])
         self.certificates_ = [pair.certificate for pair in pairs]
+        self._weighted = bool((weights != 1).any())
         self.fit_status_ = int(any(pair.complaint for pair in pairs))
         for pair in pairs if self.verbose else ():
             print(
@@ -173,21 +174,10 @@ class SVC(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         values = self._values(X)
-        if len(self.classes_) == 2:
-            return values[:, 0]
-        return -values if self.decision_function_shape == "ovo" else self._scores(values)
-
-    def _scores(self, values: Matrix) -> Matrix:
-        """Return the votes, plus the summed decision values squeezed below a third of a vote."""
-        sums = np.zeros((len(values), len(self.classes_)))
-        for column, (first, second) in enumerate(class_pairs(len(self.classes_))):
-            sums[:, first] -= values[:, column]
-            sums[:, second] += values[:, column]
-        return self._training.model.votes(values) + sums / (3 * (abs(sums) + 1))
+        return self._training.model.shaped(values, self.decision_function_shape)
 
     def predict(self, X: Any) -> NDArray[Any]:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         values = self._values(X)
-        scores = self._scores(values) if self.break_ties else self._training.model.votes(values)
-        return self.classes_[scores.argmax(axis=1)]
+        return self._training.model.choose(values, self.break_ties)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from qpsvm.arrays import Vector, dense
+from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.problem import Problem
 
 
@@ -20,6 +22,20 @@ def read_fitted(problem: Problem, svc: Any) -> tuple[Vector, float]:
         raise ValueError(
             f"the estimator was fitted on {svc.shape_fit_[0]} rows, not these {len(problem.y)}"
         )
+    if isinstance(svc.kernel, str) and type(problem.kernel) in KERNELS.values():
+        ours = describe(problem.kernel)
+        theirs = {"name": svc.kernel, "gamma": getattr(svc, "_gamma", svc.gamma)}
+        theirs |= {"degree": svc.degree, "coef0": svc.coef0}
+        for key, value in ours.items():
+            named = isinstance(theirs[key], str)
+            if (
+                theirs[key] != value
+                if key == "name"
+                else not (named or math.isclose(theirs[key], value))
+            ):
+                raise ValueError(
+                    f"the estimator's kernel has {key} {theirs[key]}, but the problem's has {value}"
+                )
     support, vectors = svc.support_, dense(svc.support_vectors_)
     # scikit-learn numbers the rows after dropping those of zero weight.
     options = [support] + ([problem._kept[support]] if support.max() < len(problem._kept) else [])

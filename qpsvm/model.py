@@ -99,11 +99,28 @@ class Model:
             votes[:, first] += values[:, column] < 0
         return votes
 
-    def predict(self, X: Any, n_threads: int | None = None) -> NDArray[Any]:
-        """Return the class with most votes; a tie goes to the earliest."""
+    def scores(self, values: Matrix) -> Matrix:
+        """Return the votes, plus the summed decision values squeezed below a third of a vote."""
+        sums = np.zeros((len(values), len(self.classes)))
+        for column, (first, second) in enumerate(class_pairs(len(self.classes))):
+            sums[:, first] -= values[:, column]
+            sums[:, second] += values[:, column]
+        return self.votes(values) + sums / (3 * (abs(sums) + 1))
+
+    def shaped(self, values: Matrix, shape: str) -> Matrix:
+        """Return decision values in scikit-learn's shapes and signs: "ovr" or "ovo"."""
+        if len(self.classes) == 2:
+            return values[:, 0]
+        return -values if shape == "ovo" else self.scores(values)
+
+    def choose(self, values: Matrix, break_ties: bool = False) -> NDArray[Any]:
+        """Return the class with most votes. A tie goes to the earliest, or to the best score."""
         order = np.arange(len(self.classes)) if self.tie_order is None else self.tie_order
-        votes = self.votes(self.decision_values(X, n_threads))
-        return self.classes[order[votes[:, order].argmax(axis=1)]]
+        merit = self.scores(values) if break_ties else self.votes(values)
+        return self.classes[order[merit[:, order].argmax(axis=1)]]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self.choose(self.decision_values(X))
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:

@@ -18,10 +18,10 @@ def convert(
     Example:
       qpsvm convert wdbc.json wdbc.model --to libsvm
     """
+    from qpsvm.io.files import check_writable
     from qpsvm.io.model_file import load, save
 
-    if source.resolve() == target.resolve():
-        raise ValueError(f"converting would overwrite {source}; give another name")
+    check_writable(target, source)
     saved = load(source)
     save(saved, target, format=to)
     if to == "libsvm" and saved._scaling is not None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qpsvm.cli.options import Format, option
-from qpsvm.cli.output import NOT_CERTIFIED, print_report, say
+from qpsvm.cli.output import NOT_CERTIFIED, print_report, say, say_notes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,7 +15,9 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a stored study.")]
-Only = Annotated[list[str] | None, option("Only runs whose name has this text; may be repeated.")]
+Only = Annotated[
+    list[str] | None, option("Runs whose name has this text; * is any. Repeat to add more.")
+]
 Workers = Annotated[int, option("Local worker processes. More than one disturbs the timings.")]
 Scheduler = Annotated[str | None, option("Run on this Dask cluster.", metavar="ADDRESS")]
 
@@ -100,4 +102,6 @@ def _print_summary(folder: Path, format: str) -> None:
 
     results = Results.read(folder)
     print(to_json(results.records) if format == "json" else summary_page(results).text())
+    failures = [row for row in results.records if row["status"] in ("failed", "crashed")]
+    say_notes(dict.fromkeys(f"{row['label']} failed: {row['message']}" for row in failures))
     say(f"Tables, figures and report.html are in {folder / 'report'}")

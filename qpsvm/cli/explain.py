@@ -35,10 +35,10 @@ def explain(
     from qpsvm.io.answers import read_alpha
     from qpsvm.io.files import check_writable
 
-    if (alpha is None and b is not None) or (alpha is not None and exact):
-        raise ValueError("-b goes with --alpha, and --exact without it")
+    if (alpha is None and b is not None) or (alpha is not None and (exact or plot)):
+        raise ValueError("-b goes with --alpha, and --exact and --plot without it")
     if plot is not None:
-        check_writable(plot)
+        check_writable(plot, data)
     recipe, prepared = load(data, stated, reading)
     problem = recipe.problem(prepared)
     solution = (
@@ -52,7 +52,9 @@ def explain(
         )
     else:
         report = qpsvm.explain(
-            qpsvm.solve_exact(problem) if solution is None or exact else solution, max_rows=max_rows
+            qpsvm.solve_exact(problem) if solution is None or exact else solution,
+            tol=tol,
+            max_rows=max_rows,
         )
     rows = [
         {k: str(v) if isinstance(v, Fraction) else v for k, v in row.items()} for row in report.rows

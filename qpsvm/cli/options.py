@@ -56,7 +56,9 @@ def problem_options(
     ] = None,
     C: Annotated[float | None, option("The cost of slack; 1 by default.", "-C")] = None,
     hard: Annotated[bool, option("The hard margin: no slack at all.", "--hard")] = False,
-    gamma: Annotated[float | None, option("By default 1 / (features × variance).")] = None,
+    gamma: Annotated[
+        str | None, option("A number, or scale (default): 1 / (features × variance).")
+    ] = None,
     degree: Annotated[int | None, option("For poly; 3 by default.")] = None,
     coef0: Annotated[float | None, option("For poly (1 by default) and sigmoid (0).")] = None,
     scale: Annotated[
@@ -65,9 +67,13 @@ def problem_options(
     classes: Annotated[str | None, option("Select classes: 1,5 or 3,rest or 0+2,1+3.")] = None,
 ) -> dict[str, Any]:
     """Return the options that were given."""
+    try:
+        width = gamma if gamma in (None, "scale", "auto") else float(gamma or "")
+    except ValueError:
+        raise ValueError(f"--gamma takes a number, scale or auto, not {gamma!r}") from None
     if hard and C is not None:
         raise ValueError("give -C or --hard, not both")
-    given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": gamma, "degree": degree}
+    given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": width, "degree": degree}
     given |= {"coef0": coef0, "scale": scale, "classes": classes}
     return {name: value for name, value in given.items() if value is not None}
 

@@ -20,13 +20,13 @@ def predict(
     Example:
       qpsvm predict wdbc --model wdbc.json --output labels.txt
     """
-    from qpsvm.io.files import write_atomically
+    from qpsvm.io.files import check_writable, write_atomically
     from qpsvm.io.model_file import load
     from qpsvm.io.read import read_data
     from qpsvm.tables import to_csv, to_json
 
-    if output is not None and output.resolve() in (model.resolve(), Path(data).resolve()):
-        raise ValueError(f"--output would overwrite the input {output}")
+    if output is not None:
+        check_writable(output, model, data)
     saved = load(model)
     rows = read_data(data, replace(reading, like=saved._layout))
     say_notes(rows.notes)

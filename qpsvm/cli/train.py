@@ -46,7 +46,7 @@ def train(
     from qpsvm.tables import to_json
 
     if model is not None:
-        check_writable(model)
+        check_writable(model, data, test)
     elif test is None and cv is None:
         raise ValueError("say what to do with the classifier: give --model FILE, --test or --cv")
     recipe, prepared = load(data, stated, reading)

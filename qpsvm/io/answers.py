@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +17,7 @@ from qpsvm.arrays import Features, Vector, as_vector, summed_by
 from qpsvm.io.dataset import Reading, label_keys
 from qpsvm.io.files import read_text
 from qpsvm.io.model_file import load
-from qpsvm.io.numbers import looks_numeric, parse_numbers
+from qpsvm.io.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.io.read import read_data
 from qpsvm.io.recipe import Recipe
 from qpsvm.io.training import parse_class_weights
@@ -29,28 +30,28 @@ LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
 
 
 def read_alpha(path: Path, n: int) -> Vector:
-    """Read n numbers: a .npy array, or text with one a line or all on one, under any heading."""
-    if path.suffix == ".npy":
-        return as_vector(np.load(path, allow_pickle=False), str(path), n)
+    """Read n numbers or fractions: one a line or all on one, under any heading, or a .npy array."""
+    if path.suffix.lower() == ".npy":
+        try:
+            return as_vector(np.load(path, allow_pickle=False), str(path), n)
+        except EOFError:
+            raise ValueError(f"{path} is empty") from None
     text = read_text(path).translate(str.maketrans('[]"', "   "))
     lines = [(i, line.strip(" \t,;")) for i, line in enumerate(text.split("\n"), 1)]
     lines = [(i, line) for i, line in lines if line and not line.startswith("#")]
-    if (
-        len(lines) != n
-        and lines
-        and not any(map(looks_numeric, lines[0][1].replace(",", " ").split()))
-    ):
+    if lines and lines[0][1][0].isalpha() and lines[0][1].lower() not in MISSING:
         del lines[0]
     if len(lines) != n:  # several a line
         marks = ";" if ";" in text else ","
         lines = [(i, cell) for i, line in lines for cell in line.replace(marks, " ").split()]
     if len(lines) != n:
-        raise ValueError(
-            f"{path} has {len(lines)} values, but the data has {n} rows and each needs its α"
-        )
-    return parse_numbers(
-        [[cell] for _, cell in lines], None, lambda i, _: f"{path}, line {lines[i][0]}"
-    )[:, 0]
+        raise ValueError(f"{path} has {len(lines)} values, but each of the {n} rows needs its α")
+    cells = [(cell.split("/") if "/" in cell else [cell, "1"]) for _, cell in lines]
+    for (line, cell), parts in zip(lines, cells, strict=True):
+        if len(parts) != 2 or not all(map(looks_numeric, parts)) or parts[1] == "0":
+            raise ValueError(f"{path}, line {line}: {cell[:40]!r} is not a number")
+    top, bottom = parse_numbers(cells, None, lambda i, _: f"{path}, line {lines[i][0]}").T
+    return top / bottom
 
 
 def answers_in_model(
@@ -58,13 +59,11 @@ def answers_in_model(
 ) -> Iterator[tuple[Problem, Vector, float, Vector | None]]:
     """Yield the problem, α, b and w of each pair of classes. Options override what is stored."""
     saved = load(path)
+    if saved.parameters.get("weighted"):
+        raise ValueError(f"{path} was trained with sample weights; check it with qpsvm.certify")
     numbers = describe(saved._model.kernel)
     for name, value in ({"kernel": numbers.pop("name")} | numbers).items():
-        if (
-            name in stated
-            and stated[name] != value
-            and not (name != "kernel" and np.isclose(stated[name], value))
-        ):
+        if name in stated and stated[name] != value and not _is_close(stated[name], value):
             raise ValueError(f"--{name} is {stated[name]}, but the model's is {value}")
     if (C := stated.get("C", saved.parameters.get("C"))) is None:
         largest = max(abs(machine.coef).max() for machine in saved._model.machines)
@@ -99,6 +98,11 @@ def answers_in_model(
             digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
             alpha = alpha_by_row(problem, model.vectors, machine, digits)
         yield problem, alpha, machine.b, machine.w
+
+
+def _is_close(stated: Any, stored: Any) -> bool:
+    """Some builds of LIBSVM store gamma in single precision."""
+    return not isinstance(stated, str) and math.isclose(stated, stored, rel_tol=1e-6)
 
 
 def alpha_by_row(problem: Problem, vectors: Features, machine: Machine, digits: int) -> Vector:

@@ -20,12 +20,13 @@ DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space":
 _SAMPLE_LINES = 50
 
 
-def text_lines(text: str, delimiter: str | None) -> list[Line]:
-    """Return the lines that hold anything. Comment lines, which start with #, are kept whole."""
+def text_lines(text: str, delimiter: str | None) -> tuple[list[Line], str]:
+    """Return the lines that hold anything, and the delimiter that cut them."""
     delimiter = DELIMITERS.get(delimiter or "", "\t" if delimiter == r"\t" else delimiter)
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f"--delimiter takes one character or one of {', '.join(DELIMITERS)}")
-    return _split(text.rstrip("\x1a\n"), delimiter or _delimiter_of(text))
+    delimiter = delimiter or _delimiter_of(text)
+    return _split(text.rstrip("\x1a\n"), delimiter), delimiter
 
 
 def _split(text: str, delimiter: str) -> list[Line]:

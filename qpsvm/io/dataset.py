@@ -26,7 +26,7 @@ class Layout:
     label_name: str | None = None
     label_column: int | None = None  # counted from 0, among all of a table's columns
     ignored_columns: Sequence[int] = ()
-    exact_width: bool = True  # False for LIBSVM's models, which record only the features they use
+    exact_width: bool = True  # False for LIBSVM's files, which show only the features they use
     first_index: int = 1  # of a LIBSVM file's features
 
 

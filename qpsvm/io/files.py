@@ -42,8 +42,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return "".join(pieces).removeprefix("\ufeff")
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, *inputs: str | Path | None) -> None:
     """Refuse a destination before any work is done for it."""
+    if path.resolve() in [
+        Path(other).resolve() for other in inputs if other and Path(other).exists()
+    ]:
+        raise ValueError(f"writing {path} would overwrite an input; give another name")
     if path.is_dir():
         raise ValueError(f"{path} is a folder; give a file name")
     if not path.parent.is_dir():

@@ -29,12 +29,18 @@ def looks_numeric(cell: str) -> bool:
 
 
 def parse_numbers(
-    rows: Sequence[Sequence[str]], decimal: str | None, place: Callable[[int, int], str]
+    rows: Sequence[Sequence[str]],
+    decimal: str | None,
+    place: Callable[[int, int], str],
+    semicolons: bool = False,
 ) -> Matrix:
-    """Return the cells as floats, under the one decimal mark that fits them all."""
+    """Return the cells as floats, under the one decimal mark that fits them all.
+
+    Between `semicolons` the mark is usually a comma, so there even 1.200 is in doubt.
+    """
     if decimal not in (None, *_PATTERNS):
         raise ValueError(f"--decimal takes '.' or ',', not {decimal!r}")
-    if decimal != ",":
+    if decimal == "." or not (decimal or semicolons):
         try:
             values = np.array(rows, dtype=np.float64)
             if np.isfinite(values).all() and not any("_" in "".join(row) for row in rows):
@@ -50,10 +56,11 @@ def parse_numbers(
             raise ValueError(f"{place(i, j)}: {_fault(cell, settled)}")
         if fitting != marks:
             marks, settled = fitting, f"{cell!r} at {place(i, j)}"
-    if len(marks) > 1 and (doubt := next((c for c in cells if "," in c[2]), None)):
+    doubtful = (c for c in cells if "," in c[2] or (semicolons and "." in c[2]))
+    if len(marks) > 1 and (doubt := next(doubtful, None)):
         raise ValueError(
-            f"{place(*doubt[:2])}: in {doubt[2]!r} the comma could be a decimal mark or group "
-            "thousands. Say which with --decimal , or --decimal ."
+            f"{place(*doubt[:2])}: {doubt[2]!r} could have a decimal mark or grouped thousands. "
+            "Name the decimal mark with --decimal , or --decimal ."
         )
     values = np.array([[float(cell.translate(_PLAIN[marks[0]])) for cell in row] for row in rows])
     for i, j in np.argwhere(~np.isfinite(values)):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 import zipfile
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,20 +22,37 @@ from qpsvm.io.table import read_table
 
 
 def load_data(
-    source: str | PathLike[str], *, classes: str | None = None, **reading: Any
+    source: str | PathLike[str],
+    *,
+    classes: str | Sequence[Any] | None = None,
+    label: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[Any, Any]:
-    """Return X and y from a file or a named data set.
+    """Return X and y from a file or a named data set. What the reader skips comes as a warning.
 
-    `classes` selects as on the command line: "1,5" or "3,rest". The other options are `label`,
-    `ignore`, `header`, `delimiter`, `decimal`, `encoding` and `sheet`.
+    The options are the command line's: `classes` is "1,5", "3,rest" or a list of labels, and
+    a column is a name or a position from 1.
     """
-    if isinstance(ignore := reading.get("ignore", ()), str | int):
-        ignore = [ignore]
-    label = None if reading.get("label") is None else str(reading["label"])
-    reading |= {"label": label, "ignore": [str(name) for name in ignore]}
-    data = read_data(str(source), Reading(**reading))
-    data = Selection.parse(classes, data.labels).apply(data) if classes else data
+    columns = [str(column) for column in ([ignore] if isinstance(ignore, str | int) else ignore)]
+    column = None if label is None else str(label)
+    data = read_data(
+        str(source), Reading(column, columns, header, delimiter, decimal, encoding, sheet)
+    )
+    warn_of_notes(data, str(source))
+    if classes is not None:
+        text = classes if isinstance(classes, str) else ",".join(map(str, classes))
+        data = Selection.parse(text, data.labels).apply(data)
     return data.X, data.y
+
+
+def warn_of_notes(data: Dataset, source: str) -> None:
+    if data.notes:
+        warnings.warn(f"{source}: {'; '.join(data.notes[:5])}", stacklevel=3)
 
 
 def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
@@ -41,6 +60,8 @@ def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
     path = folder / Path(source).expanduser()
     if not path.exists() or (path.is_dir() and (builtin.knows(source) or source in public.SETS)):
         if builtin.knows(source):
+            if reading.like is None and (reading.label or reading.ignore):
+                raise ValueError(f"--label and --ignore are for files; {source} is built in")
             return builtin.load(source)
         if source not in public.SETS:
             raise ValueError(
@@ -68,7 +89,8 @@ def _read_file(path: Path, reading: Reading) -> Dataset:
     text = read_text(path, reading.encoding)
     if reading.delimiter is None and is_sparse_text(text):
         return read_sparse_text(text, reading)
-    return read_table(text_lines(text, reading.delimiter), reading)
+    lines, delimiter = text_lines(text, reading.delimiter)
+    return read_table(lines, reading, semicolons=delimiter == ";")
 
 
 def _load_arrays(path: Path) -> dict[str, Any]:

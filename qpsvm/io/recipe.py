@@ -71,7 +71,7 @@ class Recipe:
         reading = replace(self.reading, like=prepared.data.layout)
         test = read_data(source, reading, folder)
         if test.y is None:
-            raise ValueError(f"{source} has no labels to test against")
+            raise ValueError(f"{source} has no labels to test against; --label names their column")
         return test
 
     def problem(self, prepared: Prepared, weights: Any = None) -> Problem:

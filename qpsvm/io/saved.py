@@ -32,21 +32,20 @@ class SavedModel:
         return self._model.classes
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Return f(x) as the saved object did; for several classes, as SVC's "ovo" shape does."""
+        """Return f(x); for several classes, in the saved SVC's shape, or else "ovr"."""
         model, rows = self._ready(X)
-        values = model.decision_values(rows)
-        return values[:, 0] if len(self.classes) == 2 else -values
+        shape = self.parameters.get("decision_function_shape", "ovr")
+        return model.shaped(model.decision_values(rows), shape)
 
     def predict(self, X: Any) -> NDArray[Any]:
         model, rows = self._ready(X)
-        return model.predict(rows)
+        return model.choose(model.decision_values(rows), self.parameters.get("break_ties", False))
 
     def _ready(self, X: Any) -> tuple[Model, Features]:
         """Return the model and the scaled rows, at the same width."""
         model, rows = self._model, as_features(in_column_order(X, self._layout.feature_names))
         extra = rows.shape[1] - model.n_features
-        # Sparse rows may use features that training never saw; LIBSVM records no width at all.
-        open_ended = not isinstance(rows, np.ndarray) or not self._layout.exact_width
+        open_ended = not self._layout.exact_width  # then rows may use features unseen in training
         if extra < 0 or (extra > 0 and not (open_ended and model.vectors is not None)):
             raise ValueError(f"the model takes {model.n_features} features, not {rows.shape[1]}")
         if self._scaling is not None:
@@ -75,14 +74,23 @@ def as_saved(source: Any) -> SavedModel:
         model, certificates = source._training.model, source.certificates_
         names = getattr(source, "feature_names_in_", None)
         factors = source.class_weight_.tolist()
-        parameters = {"C": float(source.C), "tol": float(source.tol), "class_weights": factors}
+        parameters: dict[str, Any] = {
+            "C": float(source.C),
+            "tol": float(source.tol),
+            "class_weights": factors,
+        }
+        parameters |= {"weighted": source._weighted, "break_ties": bool(source.break_ties)}
+        parameters["decision_function_shape"] = source.decision_function_shape
     elif hasattr(source, "certificate") and hasattr(source, "_model"):
         model, certificates, names = (
             source._model,
             [source.certificate],
             source.problem.feature_names,
         )
-        parameters = {"C": source.problem.C}
+        parameters = {
+            "C": source.problem.C,
+            "weighted": bool((source.problem.sample_weight != 1).any()),
+        }
     else:
         raise TypeError("save takes a Solution, a fitted qpsvm.SVC or a loaded model")
     layout = Layout(model.n_features, None if names is None else list(names))

@@ -47,7 +47,7 @@ def read_sparse_text(text: str, reading: Reading) -> Dataset:
     if y is not None and y.dtype.kind == "U" and (odd := _stray_word(labels)):
         line = text.count("\n", 0, list(_LABEL.finditer(text))[labels.index(odd)].start(1)) + 1
         raise ValueError(f"line {line}: the label {odd!r} is not a number, as the others are")
-    return Dataset(X, y, Layout(X.shape[1], first_index=first), notes)
+    return Dataset(X, y, Layout(X.shape[1], exact_width=False, first_index=first), notes)
 
 
 def _stray_word(labels: list[str]) -> str | None:

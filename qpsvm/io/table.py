@@ -1,4 +1,4 @@
-"""From lines of cells to features and labels: find the header, the label column, the numbers."""
+"""From lines of cells to features and labels: find the label column and the numbers."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from qpsvm.io.cells import Line
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_label, as_labels, clean
+from qpsvm.io.heading import LABEL_NAMES, body, has_header
 from qpsvm.io.numbers import MISSING, looks_numeric, parse_numbers
 
-_LABEL_NAMES = {"y", "label", "class", "target"}
 
-
-def read_table(lines: list[Line], reading: Reading) -> Dataset:
+def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) -> Dataset:
     notes: list[str] = []
-    lines, margin = _body(lines, notes)
-    names = [clean(cell) for cell in lines.pop(0)[1]] if _has_header(lines, reading) else None
+    lines, margin = body(lines, notes)
+    is_headed = has_header(lines) if reading.header is None else reading.header
+    names = [clean(cell) for cell in lines.pop(0)[1]] if is_headed else None
     if not lines:
         raise ValueError("there is a header but no rows")
     width = len(lines[0][1])
@@ -43,7 +43,7 @@ def read_table(lines: list[Line], reading: Reading) -> Dataset:
     if chosen and reading.like is None:
         _check_names(chosen, features)
     rows = [[cells[column] for column in features] for _, cells in lines]
-    X = parse_numbers(rows, reading.decimal, lambda row, j: place(row, features[j]))
+    X = parse_numbers(rows, reading.decimal, lambda row, j: place(row, features[j]), semicolons)
     y = None
     if label is not None:
         texts = [cells[label] for _, cells in lines]
@@ -55,63 +55,6 @@ def read_table(lines: list[Line], reading: Reading) -> Dataset:
             notes.append("some labels differ only in case, and count as different classes")
     label_name = names[label] if names and label is not None else None
     return Dataset(X, y, Layout(len(features), chosen, label_name, label, ignored), notes)
-
-
-def _body(lines: list[Line], notes: list[str]) -> tuple[list[Line], int]:
-    """Drop titles, comments and empty outer columns. Also return the columns cut in front."""
-    if not lines:
-        raise ValueError("the file has no rows")
-    used = [[column for column, cell in enumerate(cells) if cell] for _, cells in lines]
-    end = Counter(columns[-1] + 1 for columns in reversed(used)).most_common(1)[0][0]
-    filled = Counter(map(len, reversed(used))).most_common(1)[0][0]
-    body: list[Line] = []
-    for (number, cells), columns in zip(lines, used, strict=True):
-        first = cells[columns[0]]
-        is_title = not body and not looks_numeric(first) and first.lower() not in MISSING
-        is_title = is_title and (len(cells) != len(lines[-1][1]) or 2 * len(columns) <= filled)
-        is_title = is_title and 2 * sum(map(looks_numeric, cells)) < max(filled, 2)
-        is_comment = first.startswith("#") and 2 * sum(map(looks_numeric, cells)) < filled
-        if (is_title and len(columns) != filled) or (is_comment and (body or len(cells) != end)):
-            notes.append(f"line {number} is skipped as a {'comment' if is_comment else 'title'}")
-        else:
-            body.append((number, cells))
-    if not body:
-        raise ValueError("the file has no rows of numbers")
-    start = min(next(j for j, cell in enumerate(cells) if cell) for _, cells in body)
-    named = [column for column, cell in enumerate(body[0][1]) if cell]
-    end = max(end, named[-1] + 1) if len(body[0][1]) == len(body[-1][1]) else end
-    for number, cells in body:
-        if len(cells) < end or any(cells[end:]):
-            raise ValueError(
-                f"line {number} has {len(cells)} cells where others have {end}. If the lines were "
-                "split wrongly, use --delimiter."
-            )
-    return [(number, cells[start:end]) for number, cells in body], start
-
-
-def _has_header(lines: list[Line], reading: Reading) -> bool:
-    if reading.header is not None:
-        return reading.header
-    (number, first), rest = lines[0], [cells for _, cells in lines[1:101]]
-    if not rest:
-        return not any(map(looks_numeric, first))
-    numeric = [
-        j for j in range(len(first)) if 2 * sum(looks_numeric(r[j]) for r in rest) > len(rest)
-    ]
-    words = [j for j in numeric if not looks_numeric(first[j]) and first[j].lower() not in MISSING]
-    numbers = [first[j] for j in numeric if looks_numeric(first[j])]
-    # pandas heads unnamed columns 0, 1, 2...; such a row is data only if its label is seen again.
-    counting = len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]
-    lonely = all(cells[-1] != first[-1] for _, cells in lines[1:])
-    if (words and numbers and first[-1].lower() not in _LABEL_NAMES) or (
-        counting and lonely and not words
-    ):
-        column = (words or [0])[0]
-        raise ValueError(
-            f"line {number}, column {column + 1}: {first[column]!r} could belong to a header or "
-            "to a row of data. Say which with --header or --no-header."
-        )
-    return bool(words) or not any(map(looks_numeric, first))
 
 
 def _column(choice: str, names: Sequence[str] | None, width: int, flag: str) -> int:
@@ -153,12 +96,17 @@ def _label_column(
         return len(texts) <= 2 or (whole and len(texts) <= max(len(lines) // 2, 5))
 
     first, last = columns[0], columns[-1]
-    named = [column for column in columns if names and names[column].lower() in _LABEL_NAMES]
-    for column in ([] if last in named else named) + [last, first]:
-        if holds_classes(column):
-            if column != last:
-                notes.append(f"the labels are taken from column {column + 1}; --label changes that")
-            return column
+    lowered = [name.lower() for name in names or ()]
+    telling = [name for name in LABEL_NAMES if not (name == "y" and "x" in lowered)]
+    named = [column for column in columns if lowered and lowered[column] in telling]
+    wordy = [j for j in columns if not any(looks_numeric(cells[j]) for _, cells in lines)]
+    likely = (named[::-1] or wordy[: len(wordy) == 1]) + [last, first]
+    for column in filter(holds_classes, likely):
+        rival = names and first != last and holds_classes(first) and last not in named + wordy
+        if column != last or rival:
+            name = f" ({names[column]})" if names else ""
+            notes.append(f"the labels are taken from column {column + 1}{name}; see --label")
+        return column
     raise ValueError("the last column does not look like classes. Name the labels with --label.")
 
 
@@ -178,7 +126,8 @@ def _columns_like(
             raise ValueError(f"the training columns {absent} are not in the header")
         features = [column for column in found.values() if column is not None]
         if label is None and layout.label_name:
-            label = _find(layout.label_name, names)
+            known = (_find(name, names) for name in (layout.label_name, *LABEL_NAMES))
+            label = next((j for j in known if j is not None and j not in features), None)
         if spare := [name for j, name in enumerate(names) if j not in (label, *features, *ignored)]:
             notes.append(f"the model does not use the columns {spare}")
         return label, features

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from pandas import DataFrame
 
 from qpsvm.arrays import positive
 from qpsvm.kernels.mercer import FULL_TEST_ROWS
-from qpsvm.plot.style import axes, literal, series
+from qpsvm.plot.style import axes, expect, literal, series
 from qpsvm.problem import Problem
 from qpsvm.teaching.sweep import along_path
 
 
 def convergence(trace: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """Draw the gap at each iteration of a `qpsvm.trace`. Call again on the same axes to compare."""
+    expect(trace, DataFrame)
     ax = axes(ax)
     gaps = trace["gap"][(trace["gap"] > 0) & np.isfinite(trace["gap"])]
     name = literal(label or trace.attrs.get("solver", "gap"))
@@ -30,6 +32,7 @@ def convergence(trace: Any, *, ax: Axes | None = None, label: str | None = None)
 
 def alpha_path(problem: Problem, C: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each row's α against C. A row follows the line α = C for as long as it is bounded."""
+    expect(problem, Problem)
     costs, ax = sorted(positive(cost, "C") for cost in np.ravel(C)), axes(ax)
     paths = np.array([solution.alpha for solution in along_path(problem, costs) if solution])
     ax.set(xscale="log", yscale="log", xlabel="C", ylabel="α")
@@ -46,6 +49,7 @@ def alpha_path(problem: Problem, C: Any, *, ax: Axes | None = None) -> Axes:
 
 def spectrum(problem: Problem, *, ax: Axes | None = None) -> Axes:
     """Draw the Gram matrix's eigenvalues by size. Negative ones break Mercer's condition."""
+    expect(problem, Problem)
     if len(problem.y) > FULL_TEST_ROWS:
         raise ValueError(f"the spectrum is cubic in the rows: give at most {FULL_TEST_ROWS}")
     K, ax = problem.kernel_block(), axes(ax)

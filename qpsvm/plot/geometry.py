@@ -14,7 +14,7 @@ from qpsvm.arrays import Matrix, dense
 from qpsvm.errors import NotSeparableError
 from qpsvm.kernels.definitions import Linear, Precomputed
 from qpsvm.pipeline import solve
-from qpsvm.plot.style import COLOURS, axes, literal, series
+from qpsvm.plot.style import COLOURS, axes, expect, literal, series
 from qpsvm.problem import Problem
 from qpsvm.solution import Solution
 from qpsvm.summary import margin_words
@@ -25,6 +25,7 @@ _LEGEND: dict[str, Any] = {"fontsize": "small", "ncols": 3, "loc": "upper center
 
 def boundary(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """Draw f = 0, the margins f = ±1, the support vectors and their slacks. Two features only."""
+    expect(solution, Solution)
     problem = solution.problem
     X, ax = _plane(problem), axes(ax)
     pad = 0.12 * np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
@@ -77,6 +78,7 @@ def _slacks(ax: Axes, solution: Solution, X: Matrix) -> None:
 
 def projection(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """Draw each row's coordinate along w, with b as the threshold. Any kernel, any dimension."""
+    expect(solution, Solution)
     if math.isinf(solution.margin):
         raise ValueError(
             "w = 0: the classifier is constant, so there is no direction to project on"
@@ -98,7 +100,10 @@ def projection(solution: Solution, *, ax: Axes | None = None) -> Axes:
 
 
 def hulls(problem: Problem, *, ax: Axes | None = None) -> Axes:
-    """Draw the classes' convex hulls with their closest points, or a point that is in both."""
+    """Draw the classes' convex hulls with their closest points, or a point that is in both.
+
+    These are the hulls in the plane, whatever the problem's kernel and C.
+    """
     X, y, ax = _plane(problem), problem.y, axes(ax)
     for sign, colour in zip((-1, 1), COLOURS, strict=False):
         own = X[(y == sign) & (problem.costs > 0)]
@@ -118,7 +123,7 @@ def hulls(problem: Problem, *, ax: Axes | None = None) -> Axes:
             label="witness rows",
         )
         ax.plot(*point, "k*", markersize=13, label="in both hulls")
-        ax.set_title("The hulls meet: no hard margin", fontsize="medium")
+        ax.set_title("The hulls meet: no line separates the classes", fontsize="medium")
     else:
         weights = 2 * solution.alpha / solution.alpha.sum()
         closest = np.array([(weights * (y == sign)) @ X for sign in (-1, 1)])
@@ -140,6 +145,7 @@ def hulls(problem: Problem, *, ax: Axes | None = None) -> Axes:
 
 
 def _plane(problem: Problem) -> Matrix:
+    expect(problem, Problem)
     if problem.X.shape[1] != 2 or isinstance(problem.kernel, Precomputed):
         raise ValueError(
             f"this figure needs two features, not {problem.X.shape[1]}; "

@@ -30,6 +30,11 @@ def literal(text: Any) -> str:
     return " " + text if text.startswith("_") else text
 
 
+def expect(value: Any, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"this figure takes a {kind.__name__}, not {type(value).__name__}")
+
+
 def axes(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot

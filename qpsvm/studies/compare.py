@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from qpsvm.solution import Solution
 from qpsvm.solvers.convex.backends import find_backend, how_to_install
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.plan import NATIVE, check_request
+from qpsvm.studies.contestants import ScikitLearn
 from qpsvm.studies.warm_up import fresh, warm_up
 from qpsvm.studies.worker import Stopped, Worker, hard_cap
 from qpsvm.summary import caveats, problem_line
@@ -69,7 +70,8 @@ def compare(
 ) -> Comparison:
     """Run each solver on each form that it has. A solver that fails gets a row that says so.
 
-    A backend gets the whole QP unless `decompose` is true, which applies to the dual.
+    "svc" is scikit-learn's. A backend gets the whole QP unless `decompose` is true, which
+    applies to the dual.
     """
     new_run(tol, time_limit)
     entries = list(_entries(solvers, forms, decompose))
@@ -111,7 +113,7 @@ def _entries(
         raise ValueError(f'compare needs solvers, and forms among "primal" and "dual", not {forms}')
     for solver in solvers:
         solver = solver.lower() if isinstance(solver, str) else solver
-        if callable(solver) or solver == "auto":
+        if callable(solver) or solver in ("auto", "svc"):
             yield solver, "auto", "auto"
         elif solver == "smo":
             yield solver, "dual", "auto"
@@ -125,10 +127,11 @@ def _outcome(worker: Worker, arguments: tuple[Any, ...]) -> Solution | tuple[str
     """Return the solution, or a status and a message."""
     problem, solver, *_, time_limit = arguments
     is_backend = isinstance(solver, str) and solver not in NATIVE
-    if is_backend and find_backend(solver) is None:
+    if is_backend and solver != "svc" and find_backend(solver) is None:
         return "absent", f"not installed: {how_to_install(solver)}"
     try:
-        if is_backend and time_limit is not None and len(problem.y) > _OWN_PROCESS_ROWS:
+        may_hang = solver == "svc" or (is_backend and len(problem.y) > _OWN_PROCESS_ROWS)
+        if may_hang and time_limit is not None:
             sent = (fresh(problem), *arguments[1:])
             items = worker.stream(_timed, *sent, seconds=hard_cap(time_limit), memory=math.inf)
         else:
@@ -147,10 +150,15 @@ def _timed(
     tol: float,
     time_limit: float | None,
 ) -> Iterator[Any]:
+    solver = ScikitLearn() if solver == "svc" else solver
     warm_up(solver if isinstance(solver, str) else "auto")
     yield None
     try:
-        yield execute(fresh(problem), solver, new_run(tol, time_limit), form, presolve, decompose)
+        found = execute(fresh(problem), solver, new_run(tol, time_limit), form, presolve, decompose)
+        if isinstance(solver, ScikitLearn):
+            stats = replace(found.stats, iterations=solver.iterations)
+            found = replace(found, raw=replace(found.raw, status=solver.status), stats=stats)
+        yield found
     except SolverFailedError as failure:
         yield failure.status, str(failure)
     except TooLargeError as refusal:

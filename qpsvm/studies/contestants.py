@@ -34,7 +34,11 @@ class ScikitLearn:
         svc = self.kind(**{"C": problem.C, "kernel": kernel, "tol": tol} | numbers | options)
         labels = problem._labels
         with warnings.catch_warnings(action="ignore"):  # its status says the same
-            svc.fit(problem.X if name == "precomputed" else compact(problem.X), labels)
+            svc.fit(
+                problem.X if name == "precomputed" else compact(problem.X),
+                labels,
+                problem.sample_weight,
+            )
         self.iterations = int(svc.n_iter_[0])
         self.status = "iteration_limit" if svc.fit_status_ else "optimal"
         return read_fitted(problem, svc)

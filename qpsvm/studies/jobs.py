@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from qpsvm.io.dataset import Dataset
-from qpsvm.io.read import read_data
+from qpsvm.io.dataset import Dataset, label_keys
+from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.recipe import Prepared
 from qpsvm.problem import Problem
 from qpsvm.solvers.plan import check_request
@@ -90,6 +90,7 @@ def _material(case: Case, folder: Path, files: dict[str, Dataset]) -> Material:
     recipe, source = case.recipe, repr((case.recipe.data, case.recipe.reading))
     if source not in files:
         files[source] = read_data(recipe.data, recipe.reading, folder)
+        warn_of_notes(files[source], recipe.data)
     prepared = recipe.prepare(files[source])
     test, test_hash = None, None
     if case.test:
@@ -106,8 +107,12 @@ def _material(case: Case, folder: Path, files: dict[str, Dataset]) -> Material:
 
 
 def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, Any]:
-    if held_out.X.shape[1] < prepared.X.shape[1]:
-        raise ValueError(f"{case.test} has fewer features than {case.recipe.data}")
+    warn_of_notes(held_out, str(case.test))
+    extra = held_out.X.shape[1] - prepared.X.shape[1]
+    if extra < 0 or (extra > 0 and prepared.data.layout.exact_width):
+        raise ValueError(f"{case.test} and {case.recipe.data} differ in their number of features")
+    if strange := set(label_keys(held_out.labels).tolist()) - set(label_keys(prepared.y).tolist()):
+        raise ValueError(f"{case.test} has the label {min(strange)!r}, which training lacks")
     return case.recipe.transform(held_out.X, prepared.scaling), held_out.labels
 
 
@@ -144,6 +149,8 @@ def _collect(path: Path, sources: dict[str, str]) -> ast.Module:
     except SyntaxError as error:
         raise ValueError(f"{path.name}, line {error.lineno}: {error.msg}") from None
     for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            raise ValueError(f"{path.name}, line {node.lineno}: import modules beside it by name")
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         for name in [node.module or ""] if isinstance(node, ast.ImportFrom) else names:
             if name not in sources and (sibling := path.with_name(name + ".py")).is_file():

@@ -7,10 +7,12 @@ import ctypes
 import gc
 import statistics
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -60,7 +62,16 @@ def measure(job: Job) -> Iterator[dict[str, Any] | None]:
         except (TooLargeError, MemoryError) as refusal:
             yield {"status": "memory_limit", "message": str(refusal)}
         except Exception as error:  # a user's solver may raise anything
-            yield {"status": "failed", "message": f"{type(error).__name__}: {error}"}
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [
+                f"{Path(f.filename).name}, line {f.lineno}: "
+                for f in frames
+                if Path(f.filename).stem in job.sources
+            ]
+            yield {
+                "status": "failed",
+                "message": f"{''.join(own[-1:])}{type(error).__name__}: {error}",
+            }
 
 
 def _release_memory() -> None:
@@ -181,7 +192,7 @@ class _Judge:
 def _accuracy(solution: Solution, test: tuple[Any, Any] | None) -> float | None:
     if test is None:
         return None
-    model = SavedModel(solution._model, Layout(solution._model.n_features))
+    model = SavedModel(solution._model, Layout(solution._model.n_features, exact_width=False))
     return float(np.mean(label_keys(model.predict(test[0])) == label_keys(test[1])))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import asdict, replace
@@ -42,7 +43,7 @@ def run(
 ) -> pd.DataFrame:
     """Do the runs that `out` does not hold yet, write the report, and return the tidy rows.
 
-    `only` keeps the runs whose name contains every one of its texts.
+    `only` keeps the runs whose name contains any of its texts, in which * stands for anything.
     """
     text, parsed, jobs = _read(Path(spec))
     chosen, store = _selected(jobs, only), Store(Path(out))
@@ -109,7 +110,8 @@ def _read(path: Path) -> tuple[str, Spec, list[Job]]:
 
 def _matching(names: list[str], only: Sequence[str]) -> list[str]:
     texts = [only] if isinstance(only, str) else only
-    found = [name for name in names if all(text in name for text in texts)]
+    patterns = [re.escape(text).replace(r"\*", ".*") for text in texts]
+    found = [name for name in names if not texts or any(re.search(p, name) for p in patterns)]
     if names and not found:
         raise ValueError(f"no run's name contains {list(texts)}; they look like {names[0]!r}")
     return found

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from qpsvm.io.dataset import Reading
@@ -196,6 +196,10 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     wanted = {p for kernel in _listed(entry.get("kernel", "linear")) for p in parameters_of(kernel)}
     for unused in sorted(numbers.intersection(entry) - wanted):
         raise ValueError(f"{key}.{unused}: the kernel {entry.get('kernel', 'linear')} has none")
+    sources, tests = _listed(entry["data"]), _listed(entry.pop("test", None))
+    if len(tests) not in (1, len(sources)):
+        raise ValueError(f"{key}.test must be one file, or one for each entry of data")
+    test_of = dict(zip(sources, cycle(tests)))
     for values, varied in _grid(entry):
         for unused in numbers - set(parameters_of(values.get("kernel", "linear"))):
             values.pop(unused, None)
@@ -207,7 +211,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         family = family or values["data"].partition(":")[0]
         reading = {k: values.pop(k) for k in _READING if k in values}
         reading |= {"label": str(reading["label"])} if "label" in reading else {}
-        test, scale, C = values.pop("test", None), values.pop("scale", "none"), values.pop("C", 1)
+        test, scale, C = test_of[values["data"]], values.pop("scale", "none"), values.pop("C", 1)
         settings: dict[str, Any] = {
             "scale": None if scale == "none" else scale,
             "C": float("inf" if C == "hard" else C),
@@ -226,10 +230,13 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
         )
         one_form = solver in ("smo", "svc") or ":" in solver
         if ":" in solver or solver == "svc":
+            for switch in ("decompose", "presolve"):
+                if entry.get(switch) is True:
+                    raise ValueError(f"{key}.{switch}: {solver} takes the problem as it is")
             values |= {"decompose": False, "presolve": False}
             varied = [k for k in varied if k not in ("decompose", "presolve")]
         if values.get("form") == "primal" and (one_form or values.get("decompose") is True):
-            if entry.get("form") == "primal" and not varied:
+            if "form" not in varied and (one_form or "decompose" not in varied):
                 raise ValueError(f"{key}.form: {solver} has no primal form here")
             if not one_form:
                 continue
@@ -252,7 +259,9 @@ def _tag(key: str, value: Any) -> str:
         return " ".join(f"{name}={setting}" for name, setting in value.items())
     if key in ("form", "kernel", "data", "solver") or value == "hard":
         return str(value)
-    return f"{key}={value:g}" if _number(value) else f"{key}={value}"
+    return (
+        f"{key}={value:g}" if _number(value) and float(f"{value:g}") == value else f"{key}={value}"
+    )
 
 
 def _check_distinct(names: list[tuple[str, str]], key: str) -> None:

@@ -72,13 +72,16 @@ def explain(
 
     Rows count from 0. At most `max_rows` are printed; `to_frame` has them all.
     """
-    if isinstance(subject, Problem) == (alpha is None):
-        raise ValueError("explain takes a solution alone, or a problem and an α")
+    is_solved = isinstance(subject, Solution | ExactSolution) and alpha is b is w is None
+    if not is_solved and (alpha is None or not isinstance(subject, Problem)):
+        raise ValueError("explain takes a solution alone, or a problem and an α or a fitted SVC")
     if isinstance(subject, ExactSolution):
         working, findings = Working.of_exact(subject), ["Optimal: P = D in exact arithmetic."]
     elif isinstance(subject, Solution):
         working = Working.of_solution(subject)
         findings = [f"Status: {subject.status}.", *caveats(subject)]
+        if subject.status == "optimal" and not subject.certificate.passes(tol):
+            findings += _verdict(subject.certificate, tol, 0.0)
     else:
         alpha, b, w = checked_answer(subject, alpha, b, w)
         certificate = certify(subject, alpha, b, w=w, tol=tol)

@@ -114,7 +114,7 @@ def _kernels(own: Any, gamma: Any, kernels: Sequence[Any] | None) -> list[Kernel
         raise ValueError(
             "gamma needs a problem whose kernel has one, such as RBF, and no `kernels`"
         )
-    return [replace(own, gamma=float(value)) for value in np.ravel(gamma)]
+    return [replace(own, gamma=positive(value, "gamma")) for value in np.ravel(gamma).tolist()]
 
 
 def _splits(problem: Problem, cv: Any, groups: Any, test: Any) -> list[tuple[Indices, Any]]:

@@ -120,6 +120,18 @@ def test_classes_weights_and_cross_validation(cli):
     assert cli("check wine --model m -C 1")[0] == 1
 
 
+def test_an_input_is_never_overwritten(cli):
+    Path("d").write_text("0,a\n1,b\n")
+    cli("train d --model m")
+    for command in (
+        "train d --model d",
+        "predict d --model m --output d",
+        "convert m m --to qpsvm",
+    ):
+        assert "overwrite" in cli(command)[2]
+    assert Path("d").read_text() == "0,a\n1,b\n"
+
+
 def test_a_label_written_for_a_spreadsheet_stays_text(cli):
     Path("d.csv").write_text("x,y\n0,=1+1\n1,b\n")
     cli("train d.csv --hard --model m")
@@ -131,6 +143,7 @@ def test_a_label_written_for_a_spreadsheet_stays_text(cli):
     ("text", "code", "message"),
     [
         ("alpha\n0,5\n0,5\n1\n0\n", 0, "Optimal"),
+        ("1/2\n1/2\n1\n0\n", 0, "Optimal"),
         ("[0.5, 0.5, 1, 0]", 0, "Optimal"),
         ("-0.5 -0.5 1 0", 1, "y·α"),
         ("0.5 0.5 0.5 0.5", 1, "Rows that break"),

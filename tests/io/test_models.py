@@ -16,9 +16,7 @@ X = (X - X.mean(0)) / X.std(0)
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 def test_reloading_gives_identical_decision_values(tmp_path, kernel, store):
     rows = X @ X.T if kernel == "precomputed" else store(X * (X > 0.8))
-    svc = qpsvm.SVC(kernel=kernel, decision_function_shape="ovo").fit(
-        rows, np.array(list("αβγ"))[y]
-    )
+    svc = qpsvm.SVC(kernel=kernel, break_ties=True).fit(rows, np.array(list("αβγ"))[y])
     qpsvm.save(svc, tmp_path / "m.json")
     loaded = qpsvm.load(tmp_path / "m.json")
     assert np.array_equal(loaded.decision_function(rows), svc.decision_function(rows))

@@ -14,6 +14,7 @@ import qpsvm
 from qpsvm.arrays import dense
 from tests.helpers import public
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 X, y = [[1.5, -2000.25], [0.0, 4.0], [5.5, 0.0], [7.0, 8.0]], [1, 0, 1, 0]
 CLEAN = "a,b,y\n1.5,-2000.25,1\n0,4,0\n5.5,0,1\n7,8,0\n"
 SPARSE = "1 1:1.5 2:-2000.25\n0 2:4\n+1 1:5.5\n0.0 1:7 2:8\n"
@@ -45,6 +46,7 @@ def read(tmp_path):
         CLEAN.replace(",", "   "),
         CLEAN.replace("-2000.25", '"−2,000.25"'),
         "Measurements, spring\n\n" + CLEAN,
+        "Measurements, spring, lab three\n" + CLEAN,
         "Measurements,,\n# by hand\n" + CLEAN,
         "y,a,b\n1,1.5,-2000.25\n0,0,4\n1,5.5,0\n0,7,8\n",
         "1 1.5 -2000.25\n0 0 4\n1 5.5 0\n0 7 8\n",
@@ -73,6 +75,13 @@ def test_other_formats(read, tmp_path):
         assert read((tmp_path / name).read_bytes(), name) == (X, y)
         with pytest.raises(ValueError, match=name):
             read((tmp_path / name).read_bytes()[:150], name)
+
+
+def test_a_guess_at_the_labels_and_a_skipped_line_are_announced(read):
+    with pytest.warns(UserWarning, match=r"line 1 is skipped.*column 3 \(cabin\)"):
+        read("Passengers\nalive,fare,cabin\n0,7.5,3\n1,71.5,1\n")
+    assert read("x,y,colour\n1,2,0\n2,3,1\n3,2,0\n")[1] == [0, 1, 0]
+    assert read("kind,size,smoker\nM,1.5,0\nB,2.5,1\n")[1] == ["M", "B"]
 
 
 def test_labels_keep_their_text(read):
@@ -104,6 +113,11 @@ def test_columns_and_classes_can_be_chosen(read):
         ("0.1,0.2\n0.3,0.4\n0.5,0.6\n", "--label"),
         (CLEAN.replace("a", "é").encode("cp1252"), "--encoding"),
         ("", "no rows"),
+        ("r,y\n1.5,a\n#DIV/0!,b\n2.5,b\n", "line 3, column 1"),
+        ("a,b,y\n1,2,0\n#N/A,#N/A,1\n3,4,1\n", "line 3, column 1.*missing"),
+        ("cat,,\ndog,1.5,2.5\ncat,2.5,3.5\ndog,1.5,2.1\n", "line 1, column 2.*missing"),
+        ("p;y\n1.200;a\n950;b\n", "--decimal"),
+        ('"a" "b" "k"\n"1" 1.5 2 "u"\n"2" 2.5 3 "v"\n', "--ignore 1"),
         (SPARSE + "1 1000000000000:1\n", "line 5.*limit"),
         (SPARSE + "1 100000000:1\n", "line 5.*limit"),
         (SPARSE + "1 1:nan\n", "line 5"),

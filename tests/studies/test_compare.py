@@ -14,7 +14,7 @@ from tests.helpers import BACKENDS, blobs, case_problem
     ("name", "note"), [("alpha_not_unique", "α is not unique"), ("no_free_sv", "b is not unique")]
 )
 def test_what_is_not_unique_is_not_a_disagreement(name, note):
-    comparison = qpsvm.compare(case_problem(name), solvers=["smo", *BACKENDS])
+    comparison = qpsvm.compare(case_problem(name), solvers=["smo", "svc", *BACKENDS])
     frame = comparison.to_frame()
     assert note in repr(comparison)
     assert (frame.status == "optimal").all()

@@ -27,7 +27,7 @@ def test_grids_cross_and_skip_what_does_not_exist(runs):
     C = [1, "hard"]
     """
     assert len(runs(text)) == (2 + 4) * (1 + 2 + 3) * 2
-    assert runs(text, only=["linear hard", "osqp", "0.001"]) == [
+    assert runs(text, only=["linear hard*osqp*0.001", "absent"]) == [
         "iris linear hard / osqp primal / 0.001",
         "iris linear hard / osqp dual / 0.001",
     ]
@@ -42,6 +42,9 @@ def test_grids_cross_and_skip_what_does_not_exist(runs):
         ('"moons"', '"moons"\nC = []', r"problems\[1\].C must be"),
         ('"moons"', '"moons"\ngamma = 1', r"problems\[1\].gamma"),
         ('"moons"', '"moons"\ntest = "absent"', r"problems\[1\]: absent is neither"),
+        ('"moons"', '"moons"\ntest = "xor:d=3"', "number of features"),
+        ('"moons"', '"iris"\nclasses = "0,1"\ntest = ["iris", "wine"]', r"problems\[1\].test"),
+        ('"smo"', '"svc"\npresolve = true', r"solvers\[1\].presolve"),
         ('"moons"', '"iris"', r"problems\[1\]: iris has 3 classes"),
         ('"moons"', '"moons"\n[[problems]]\ndata = "moons"', "both called 'moons'"),
         ('"smo"', '"smo"\nrepeats = 2', r"solvers\[1\].repeats.*at the top"),
