@@ -217,7 +217,8 @@ def _judge(
     dual_error = (SUM_ERROR + 2 * BALANCED) * total + terms.dual_norm[1] / 2
 
     kept, (norm, norm_error) = problem._kept, terms.model_norm
-    norm = max(norm, 0.0)
+    # A negative ‖w‖² is rounding in a user's matrix that this α has magnified.
+    norm, norm_error = max(norm, 0.0), norm_error + 4 * max(-norm, 0.0)
     wasted = float(alpha @ np.maximum(-shortfall, 0.0))
     if problem.hard:  # dividing the model by its smallest margin makes it feasible
         worst = float(shortfall[kept].max())

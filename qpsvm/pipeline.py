@@ -93,6 +93,7 @@ def execute(
         raise TypeError("the first argument must be a qpsvm.Problem(X, y)")
     solver = solver.lower() if isinstance(solver, str) else solver
     check_request(solver, form, decompose, run.options)
+    decompose = decompose if decompose == "auto" else bool(decompose)
     with team(_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem._kernel_check  # noqa: B018  (raises for an indefinite kernel)
@@ -120,7 +121,7 @@ def execute(
     assert best is not None
     status = run.limit_reached() or answer.limit or Status.INACCURATE
     used_form, raw = chosen
-    solvers = "+".join(run.solvers) or str(solver)
+    solvers = "+".join(run.solvers) or "none"
     return Solution(
         problem,
         Status.OPTIMAL if best.certificate.passes(run.tol) else status,
@@ -196,6 +197,8 @@ def shortcoming(solution: Solution, tol: float) -> str:
         Status.TIME_LIMIT: "Raise time_limit.",
         Status.ITERATION_LIMIT: "Raise max_iter, scale the features, or try another solver.",
     }.get(solution.status, "Scale the features, lower C, or try another solver.")
+    if solution.problem._resolution > 1e-12:
+        advice = "The kernel's values have less than float64's precision; compute them in float64."
     return (
         f"{solution.stats.solver} is not certified at tol={tol:g} ({solution.status}): the gap is "
         f"{figures.gap:.2g} ± {figures.rounding:.1g}, and {name.replace('_', ' ')} is "

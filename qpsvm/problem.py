@@ -125,6 +125,7 @@ class Problem:
         mean = (weights / weights.sum()) @ X
         if not sparse.issparse(X):
             X = X - mean
+            X[weights == 0] = 0.0  # these rows take no part, and may be wild
             extents = np.maximum(X.max(axis=0), -X.min(axis=0))
             return Centred(X, mean, extents, np.sqrt(squared_norms(X)))
         shift = np.where(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0], mean, 0.0)
@@ -132,7 +133,7 @@ class Problem:
             X = X - sparse.csr_array(shift[None])[np.zeros(X.shape[0], np.int32)]
         rest = mean - shift
         radii = np.sqrt(np.maximum(squared_norms(X) - 2 * (X @ rest) + rest @ rest, 0.0))
-        return Centred(X, shift, dense(abs(X).max(axis=0)).ravel(), radii)
+        return Centred(X, shift, dense(abs(X[self._kept]).max(axis=0)).ravel(), radii)
 
 
 def as_weights(sample_weight: Any, n: int) -> Vector:

@@ -10,6 +10,7 @@ from scipy.linalg import eigh, lapack
 
 from qpsvm.arrays import UNIT, Indices, Matrix, Vector
 from qpsvm.errors import IndefiniteKernelError
+from qpsvm.kernels.gram import Gram
 
 FULL_TEST_ROWS = 4000  # the test is a Cholesky factorisation: about a second at this size
 SAMPLE_ROWS = 1000  # of a larger problem, this many are still tested
@@ -49,9 +50,11 @@ def check_mercer(K: Matrix, resolution: float, rows: Indices, n_rows: int) -> No
         )
     shifted = centred(K)
     shifted.flat[:: len(K) + 1] += allowance
-    if allowance == 0 or lapack.dpotrf(shifted)[1] == 0:
+    if allowance == 0 or (failed_at := lapack.dpotrf(shifted)[1]) == 0:
         return
-    direction = eigh(shifted, subset_by_index=(0, 0))[1][:, 0]
+    # The rows on which the factorisation failed hold a witness; more of them make it plainer.
+    some, direction = min(failed_at + 200, len(K)), np.zeros(len(K))
+    direction[:some] = eigh(shifted[:some, :some], subset_by_index=(0, 0))[1][:, 0]
     direction -= direction.mean()
     curvature = direction @ K @ direction
     if curvature < -allowance / 2:
@@ -59,7 +62,7 @@ def check_mercer(K: Matrix, resolution: float, rows: Indices, n_rows: int) -> No
         witness[rows] = direction
         raise IndefiniteKernelError(
             f"the kernel is not positive semidefinite on these rows: cᵀKc = {curvature:.3g} for "
-            "the unit vector c in `witness`, so the problem is not convex and no optimum can be "
+            "the vector c in `witness`, so the problem is not convex and no optimum can be "
             "certified. Use another kernel or, if the values were computed in float32, pass them "
             "as float32 so that their rounding is allowed for.",
             witness,
@@ -79,3 +82,19 @@ def mercer_factor(K: Matrix, resolution: float = 2 * UNIT) -> Matrix:
     features[order - 1, :rank] = np.tril(factor)[:, :rank]
     features *= sizes[:, None]
     return features
+
+
+def thin_factor(gram: Gram, most_rank: int) -> Matrix | None:
+    """Return Φ with K = ΦΦᵀ to rounding, a column at a time and never forming K, if it is thin."""
+    rows, sizes = np.arange(gram.shape[0]), np.maximum(gram.diagonal, UNIT * UNIT)
+    columns, left = np.empty((most_rank, len(rows))), gram.diagonal.copy()
+    for rank in range(most_rank):
+        pivot = np.argmax(left / sizes)
+        if left[pivot] <= 64 * (rank + 8) * UNIT * sizes[pivot]:
+            return np.ascontiguousarray(columns[:rank].T) if rank else None
+        column = (
+            gram.times(rows, rows[[pivot]], np.ones(1)) - columns[:rank, pivot] @ columns[:rank]
+        )
+        columns[rank] = column / np.sqrt(left[pivot])
+        left -= columns[rank] ** 2
+    return None

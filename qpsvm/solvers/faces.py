@@ -28,7 +28,7 @@ class KernelFace:
         system = anchored(K)
         system += float(system.diagonal().mean())
         self.R = cholesky(system, 4 * abs(K.diagonal()))
-        self.cost = 4.0 * len(K) ** 2  # of one step
+        self.cost = 30.0 * len(K) ** 2  # of one step, which waits on memory
 
     def step(self, imbalance: float) -> tuple[Vector, float]:
         """Return the Newton step, and the multiple of it that is best."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.arrays import Vector
-from qpsvm.kernels.mercer import mercer_factor
+from qpsvm.kernels.mercer import mercer_factor, thin_factor
 from qpsvm.solvers.block import Block
 from qpsvm.solvers.convex.backends import (
     BACKENDS,
@@ -32,6 +32,8 @@ WHOLE_QP_ROWS = 1000  # a backend gets a kernel dual whole up to this size
 WHOLE_INTERIOR_ROWS = 3000  # so does the interior-point method, at a quarter second a step
 LOW_RANK_FEATURES = 1000  # beyond this many, a d × d factor a step is slower than SMO
 SMO_FIRST_ROWS = 500  # on so few rows SMO usually ends before NumPy has taken five Newton steps
+_SLOW_STEPS_PER_ROW = 50  # SMO usually needs under ten
+_THIN_RANK = 400
 _DEAR_ENTRY = 150  # multiplications for one kernel value
 _DENSE_INTERIOR_BYTES = 48  # for each entry: K and the copies that are factored
 
@@ -49,7 +51,7 @@ def check_request(solver: Any, form: str, decompose: Any, options: Any) -> None:
         raise ValueError(f'form must be "auto", "primal" or "dual", not {form!r}')
     if decompose not in ("auto", True, False):
         raise ValueError(f'decompose must be "auto", True or False, not {decompose!r}')
-    if form == "primal" and (solver == "smo" or decompose is True):
+    if form == "primal" and (solver == "smo" or decompose not in ("auto", False)):
         raise ValueError('SMO and decomposition work on the dual, so form cannot be "primal"')
     if callable(solver):
         if decompose is True:
@@ -147,17 +149,33 @@ def _automatic(
         decompose = "auto" if decompose is False and not run.fits(8 * n * n) else decompose
     method = _smo_method(problem, decompose, run)
     if n <= method.size:  # one block: if SMO is slow on it, the whole problem moves on
-        method = replace(method, solve=_brief_smo, iterations=_patience(n))
+        method = replace(method, solve=_brief_smo, iterations=_patience(n), brief=True)
     else:
         method = replace(method, solve=_smo_until_stalled)
-    if polish:
-        yield _in_blocks(
-            problem, replace(method, handover=1e-4, polish_pays=_polish_beats_smo), run
-        )
+    first = replace(method, handover=1e-4, polish_pays=_polish_beats_smo) if polish else method
+    if n > method.size and problem.features is None and problem.source.kernel._always_valid:
+        yield Attempt("dual", partial(_smo_or_thin_factor, problem, first, run))
+    elif polish:
+        yield _in_blocks(problem, first, run)
     yield _in_blocks(problem, method, run)
     tried = low_rank and n > SMO_FIRST_ROWS
     if not tried and (low_rank or _interior_fits(n, run)):
         yield _interior(problem, form, False, run)
+
+
+def _smo_or_thin_factor(problem: Reduced, method: Method, run: Run, start: Answer | None) -> Answer:
+    """SMO is slowest on kernels of low rank, which are linear problems in a few features."""
+    n = len(problem.y)
+    brief = replace(method, solve=_brief_smo, iterations=_SLOW_STEPS_PER_ROW * n, brief=True)
+    answer = solve_in_blocks(problem, brief, run, start)
+    if answer.limit is None or run.limit_reached():
+        return answer
+    with run.phase("kernel"):
+        factor = thin_factor(problem.gram, _THIN_RANK) if run.fits(16 * _THIN_RANK * n) else None
+    if factor is None:
+        return solve_in_blocks(problem, method, run, answer)
+    answer = solve_low_rank(factor, problem.y, problem.costs, problem.curvature, run)
+    return replace(answer, b=None, w=None)
 
 
 def _polish_beats_smo(free: int, iterations: int) -> bool:

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from qpsvm.arrays import UNIT, Indices, Matrix, Vector, used_columns
-from qpsvm.certificate import implied_w
+from qpsvm.arrays import UNIT, Features, Indices, Matrix, Vector, exact_sum, used_columns
 from qpsvm.errors import NotSeparableError
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.mercer import mercer_factor
+from qpsvm.kernels.sums import precise_combination
 from qpsvm.problem import Problem
 from qpsvm.solvers.presolve import Reduced, first_equal_rows
 from qpsvm.solvers.run import Answer
@@ -64,10 +64,14 @@ def refuse_if_inseparable(problem: Problem, hint: Vector | None) -> bool:
         order = rows[np.argsort(-priority)]
         rows = np.concatenate([order[problem.y[order] == sign][: most // 2] for sign in (-1, 1)])
     if X is not None and X.shape[1] < 4 * len(rows):
-        _, (features,) = used_columns(problem._centred.features[rows])
+        weights = _closest_points(_about_median(X[rows]), problem.y[rows], equilibrate=True)
+        if weights is not None:  # once more on its own rows, so that it is exact at their scale
+            used = rows[weights > 0]
+            refined = _closest_points(_about_median(X[used]), problem.y[used], equilibrate=True)
+            weights[weights > 0] = weights[weights > 0] if refined is None else refined
     else:
         features = mercer_factor(problem._gram.block(rows, rows), problem._resolution or UNIT)
-    weights = _closest_points(features, problem.y[rows], equilibrate=X is not None)
+        weights = _closest_points(features, problem.y[rows], equilibrate=X is not None)
     if weights is not None:
         witness = np.zeros(len(problem.y))
         witness[rows] = weights
@@ -75,6 +79,12 @@ def refuse_if_inseparable(problem: Problem, hint: Vector | None) -> bool:
         if negligible:
             raise refusal(problem, witness, bound)
     return len(rows) == len(problem._kept)
+
+
+def _about_median(X: Features) -> Matrix:
+    """Return the rows, dense, about a centre that no wild row can move."""
+    _, (features,) = used_columns(X)
+    return features - np.median(features, axis=0)
 
 
 def _closest_points(features: Matrix, y: Vector, equilibrate: bool) -> Vector | None:
@@ -99,11 +109,14 @@ def _closest_points(features: Matrix, y: Vector, equilibrate: bool) -> Vector | 
 def margin_bound(problem: Problem, witness: Vector) -> tuple[float, bool]:
     """Return a margin that no classifier exceeds, and whether it is at rounding level."""
     rows: Indices = np.flatnonzero(witness)
-    if problem._features is not None:
-        difference, error = implied_w(problem, witness)
-        bound = float(np.linalg.norm(abs(difference) + error)) / 2 * (1 + ROUNDING_LEVEL)
-        return bound, bool((abs(difference) <= ROUNDING_LEVEL * problem._centred.extents).all())
     coef = (witness * problem.y)[rows]
+    if problem._features is not None:
+        features = _about_median(problem._features[rows])
+        difference = abs(precise_combination(features, np.arange(len(rows)), coef).value)
+        extents = abs(features).max(axis=0)
+        error = (4 * UNIT + 2 * abs(exact_sum(coef))) * extents
+        bound = float(np.linalg.norm(difference + error)) / 2 * (1 + ROUNDING_LEVEL)
+        return bound, bool((difference <= ROUNDING_LEVEL * extents).all())
     scores = problem._gram.sums(rows, rows, coef, precise=True)
     size = float(witness[rows] @ np.sqrt(abs(problem._gram.diagonal[rows]))) ** 2
     squared = max(float(coef @ scores.value), 0.0)
@@ -123,9 +136,12 @@ def refusal(problem: Problem, witness: Vector, bound: float) -> NotSeparableErro
     else:
         reason = f"the convex hull of {_named(few)} meets that of {_named(many)} of the other class"
     space = "" if problem._features is not None else " in the kernel's feature space"
+    precision = "float64" if problem._resolution <= 2 * UNIT else "the precision of its values"
     advice = "Use a finite C" + ("." if bound == 0 else ", or a richer kernel.")
     return NotSeparableError(
-        f"no hyperplane separates the classes{space} in float64: {reason}. {advice}", witness, bound
+        f"no hyperplane separates the classes{space} in {precision}: {reason}. {advice}",
+        witness,
+        bound,
     )
 
 

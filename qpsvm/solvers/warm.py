@@ -12,6 +12,8 @@ from qpsvm.solvers.block import rebalanced
 from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer
 
+_LARGEST = 1e100  # the square of a larger α could overflow
+
 
 def warm_answer(problem: Reduced, earlier: Any) -> Answer:
     source = problem.source
@@ -23,5 +25,5 @@ def warm_answer(problem: Reduced, earlier: Any) -> Answer:
         if ratio < 1 or len(earlier.bounded) > len(earlier.free):
             at_bound = (alpha > 0) & (alpha == earlier.problem.costs)
             alpha = np.where(at_bound, source.costs, alpha * ratio if at_bound.any() else alpha)
-    alpha = np.clip(problem.reduce(Answer(alpha)).alpha, 0.0, problem.costs)
+    alpha = np.clip(problem.reduce(Answer(alpha)).alpha, 0.0, np.minimum(problem.costs, _LARGEST))
     return Answer(rebalanced(alpha, problem.y, problem.costs))

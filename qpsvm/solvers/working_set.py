@@ -37,6 +37,7 @@ class Method:
     largest: int
     bytes_per_entry: int  # the memory it takes for each entry of a block's matrix
     iterations: int  # the default limit, over all blocks
+    brief: bool = False  # whether that limit holds even if the user allows more
     handover: float = 0.0  # a violation at which to stop and let the polish finish
     # Whether that is the quicker way, given the free rows and the iterations so far:
     polish_pays: Callable[[int, int], bool] = lambda free, iterations: True
@@ -85,7 +86,7 @@ class _Iterate:
 def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | None) -> Answer:
     y, costs = problem.y, problem.costs
     iterate, blocks = _Iterate(problem, start, run), _Blocks(problem, method, run)
-    last_iteration = run.iterations + run.iterations_left(method.iterations)
+    last_iteration = run.iterations + method.iterations
     # With a tiny C every decision value is tiny, and violations are measured against them.
     unit = min(1.0, float(costs.sum()) * problem.curvature)
     target, smallest_violation, idle, seen = FIRST_TARGET * unit, math.inf, 0, 0
@@ -96,7 +97,10 @@ def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | 
         can_rise, can_fall = movable(alpha, y[rows], costs[rows])
         rising, falling = np.where(can_rise, g, -np.inf), np.where(can_fall, g, np.inf)
         top, bottom, free = rising.max(), falling.min(), can_rise & can_fall
-        violation, floor = top - bottom, 16 * UNIT * max(1.0, min(abs(top), abs(bottom)))
+        violation = top - bottom
+        # Rounding in g: that of its own size, and that of the terms αⱼ·k(xⱼ, x) which cancel in it.
+        terms = float(np.linalg.norm(iterate.alpha)) * problem.curvature
+        floor = UNIT * max(16.0, 16 * min(abs(top), abs(bottom)), terms)
         run.tell(max(violation, 0.0))
 
         handover = (
@@ -120,7 +124,7 @@ def solve_in_blocks(problem: Reduced, method: Method, run: Run, start: Answer | 
                 0.5, run.tol / 4 / min(gap, 1.0)
             )  # the gap falls with the violation
         limit = run.limit_reached()
-        if limit or run.iterations >= last_iteration:
+        if limit or (run.iterations >= last_iteration and (method.brief or run.max_iter is None)):
             status = limit = limit or Status.ITERATION_LIMIT
             break
         if problem.hard and violation > 0.5 and max(seen, run.iterations) >= 3 * len(y):

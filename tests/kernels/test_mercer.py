@@ -49,6 +49,13 @@ def test_a_kernel_valid_only_where_c_sums_to_zero_is_solved(solver, form):
     assert solution.objective == pytest.approx(qpsvm.solve(qpsvm.Problem(X, y)).objective, rel=1e-8)
 
 
+def test_an_answer_that_leans_on_forgiven_rounding_is_not_optimal():
+    # Both rows are one point but for float32's rounding, and here "‖w‖²" comes out negative.
+    K = np.array([[1, 1 + 2**-23], [1 + 2**-23, 1]], np.float32)
+    problem = qpsvm.Problem(K, [0, 1], C=1e6, kernel=qpsvm.Precomputed())
+    assert not qpsvm.certify(problem, [1e6, 1e6]).passes(1e-2)
+
+
 def test_a_callable_too_large_to_test_is_said_to_be_assumed():
     problem = qpsvm.Problem(*blobs(FULL_TEST_ROWS + 1), kernel=lambda A, B: A @ B.T)
     assert qpsvm.certify(problem, 0 * problem.y).kernel_check == "assumed"

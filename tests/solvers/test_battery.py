@@ -123,6 +123,24 @@ def test_a_weight_is_a_number_of_repeats(solver, form, presolve):
     assert weighted.decision_function(X) == pytest.approx(repeated.decision_function(X), abs=1e-7)
 
 
+@every_solver
+@pytest.mark.parametrize("C", [1.0, np.inf])
+def test_a_wild_row_of_zero_weight_changes_nothing(solver, form, C):
+    X, y = np.vstack([four_points().X, [1e20, -1e15]]), [-1, -1, 1, 1, -1]
+    problem = qpsvm.Problem(X, y, C=C, sample_weight=[1, 1, 1, 1, 0])
+    assert qpsvm.solve(problem, solver, form=form).alpha == pytest.approx([0.5, 0.5, 1, 0, 0])
+
+
+@may_be_uncertified
+def test_one_distant_row_does_not_make_the_others_look_inseparable():
+    X, y = blobs(30, apart=3)
+    X[0] *= 1e16
+    problem = qpsvm.Problem(X, y, C=np.inf)
+    assert (
+        qpsvm.solve(problem).certificate.dual <= float(Oracle(problem).optimum().objective) * 1.001
+    )
+
+
 @pytest.mark.parametrize("solver", [name for name in ("piqp", "highspy") if find_spec(name)])
 def test_other_cvxpy_solvers_work_by_name(solver):
     solution = qpsvm.solve(four_points(), solver.removesuffix("py").upper())

@@ -81,6 +81,14 @@ def test_many_inseparable_rows_are_refused(solver, kernel):
         qpsvm.solve(qpsvm.Problem(*blobs(3000), C=np.inf, kernel=kernel), solver)
 
 
+def test_auto_finds_the_few_features_of_a_low_rank_kernel():
+    X, y = blobs(3000, 2)
+    solution = qpsvm.solve(qpsvm.Problem(X, y, C=1000, kernel=qpsvm.Polynomial(3)))
+    explicit = qpsvm.Problem(X, y, C=1000, kernel=qpsvm.theory.polynomial_map(qpsvm.Polynomial(3)))
+    assert solution.objective == pytest.approx(qpsvm.solve(explicit).objective, rel=1e-8)
+    assert solution.stats.iterations < 200 * 3000
+
+
 def test_auto_moves_on_when_smo_stalls():
     X, y = blobs(200, 6)
     solution = qpsvm.solve(qpsvm.Problem(X * np.logspace(0, 6, 6), y, C=100))
