@@ -27,9 +27,11 @@ from qpsvm.kernels.definitions import Linear, Precomputed, as_kernel
 from qpsvm.kernels.gram import Gram, resolution_of
 from qpsvm.kernels.mercer import FULL_TEST_ROWS, SAMPLE_ROWS, check_mercer
 
+_MEDIAN_ROWS = 256  # any shift keeps the optimum, so a sample's median will do
+
 
 class Centred(NamedTuple):
-    """Explicit features less `shift`. Sparse columns are not shifted, which would fill them."""
+    """Explicit features less `shift`: their mean, or if sparse a median, which keeps them so."""
 
     features: Features
     shift: Vector
@@ -128,7 +130,12 @@ class Problem:
             X[weights == 0] = 0.0  # these rows take no part, and may be wild
             extents = np.maximum(X.max(axis=0), -X.min(axis=0))
             return Centred(X, mean, extents, np.sqrt(squared_norms(X)))
-        shift = np.where(2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0], mean, 0.0)
+        shift, full = (
+            np.zeros_like(mean),
+            np.bincount(X.indices, minlength=len(mean)) > len(weights) / 2,
+        )
+        sample = self._kept[:: len(self._kept) // _MEDIAN_ROWS + 1]
+        shift[full] = np.quantile(dense(X[sample][:, full]), 0.5, axis=0, method="lower")
         if shift.any():
             X = X - sparse.csr_array(shift[None])[np.zeros(X.shape[0], np.int32)]
         rest = mean - shift

@@ -31,6 +31,7 @@ from qpsvm.threads import share
 
 _PIECE = 2**25  # multiplications in one thread's piece: about a millisecond
 _EXP_COST = 20  # an exponential, in multiplications
+_CACHED_ROWS = 1000
 _WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
 _LARGEST_ENTRY = 1e150  # the solvers square kernel values
 
@@ -67,12 +68,15 @@ class NativeGram(Gram):
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         out = aligned(len(columns), len(rows))
-        self._run(panels.fill_block, rows, columns, out)
+        self._run(panels.fill_block, rows, columns, False, out)
         return np.ascontiguousarray(out[:, : len(rows)].T)
 
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         out = aligned(len(rows), len(rows)) if out is None else out
-        self._run(panels.fill_block, rows, rows, out)
+        out[:, len(rows) :] = 0.0
+        # Copying an entry beats computing it, unless it is cheap and the block has left the cache.
+        mirror = len(rows) <= _CACHED_ROWS or self.cost > 2 * _EXP_COST
+        self._run(panels.fill_block, rows, rows, mirror, out)
         return out
 
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:

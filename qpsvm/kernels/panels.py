@@ -156,18 +156,28 @@ def _kernel(formula: Formula, measure: Lanes) -> Lanes:
 @compiled
 def fill_block(
     formula: Formula, A: Table, rows: Indices, B: Table, others: Indices,
-    panel: Matrix, slots: Indices, owners: Indices, out: Matrix, offset: int,
+    panel: Matrix, slots: Indices, owners: Indices, symmetric: bool, out: Matrix, offset: int,
 ) -> None:  # fmt: skip
-    """Write k(A[rows[i]], B[others[j]]) to out[j, offset + i]; `out` is padded in width."""
+    """Write k(A[rows[i]], B[others[j]]) to out[j, offset + i]; `out` is padded in width.
+
+    Of a symmetric block only the lower half is computed, and it is mirrored while still in cache.
+    """
     measures, panel = panel[:RUN], panel[RUN:]
     for start in range(0, len(rows), LANES):
         pack(A, rows[start : start + LANES], panel, slots, owners)
-        for first in range(0, len(others), RUN):
+        column = offset + start
+        for first in range(column if symmetric else 0, len(others), RUN):
             run = others[first : first + RUN]
             _measure(formula.kind, panel, slots, B, run, measures)
             for j in range(len(run)):
                 values = _kernel(formula, load(measures, j * LANES))
-                store(out, (first + j) * out.shape[1] + offset + start, values)
+                store(measures, j * LANES, values)
+                store(out, (first + j) * out.shape[1] + column, values)
+            if symmetric and first >= column + LANES:
+                for lane in range(LANES):
+                    mirror = out[column + lane, first:]
+                    for j in range(len(run)):
+                        mirror[j] = measures[j, lane]
 
 
 @compiled
