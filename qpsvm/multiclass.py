@@ -80,7 +80,7 @@ def train(
 
     def solve_pair(number: int, start_run: Callable[[], Run]) -> Pair:
         first, second = pairs[number]
-        rows = np.union1d(members[first], members[second])
+        rows = np.sort(np.concatenate([members[first], members[second]]))
         problem, run = pair_problem(X, labels, rows, C, kernel, weights), start_run()
         start = None
         if earlier is not None and earlier.support.max(initial=0) < len(labels):

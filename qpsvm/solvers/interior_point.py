@@ -126,4 +126,6 @@ def solve_dense(
 
 def interior_point_block(block: Block, goal: float, run: Run) -> Vector:
     # Rows are told apart as free or bounded only to the square root of the gap.
-    return tidied(block, solve_dense(block, max(min(goal**2, 1e-8), 1e-14), run).alpha)
+    answer = solve_dense(block, max(min(goal**2, 1e-8), 1e-14), run)
+    beyond_float64 = answer.limit and not run.limit_reached()  # it took all of MOST_STEPS
+    return block.alpha if beyond_float64 else tidied(block, answer.alpha)

@@ -85,3 +85,10 @@ def test_every_way_to_state_a_kernel_gives_one_classifier():
         assert solution.decision_function(new) == pytest.approx(expected, abs=1e-8)
     stored = qpsvm.solve(qpsvm.Problem(kernel(X), y, kernel=qpsvm.Precomputed()))
     assert stored.decision_function(kernel(new, X)) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("n", [1, 63, 65, 200, 1100])
+def test_a_mirrored_square_equals_the_plain_block(n):
+    X, rows = np.random.default_rng(0).normal(size=(n, 30)), np.arange(n)[::-1].copy()
+    gram = qpsvm.RBF(0.05)._gram(X, X)
+    assert np.array_equal(gram.square(rows)[:, :n], gram.block(rows, rows))

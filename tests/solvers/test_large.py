@@ -104,3 +104,21 @@ def test_public_problems_reach_their_listed_optimum(number):
     figures = qpsvm.solve(qpsvm.Problem(X, y, C=float(row["C"]), kernel=kernel)).certificate
     assert figures.dual <= float(row["upper"]) * (1 + 1e-12)
     assert figures.primal >= float(row["lower"]) * (1 - 1e-12)
+
+
+def test_auto_gives_up_on_a_kernel_beyond_float64():
+    X, y = blobs(1000, 3)
+    with pytest.warns(qpsvm.NotCertifiedWarning, match="(?i)scale the features"):
+        solution = qpsvm.solve(qpsvm.Problem(300 * X + 300, y, kernel=qpsvm.Polynomial(4)))
+    assert solution.stats.iterations < 10**6
+
+
+def test_a_sparse_column_far_from_the_origin_only_moves_b():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.random((800, 40)) < 0.1, rng.random(800) < 0.9]).astype(float)
+    y = X[:, :5].sum(axis=1) + X[:, -1] + rng.normal(size=800) > 1.5
+    near = qpsvm.solve(qpsvm.Problem(sparse.csr_array(X), y))
+    X[:, -1] += 2.0**20
+    far = qpsvm.solve(qpsvm.Problem(sparse.csr_array(X), y))
+    assert far.objective == pytest.approx(near.objective, rel=1e-8)
+    assert far.w == pytest.approx(near.w, abs=1e-6)
