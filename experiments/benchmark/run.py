@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import re
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -135,10 +134,9 @@ def main() -> None:
         table = SECTIONS[name]()
         print(table.text(200), end="\n\n", flush=True)
         if page := arguments.update:
-            head, _, tail = re.split(
-                rf"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page.read_text("utf-8")
-            )
-            page.write_text(f"{head}\n{table.markdown()}\n\n{tail}", "utf-8")
+            head, marker, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
+            tail = rest[rest.index("<!-- end -->") :]
+            page.write_text(f"{head}{marker}\n{table.markdown()}\n\n{tail}", "utf-8")
 
 
 if __name__ == "__main__":
