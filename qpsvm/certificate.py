@@ -185,7 +185,8 @@ def _explicit_terms(problem: Problem, alpha: Vector, w: Vector | None) -> _Terms
 def _kernel_terms(problem: Problem, alpha: Vector, precise: bool) -> _Terms:
     support = np.flatnonzero(alpha)
     coef = (alpha * problem.y)[support]
-    scores = problem._gram.sums(np.arange(len(alpha)), support, coef, precise)
+    once = problem._gram.sums(problem._distinct, support, coef, precise)  # equal rows score alike
+    scores = Sums(*np.array(once)[:, np.searchsorted(problem._distinct, problem._twins)])
     if len(support) == 0:
         return _Terms(scores, None, (0.0, 0.0), (0.0, 0.0), 0.0)
     # ‖w‖² = Σ αᵢyᵢ·scoreᵢ. The scores' common level would only cancel, so it is taken out first.

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from qpsvm.arrays import (
     Features,
+    Indices,
     Matrix,
     Vector,
     as_features,
@@ -26,6 +27,7 @@ from qpsvm.arrays import (
 from qpsvm.kernels.definitions import Linear, Precomputed, as_kernel
 from qpsvm.kernels.gram import Gram, resolution_of
 from qpsvm.kernels.mercer import FULL_TEST_ROWS, SAMPLE_ROWS, check_mercer
+from qpsvm.twins import first_equal_rows
 
 _MEDIAN_ROWS = 256  # any shift keeps the optimum, so a sample's median will do
 
@@ -95,7 +97,7 @@ class Problem:
 
     def _with_cost(self, C: float) -> Problem:
         """Return the problem for another C, sharing the data and all that is known about it."""
-        self._gram, self._kernel_check  # noqa: B018  (cached here, so that every copy has them)
+        self._gram, self._kernel_check, self._distinct  # noqa: B018  (cached for every copy)
         other = copy.copy(self)
         other.C, other.costs = C, np.zeros(len(self.y))
         other.costs[self._kept] = C * self.sample_weight[self._kept]
@@ -106,6 +108,17 @@ class Problem:
         if self._features is not None:
             return Linear()._gram(self._features, self._features)
         return self.kernel._gram(self.X, self.X)
+
+    @cached_property
+    def _twins(self) -> Indices:
+        """For each row, the first with the same features. A precomputed kernel has no features."""
+        if isinstance(self.kernel, Precomputed):
+            return np.arange(len(self.y))
+        return first_equal_rows(self.X)
+
+    @cached_property
+    def _distinct(self) -> Indices:
+        return np.flatnonzero(self._twins == np.arange(len(self.y)))
 
     @cached_property
     def _kernel_check(self) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 import qpsvm
 
 LEVELS = (
-    "arrays errors threads tables kernels problem fitted model certificate uniqueness solution "
-    "summary solvers progress pipeline multiclass io teaching theory plot studies experiment "
-    "estimator cli __main__"
+    "arrays errors threads tables twins kernels problem fitted model certificate uniqueness "
+    "solution summary solvers progress pipeline multiclass io teaching theory plot studies "
+    "experiment estimator cli __main__"
 )
 
 

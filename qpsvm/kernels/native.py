@@ -30,6 +30,7 @@ from qpsvm.kernels.sums import Sums, as_table
 from qpsvm.threads import share
 
 _PIECE = 2**25  # multiplications in one thread's piece: about a millisecond
+_FEWEST_PIECES = 4  # for smaller work too, so long as a piece repays handing it over
 _EXP_COST = 20  # an exponential, in multiplications
 _CACHED_ROWS = 1000
 _WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
@@ -151,7 +152,8 @@ class NativeGram(Gram):
             operands = (self.left, rows[span], right, columns)
             fill(self.formula, *operands, panel, slots, owners, *out, span.start)
 
-        step = padded(_PIECE // (self.cost * (len(columns) + LANES)) + 1)
+        most = _PIECE // (self.cost * (len(columns) + LANES))
+        step = padded(min(most, max(len(rows) // _FEWEST_PIECES, most // 8)) + 1)
         share(task, spans(len(rows), step))
 
 

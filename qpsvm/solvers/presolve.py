@@ -7,16 +7,17 @@ centred, and a scale is chosen for backends whose tolerances are absolute.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from qpsvm.arrays import Features, Indices, Vector, spans, squared_norms, summed_by
-from qpsvm.kernels.definitions import Linear, Precomputed
+from qpsvm.arrays import Features, Indices, Vector, squared_norms, summed_by
+from qpsvm.kernels.definitions import Linear
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.problem import Problem
 from qpsvm.solvers.run import Answer
+from qpsvm.twins import first_equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +86,10 @@ class Reduced:
 def presolve(problem: Problem, enabled: bool = True) -> Reduced:
     rows = kept = problem._kept
     groups, features, shift = np.arange(len(kept)), problem._features, None
-    if enabled and not isinstance(problem.kernel, Precomputed):
-        twins = first_equal_rows(problem.X, kept, problem.y)
+    if enabled and len(problem._distinct) < len(problem.y):
+        twins = kept[first_equal(2 * problem._twins[kept] + (problem.y[kept] > 0))]
         rows = kept[twins == kept]
-        groups = np.searchsorted(rows, twins) if len(rows) < len(kept) else groups
+        groups = np.searchsorted(rows, twins)
     whole = len(rows) == len(problem.y)
     if features is None:
         gram = problem._gram if whole else SubsetGram(problem._gram, rows)
@@ -99,41 +100,3 @@ def presolve(problem: Problem, enabled: bool = True) -> Reduced:
         gram = Linear()._gram(features, features)
     costs = summed_by(groups, problem.costs[kept], len(rows))
     return Reduced(problem, gram, problem.y[rows], costs, features, rows, groups, shift, enabled)
-
-
-def first_equal_rows(X: Features, rows: Indices, labels: Vector | None = None) -> Indices:
-    """Return, for each of `rows`, the first of them with the same features and label."""
-    keys = _hashes(X)[rows]
-    if labels is not None:
-        keys += labels[rows] > 0
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    twins = rows[first[group]]
-    suspects = np.flatnonzero(twins != rows)
-    for span in spans(len(suspects), 8192):  # equal hashes prove nothing, so compare
-        mine, theirs = rows[suspects[span]], twins[suspects[span]]
-        differ = np.ravel((X[mine] != X[theirs]).sum(axis=1)) > 0
-        if labels is not None:
-            differ |= labels[mine] != labels[theirs]
-        twins[suspects[span][differ]] = mine[differ]
-    return twins
-
-
-def _hashes(X: Features) -> np.ndarray:
-    """Return an integer for each row; integer sums are the same in any order."""
-
-    def scrambled(values: Vector) -> np.ndarray:
-        bits = (values + 0.0).view(np.uint64)  # adding 0 turns -0.0 into 0.0
-        return bits ^ (bits >> np.uint64(29)) ^ (bits >> np.uint64(51))
-
-    if sparse.issparse(X):
-        terms = scrambled(X.data) * _multipliers()[X.indices % len(_multipliers())]
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        return np.diff(running[X.indptr])
-    multipliers = _multipliers()[np.arange(X.shape[1]) % len(_multipliers())]
-    pieces = spans(len(X), 2**16 // X.shape[1] + 1)
-    return np.concatenate([scrambled(X[piece]) @ multipliers for piece in pieces])
-
-
-@cache
-def _multipliers() -> np.ndarray:
-    return np.random.default_rng(0).integers(2**63, size=65521, dtype=np.uint64) | np.uint64(1)

@@ -12,12 +12,12 @@ import numpy as np
 
 from qpsvm.arrays import UNIT, Features, Indices, Matrix, Vector, exact_sum, used_columns
 from qpsvm.errors import NotSeparableError
-from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.mercer import mercer_factor
 from qpsvm.kernels.sums import precise_combination
 from qpsvm.problem import Problem
-from qpsvm.solvers.presolve import Reduced, first_equal_rows
+from qpsvm.solvers.presolve import Reduced
 from qpsvm.solvers.run import Answer
+from qpsvm.twins import first_equal
 
 ROUNDING_LEVEL = 64 * UNIT  # of the terms' size: a distance this small cannot be told from zero
 _KERNEL_ROWS = 600  # searched at once; the search is cubic and cannot be interrupted
@@ -39,10 +39,8 @@ class Doubt:
 
 def refuse_twins(problem: Problem) -> None:
     """Raise if two equal rows have opposite labels."""
-    if isinstance(problem.kernel, Precomputed):
-        return
     kept = problem._kept
-    twins = first_equal_rows(problem.X, kept)
+    twins = kept[first_equal(problem._twins[kept])]
     clashes = np.flatnonzero(problem.y[twins] != problem.y[kept])
     if len(clashes):
         witness = np.zeros(len(problem.y))

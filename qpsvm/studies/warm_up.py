@@ -32,6 +32,6 @@ def warm_up(solver: str = "auto") -> None:
 def fresh(problem: Problem) -> Problem:
     """Return the problem without what earlier solves cached on it, so that each pays its way."""
     copy = object.__new__(Problem)
-    cached = ("_gram", "_centred")
+    cached = ("_gram", "_centred", "_twins", "_distinct")
     copy.__dict__ = {name: value for name, value in vars(problem).items() if name not in cached}
     return copy
