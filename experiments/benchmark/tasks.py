@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from qpsvm.arrays import dense
 from qpsvm.kernels.names import describe
 from qpsvm.studies.warm_up import warm_up
 
-MOST_REPEATS = 7
-REPEAT_SECONDS = 8  # repeats stop once they have taken this long
+REPEATS = 7
+LEAST_SECONDS = 3  # quick work is repeated further, so that one burst of noise cannot decide
+MOST_SECONDS = 8  # slow work is repeated less
 
 
 def repeated(work: Callable[[], Any], judge: Callable[[Any], Any]) -> Iterator[Any]:
@@ -24,12 +26,12 @@ def repeated(work: Callable[[], Any], judge: Callable[[Any], Any]) -> Iterator[A
     warnings.simplefilter("ignore")
     yield None
     spent = 0.0
-    for _ in range(MOST_REPEATS):
+    for done in count(1):
         result, start = None, time.perf_counter()
         result = work()
         spent += (seconds := time.perf_counter() - start)
         yield seconds
-        if spent > REPEAT_SECONDS:
+        if spent > (LEAST_SECONDS if done >= REPEATS else MOST_SECONDS):
             break
     yield "judging"
     yield judge(result)
