@@ -36,6 +36,12 @@ class Block:
         """Return by how much `change` lowers the slope."""
         return self.y * (self.K @ (self.y * change))
 
+    def violation(self, alpha: Vector) -> float:
+        """Return by how much the worst pair of rows breaks the KKT conditions at `alpha`."""
+        g = self.y * (self.slope - self.curved(alpha - self.alpha))
+        can_rise, can_fall = movable(alpha, self.y, self.costs)
+        return float(g[can_rise].max(initial=-np.inf) - g[can_fall].min(initial=np.inf))
+
 
 # Returns the block's new α, feasible and with no KKT violation above the given one, if it can.
 BlockSolver: TypeAlias = Callable[[Block, float, Run], Vector]

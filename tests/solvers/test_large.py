@@ -122,3 +122,11 @@ def test_a_sparse_column_far_from_the_origin_only_moves_b():
     far = qpsvm.solve(qpsvm.Problem(sparse.csr_array(X), y))
     assert far.objective == pytest.approx(near.objective, rel=1e-8)
     assert far.w == pytest.approx(near.w, abs=1e-6)
+
+
+@pytest.mark.parametrize("solver", BACKENDS)
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+def test_blocks_reach_a_loose_tolerance_without_the_polish(solver, tol):
+    problem = qpsvm.Problem(*qpsvm.load_data("blobs:d=250"))
+    solution = qpsvm.solve(problem, solver, tol=tol, decompose=True, polish=False, max_iter=5000)
+    assert solution.status == "optimal"

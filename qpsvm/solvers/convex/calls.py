@@ -21,6 +21,7 @@ from qpsvm.solvers.run import Answer, Run
 
 BYTES_PER_ENTRY = 160  # of a dense matrix, through CVXPY's sparse copies and a backend's factors
 _RESCALINGS = 3
+_TIGHTEST = 1e-12  # of a backend's tolerances, on a block
 # CVXPY numbers its objects globally, and backends swap the process's Ctrl-C handler.
 _one_at_a_time = threading.RLock()
 
@@ -104,8 +105,14 @@ def solve_block(problem: Reduced, backend: Backend, block: Block, goal: float, r
             norm = _kernel_norm(block.K / s, y, backend, problem)
             slope = block.slope - y * level
             qp = formulations.block_dual(norm, y, block.costs * s, block.alpha * s, slope)
-        answer = _call(qp, backend, float(np.clip(goal / 10, 1e-12, 1e-3)), run)
-    return tidied(block, answer.alpha / s)
+        # A backend's tolerance is not a KKT violation. If it proves too loose, it is tightened.
+        tol = float(np.clip(goal / 10, _TIGHTEST, 1e-3))
+        enough = max(goal, block.violation(block.alpha) / 2)
+        while True:
+            alpha = tidied(block, _call(qp, backend, tol, run).alpha / s)
+            if block.violation(alpha) <= enough or tol == _TIGHTEST or run.limit_reached():
+                return alpha
+            tol = max(tol / 1e4, _TIGHTEST)
 
 
 def _call(qp: formulations.QP, backend: Backend, tol: float, run: Run) -> Answer:
