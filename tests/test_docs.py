@@ -6,6 +6,7 @@ import pytest
 from matplotlib import pyplot
 
 from qpsvm import experiment
+from qpsvm.studies.results import Results
 from tests.helpers import HERE
 
 ROOT = HERE.parent
@@ -31,3 +32,12 @@ def test_the_example_spec_is_valid(tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_table_is_that_of_the_stored_study():
+    results = Results.read(ROOT / "experiments/solvers")
+    tiers = [results.summary("raw", tier) for tier in (1e-3, 1e-6, 1e-9)]
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for row, name in enumerate(tiers[0].name):
+        counts = " | ".join(str(tier.solved[row]) for tier in tiers)
+        assert f"| {name} | {counts} | {tiers[1].seconds[row]:.3f} s |" in readme

@@ -132,9 +132,10 @@ def _growth(runs: Any, tier: float, styles: dict[str, Any]) -> Figure:
 def _log_axes(panel: Any, xlabel: str, ylabel: str, title: str) -> None:
     if any(np.isfinite(np.asarray(line.get_ydata(), float)).any() for line in panel.lines):
         panel.set(xscale="log", yscale="log")
-        low, high = panel.get_xlim()
-        if high < 10 * low:  # show at least one labelled decade
-            panel.set_xlim(low / 3, high * 3)
-        panel.xaxis.set_minor_formatter(NullFormatter())
+        for axis, limits in ((panel.xaxis, "xlim"), (panel.yaxis, "ylim")):
+            low, high = axis.get_view_interval()
+            if high < 10 * low:  # show at least one labelled decade
+                panel.set(**{limits: (low / 3, high * 3)})
+            axis.set_minor_formatter(NullFormatter())
     panel.set(xlabel=xlabel, ylabel=ylabel)
     panel.set_title(literal(fill(title, 36)), fontsize="medium")
