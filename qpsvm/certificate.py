@@ -7,13 +7,14 @@ agree to `tol`, rounding included, the answer is optimal to `tol`, whoever produ
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.arrays import UNIT, Vector, as_vector, exact_sum, positive
 from qpsvm.fitted import read_fitted
+from qpsvm.kernels.mercer import entry_noise, is_convex
 from qpsvm.kernels.sums import Sums, precise_combination, precise_product, two_sum
 from qpsvm.problem import Problem
 from qpsvm.threads import team
@@ -115,7 +116,31 @@ def assess(
             figures = result.certificate
             if figures.passes(tol) or not _rounding_decides(figures, tol):
                 break
+        if kernel_check == "tested" and problem._resolution > 2 * UNIT and figures.gap < math.inf:
+            rounding = figures.rounding + _ratio(_hidden_rise(problem, result), figures.primal)
+            result = replace(result, certificate=replace(figures, rounding=rounding))
         return result
+
+
+def _hidden_rise(problem: Problem, answer: Assessment) -> float:
+    """Bound how far above P the dual can go, on a matrix valid only to float32's rounding.
+
+    Such a matrix curves the wrong way in places, so a large C can give it several local optima.
+    But moving a row off its bound costs |1 - m| a unit, which over the row's range is as good as
+    a curvature of 2|1 - m| / range. If K plus those is convex, no better optimum is hidden.
+    """
+    kept = problem._kept
+    alpha, shortfall, costs = answer.alpha[kept], answer.shortfall[kept], problem.costs[kept]
+    inside = (shortfall > 0) & (not problem.hard)
+    # At the optimum of a valid kernel Σα ≤ 2P, which gives even the hard margin a range.
+    ranges = np.where(inside, costs, np.minimum(costs, 2 * answer.certificate.primal))
+    K = problem._gram.block(kept, kept).copy()  # a user's function may return its own array
+    forgiven = entry_noise(problem._resolution) * float(np.linalg.norm(K))
+    stiffness = np.minimum(abs(shortfall) / ranges, forgiven)  # more is never needed
+    K.flat[:: len(K) + 1] += 2 * stiffness
+    if is_convex(K):
+        return float(stiffness @ np.where(inside, costs - alpha, alpha) ** 2)
+    return forgiven * float(alpha @ alpha)  # the bracket then holds for K + forgiven·I
 
 
 def _rounding_decides(figures: Certificate, tol: float) -> bool:

@@ -197,7 +197,7 @@ def shortcoming(solution: Solution, tol: float) -> str:
         Status.TIME_LIMIT: "Raise time_limit.",
         Status.ITERATION_LIMIT: "Raise max_iter, scale the features, or try another solver.",
     }.get(solution.status, "Scale the features, lower C, or try another solver.")
-    if solution.problem._resolution > 1e-12:
+    if solution.status == Status.INACCURATE and solution.problem._resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
     return (
         f"{solution.stats.solver} is not certified at tol={tol:g} ({solution.status}): the gap is "

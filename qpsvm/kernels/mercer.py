@@ -69,6 +69,13 @@ def check_mercer(K: Matrix, resolution: float, rows: Indices, n_rows: int) -> No
         )
 
 
+def is_convex(K: Matrix) -> bool:
+    """Whether cᵀKc ≥ 0 for every c with Σc = 0, forgiving only float64's rounding."""
+    shifted = centred(K)
+    shifted.flat[:: len(K) + 1] += entry_noise(2 * UNIT) * np.linalg.norm(K) or 1.0
+    return bool(lapack.dpotrf(shifted, overwrite_a=True)[1] == 0)
+
+
 def mercer_factor(K: Matrix, resolution: float = 2 * UNIT) -> Matrix:
     """Return Φ, of the lowest rank that rounding allows, with ‖Φᵀc‖² = cᵀKc whenever Σc = 0."""
     inner = anchored((K + K.T) / 2)

@@ -38,7 +38,8 @@ def automatic(
         yield interior(problem, form, decompose, run)
         decompose = "auto" if decompose is False and not run.fits(8 * n * n) else decompose
     method = smo_method(problem, decompose, run)
-    if n <= method.size:  # one block: if SMO is slow on it, the whole problem moves on
+    can_move_on = low_rank or interior_fits(n, run)
+    if n <= method.size and can_move_on:  # one block: if SMO is slow on it, all of it moves on
         method = replace(method, solve=_brief_smo, iterations=_patience(n), brief=True)
     else:
         method = replace(method, solve=_smo_until_stalled)
@@ -49,7 +50,7 @@ def automatic(
         yield in_blocks(problem, first, run)
     yield in_blocks(problem, method, run)
     tried = low_rank and n > SMO_FIRST_ROWS
-    if not tried and (low_rank or interior_fits(n, run)):
+    if can_move_on and not tried:
         yield interior(problem, form, False, run)
 
 

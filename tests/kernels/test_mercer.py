@@ -59,3 +59,15 @@ def test_an_answer_that_leans_on_forgiven_rounding_is_not_optimal():
 def test_a_callable_too_large_to_test_is_said_to_be_assumed():
     problem = qpsvm.Problem(*blobs(FULL_TEST_ROWS + 1), kernel=lambda A, B: A @ B.T)
     assert qpsvm.certify(problem, 0 * problem.y).kernel_check == "assumed"
+
+
+@pytest.mark.filterwarnings("ignore::qpsvm.errors.NotCertifiedWarning")
+def test_a_local_optimum_of_a_float32_matrix_is_not_called_optimal():
+    rows = np.random.default_rng(136).normal(size=(20, 3))
+    K = (rows @ rows.T).astype(np.float32)
+    problem = qpsvm.Problem(K, [1, -1] * 10, C=1e6, kernel=qpsvm.Precomputed())
+    starts = [None, *1e6 * np.random.default_rng(1).random((5, 20))]
+    solutions = [qpsvm.solve(problem, warm_start=start) for start in starts]
+    highest = max(solution.certificate.dual for solution in solutions)
+    for solution in solutions:
+        assert solution.status != "optimal" or solution.objective >= highest * (1 - 1e-8)

@@ -130,3 +130,9 @@ def test_blocks_reach_a_loose_tolerance_without_the_polish(solver, tol):
     problem = qpsvm.Problem(*qpsvm.load_data("blobs:d=250"))
     solution = qpsvm.solve(problem, solver, tol=tol, decompose=True, polish=False, max_iter=5000)
     assert solution.status == "optimal"
+
+
+def test_auto_keeps_to_smo_when_nothing_else_fits():
+    problem = qpsvm.Problem(*blobs(200, 6), C=300, kernel=qpsvm.Polynomial(1))
+    solution = qpsvm.solve(problem, memory_limit=5e5, polish=False)
+    assert (solution.status, solution.stats.solver) == ("optimal", "smo")
