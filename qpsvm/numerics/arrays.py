@@ -119,7 +119,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     input through here leaves one compilation.
     """
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -180,4 +180,6 @@ def exact_sum(values: Vector) -> float:
 
 def spans(length: int, step: int) -> list[slice]:
     """Cut range(length) into consecutive slices of at most `step` entries."""
+    if 0 < length <= step:
+        return [slice(0, length)]
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -163,7 +164,7 @@ def padded(length: int) -> int:
 
 def aligned(rows: int, columns: int) -> Matrix:
     """Return an uninitialised matrix, padded in width, whose rows start on cache lines."""
-    size = rows * padded(columns)
-    memory = np.empty(size + 8)  # a cache line is 64 bytes, or 8 entries
-    skip = -memory.__array_interface__["data"][0] % 64 // 8
-    return memory[skip : skip + size].reshape(rows, padded(columns))
+    width = padded(columns)
+    memory = np.empty(rows * width + 8)  # a cache line is 64 bytes, or 8 entries
+    skip = -addressof(c_char.from_buffer(memory.data)) % 64 // 8
+    return memory[skip : skip + rows * width].reshape(rows, width)

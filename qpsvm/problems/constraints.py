@@ -11,12 +11,12 @@ multiplier is an offset of the model: for the usual classifier, its intercept b.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 
 # float64 cannot hold an equality more exactly than this share of Σα.
 EQUALITY_ROUNDING = 8 * UNIT_ROUNDOFF

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from qpsvm.numerics.arrays import (
     dense,
     squared_norms,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.duplicates import first_equal, first_equal_rows
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from numbers import Integral
@@ -64,6 +63,17 @@ class InteriorStep(NamedTuple):
     mu: float
 
 
+class _Phase:
+    def __init__(self, seconds: dict[str, float], name: str) -> None:
+        self.seconds, self.name = seconds, name
+
+    def __enter__(self) -> None:
+        self.start = time.perf_counter() - sum(self.seconds.values())
+
+    def __exit__(self, *_: object) -> None:
+        self.seconds[self.name] += time.perf_counter() - sum(self.seconds.values()) - self.start
+
+
 @dataclass
 class Run:
     """The limits of one solve, and the record of what it has spent."""
@@ -116,14 +126,9 @@ class Run:
             seconds = working_time() - self.started
             self.callback(Progress("+".join(self.solvers), self.iterations, seconds, error))
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        """Add the time spent inside to `name`, less what inner phases claim."""
-        start = time.perf_counter() - sum(self.seconds.values())
-        try:
-            yield
-        finally:
-            self.seconds[name] += time.perf_counter() - sum(self.seconds.values()) - start
+    def phase(self, name: str) -> _Phase:
+        """Return a context that adds its time to `name`, less what inner phases claim."""
+        return _Phase(self.seconds, name)
 
     def fits(self, size: float) -> bool:
         """Return whether `size` bytes are within the memory limit."""
