@@ -20,17 +20,21 @@ from qpsvm.errors import (
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.model import Machine, Model, class_pairs
-from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
+from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines import CLASSIFIERS, named_problem
+from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.summary import caveats, why_not_certified
 from qpsvm.solution import Solution, Stats, Status
-from qpsvm.solvers.choice import shared_by_pairs
+from qpsvm.solvers.choice import shared_by_pairs, suits_stack
 from qpsvm.solvers.run import Run
+from qpsvm.solvers.stack import solve_stack
 from qpsvm.solvers.together import run_together
+
+_STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,16 +140,27 @@ def train(
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
         task, start = tasks[number], None
         problem, run = state(task), start_run()
-        if earlier is not None:
-            old = earlier.pairs[number].machine
+        if known := (earlier.pairs[number] if earlier else stacked.get(number)):
+            old = known.machine
             start = _as_start(problem, summed_by(old.rows, old.coef, n)[task.rows])
+        if number in stacked:
+            run.iterations = stacked[number].stats.iterations
         with _refusals_named(task, n):
             solution = execute(problem, run=run, warm_start=start, **settings)
         return _record(solution, task, run.tol, notes and len(tasks) == 1)
 
     if machine == "nu-svc" and len(tasks) > 1:
         _check_nu(state, min(tasks, key=_balance))
-    pairs = run_together(solve, range(len(tasks)), most_rows, new_run, n_threads)
+    stacked: dict[int, Pair] = {}
+    if len(tasks) > 1 and not one_vs_rest and earlier is None:
+        largest = state(max(tasks, key=lambda task: len(task.rows)))
+        if suits_stack(largest, settings, new_run()):
+            with thread_pool(n_threads):
+                stacked = dict(enumerate(_in_stacks(data, tasks, parameters["C"], new_run)))
+    done = {number: pair for number, pair in stacked.items() if pair.status is Status.OPTIMAL}
+    left = [number for number in range(len(tasks)) if number not in done]
+    done |= zip(left, run_together(solve, left, most_rows, new_run, n_threads), strict=True)
+    pairs = [done[number] for number in range(len(tasks))]
 
     support = np.unique(np.concatenate([pair.machine.rows for pair in pairs]))
     if is_classifier:
@@ -178,10 +193,11 @@ def _weighted_classes(labels: NDArray[Any], weights: Vector) -> NDArray[Any]:
 
 def _one_against_one(labels: NDArray[Any], classes: NDArray[Any], weights: Vector) -> list[_Task]:
     members = [np.flatnonzero(labels == label) for label in classes]
-    tasks = []
+    names, tasks = [f"{label}" for label in classes], []
     for first, second in class_pairs(len(classes)):
-        prefix = f"classes {classes[first]} and {classes[second]}: " if len(classes) > 2 else ""
-        rows = np.sort(np.concatenate([members[first], members[second]]))
+        prefix = f"classes {names[first]} and {names[second]}: " if len(classes) > 2 else ""
+        rows = np.concatenate([members[first], members[second]])
+        rows.sort()
         tasks.append(_Task(prefix, rows, labels, weights))
     return tasks
 
@@ -208,6 +224,25 @@ def _check_nu(state: Callable[[_Task], BaseProblem], least_balanced: _Task) -> N
         state(least_balanced)
     except ValueError as refusal:
         raise ValueError(f"{least_balanced.prefix}{refusal}") from None
+
+
+def _in_stacks(
+    data: TrainingSet, tasks: list[_Task], C: float, new_run: Callable[[], Run]
+) -> Iterator[Pair]:
+    """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
+    most_rows = max(len(task.rows) for task in tasks)
+    owners = np.unique(tasks[0].labels, return_inverse=True)[1]
+    for span in spans(len(tasks), _STACK_ENTRIES // most_rows + 1):
+        members = [task.rows[data.weights[task.rows] > 0] for task in tasks[span]]
+        is_positive = [owners[rows] == owners[rows].max() for rows in members]
+        answers = solve_stack(ProblemStack(data, members, is_positive, C), new_run)
+        for rows, (coef, b, certificate, run) in zip(members, answers, strict=True):
+            support = coef.nonzero()[0]
+            status = Status.OPTIMAL if certificate.passes(run.tol) else Status.INACCURATE
+            stats = Stats("smo", "dual", run.decomposed, run.iterations, 0, run.seconds)
+            yield Pair(
+                Machine(rows[support], coef[support], b), certificate, status, stats, None, []
+            )
 
 
 def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
@@ -256,7 +291,7 @@ def _share_vectors(
         return None, machines
     position = np.zeros(X.shape[0], dtype=np.intp)
     position[support] = np.arange(len(support))
-    return X[support], [replace(machine, rows=position[machine.rows]) for machine in machines]
+    return X[support], [Machine(position[m.rows], m.coef, m.b, m.w) for m in machines]
 
 
 def class_weights(

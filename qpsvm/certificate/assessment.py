@@ -17,10 +17,12 @@ from qpsvm.certificate.rounding import Evaluation, Imbalance
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
 from qpsvm.numerics.arrays import Vector, as_vector, positive
 from qpsvm.numerics.columns import UsedColumns, full_width
+from qpsvm.numerics.stacks import choose, total
 from qpsvm.numerics.sums import Sums
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, Offsets, as_problem
 from qpsvm.problems.dual import for_each_variable, sum_by_row
+from qpsvm.problems.stack import ProblemStack
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,7 @@ def assess(
 
     def judge_scores(scores: Sums, check: KernelCheck) -> Assessment:
         scores = rounding.with_asymmetry(scores, check.asymmetry, dual.coef(feasible))
-        return judge(rounding.evaluate_kernel(data, dual, feasible, imbalance, scores))
+        return judge(rounding.evaluate_kernel(dual, feasible, imbalance, scores))
 
     scores = rounding.kernel_scores(data, dual, feasible)
     result = judge_scores(scores, check)
@@ -132,6 +134,31 @@ def assess(
     return _charge_for_nonconvexity(problem, result, check, tol)
 
 
+@np.errstate(all="ignore")
+def assess_stack(stack: ProblemStack, alpha: Vector) -> tuple[Vector, Vector, list[Certificate]]:
+    """Judge an answer to each problem of a stack. Return α̂, the intercepts and the certificates.
+
+    These are the steps of `assess` for a kernel that is valid by construction, in float64 alone.
+    An α that misses its equality is not repaired, and pays for that in `rounding`.
+    """
+    dual = stack.dual
+    boxed = np.clip(alpha, 0.0, dual.upper)
+    imbalance = rounding.imbalance_of(dual, boxed)
+    model = rounding.evaluate_kernel(dual, boxed, imbalance, rounding.stack_scores(stack, boxed))
+    result = _judge(stack, alpha, boxed, imbalance, None, model)
+    figures, names = result.certificate, list(result.certificate.residuals)
+    table = np.broadcast_arrays(
+        figures.primal, figures.dual, figures.gap, figures.rounding, *figures.residuals.values()
+    )
+    certificates = [
+        Certificate(
+            P, D, gap, error, dict(zip(names, residuals, strict=True)), figures.kernel_check
+        )
+        for P, D, gap, error, *residuals in np.transpose(table).tolist()
+    ]
+    return boxed, np.asarray(result.offsets.b), certificates
+
+
 def _judge(
     problem: BaseProblem,
     given: Vector,
@@ -141,7 +168,7 @@ def _judge(
     model: Evaluation,
 ) -> Assessment:
     """Return P from the machine's own statement, D from its dual, and the KKT residuals."""
-    kept, loss, norm = problem.data.kept, problem.loss, model.model_norm_squared
+    kept, loss, norm = problem.kept, problem.loss, model.model_norm_squared
     offsets = problem.best_offsets(model.scores.value[kept], b)
     decision = rounding.decision_values(model.scores, offsets.b)
     shortfall, offset_term = problem.shortfalls(decision, offsets), problem.offset_term(offsets)
@@ -165,17 +192,17 @@ def _judge(
     )
     complementarity = loss.complementarity(counted_alpha, costs, counted)
     residuals = {
-        "dual_feasibility": ratio(float(abs(given - alpha).sum()), float(alpha.sum())),
+        "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
         # With a soft margin the slacks are derived from the model, so they are always feasible.
         "primal_feasibility": ratio(max(float(counted.max()), 0.0), 1.0) if problem.hard else 0.0,
         "complementarity": ratio(complementarity, upper.scale),
         "stationarity": model.stationarity,
     }
-    lower = -math.inf if math.isnan(lower) else lower
+    lower = choose(np.isnan(lower), -math.inf, lower)
     grounds = problem.check_kernel().grounds
     certificate = Certificate(upper.objective, lower, gap, gap_error, residuals, grounds)
     return Assessment(
-        alpha, model.w, offsets, decision.value, shortfall, math.sqrt(norm.value), upper.scale,
+        alpha, model.w, offsets, decision.value, shortfall, norm.value**0.5, upper.scale,
         certificate, problem.data.columns,
     )  # fmt: skip
 

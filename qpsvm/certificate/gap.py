@@ -14,8 +14,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from qpsvm.notebook import html_table
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.stacks import Number, choose
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.losses import Loss
 
@@ -78,9 +81,9 @@ def primal(
 ) -> Primal:
     """Return P = ½‖w‖² + the loss + the term in ρ or ε, for a model with these shortfalls."""
     without_offsets = loss.objective(squared_norm, costs, shortfall)
-    if not math.isfinite(without_offsets + offset_term):
-        return Primal(math.inf, math.inf)
-    return Primal(without_offsets + offset_term, without_offsets + max(offset_term, 0.0))
+    objective, scale = without_offsets + offset_term, without_offsets + max(offset_term, 0.0)
+    is_finite = abs(objective) < math.inf
+    return Primal(choose(is_finite, objective, math.inf), choose(is_finite, scale, math.inf))
 
 
 def relative_gap(upper: Primal, dual_objective: float) -> float:
@@ -99,9 +102,7 @@ def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     return max(gap, 2 * float(shortfall.max())) if dual.may_be_unbounded else gap
 
 
-def ratio(top: float, bottom: float) -> float:
+def ratio(top: Number, bottom: Number) -> Number:
     """Return top / bottom, where 0 / 0 is 0 and anything else undefined is infinite."""
-    if top == 0:
-        return 0.0
-    quotient = top / bottom if bottom > 0 else math.inf
-    return math.inf if math.isnan(quotient) else quotient
+    quotient = top / choose(bottom > 0, bottom, math.nan)
+    return choose(top == 0, 0.0, choose(np.isnan(quotient), math.inf, quotient))

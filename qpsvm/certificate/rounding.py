@@ -15,10 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.certificate.gap import Primal, ratio
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, exact_sum
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
+from qpsvm.numerics.stacks import choose, exact_total, larger, largest, total
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
-from qpsvm.problems.dual import Dual
+from qpsvm.numerics.threads import for_each_problem
+from qpsvm.problems.dual import Dual, sum_by_row
 from qpsvm.problems.losses import Loss
+from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 
 # NumPy sums pairwise, which loses less than this share of the terms' total size.
@@ -52,10 +55,10 @@ class Imbalance(NamedTuple):
 
 def imbalance_of(dual: Dual, alpha: Vector) -> Imbalance:
     beta, groups = dual.sign * alpha, dual.constraints.groups
-    excesses = [exact_sum(np.append(beta[members], -total)) for members, total in groups]
+    excesses = [exact_total(beta[group.members], start=-group.total) for group in groups]
     # A total such as νW is itself rounded, by at most three units.
     mass = sum(map(abs, excesses)) + 4 * UNIT_ROUNDOFF * sum(map(abs, dual.totals))
-    return Imbalance(float(mass), float(sum(excesses)))
+    return Imbalance(mass, sum(excesses, 0.0))
 
 
 def _support(dual: Dual, alpha: Vector) -> tuple[Indices, Vector]:
@@ -115,6 +118,18 @@ def _scores_of(data: TrainingSet, dual: Dual, alpha: Vector, rows: Indices, prec
     return scores
 
 
+def stack_scores(stack: ProblemStack, alpha: Vector) -> Sums:
+    """Return `kernel_scores` for each problem of a stack. Its padding scores zero."""
+    gram, coef, scores = stack.data.gram, stack.dual.coef(alpha), np.zeros((3, *alpha.T.shape))
+
+    def score(number: int) -> None:
+        rows, support = stack.members[number], coef[:, number].nonzero()[0]
+        scores[:, number, : len(rows)] = gram.sums(rows, rows[support], coef[support, number])
+
+    for_each_problem(score, range(len(stack.members)), len(alpha))
+    return Sums(*(part.T for part in scores))
+
+
 def with_asymmetry(scores: Sums, asymmetry: Vector, coef: Vector) -> Sums:
     """Return the scores as those of K's symmetric part, which is what the dual depends on."""
     if len(asymmetry) == 0:
@@ -122,34 +137,29 @@ def with_asymmetry(scores: Sums, asymmetry: Vector, coef: Vector) -> Sums:
     return scores._replace(error=scores.error + asymmetry * (asymmetry @ abs(coef)))
 
 
-def evaluate_kernel(
-    data: TrainingSet, dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sums
-) -> Evaluation:
+def evaluate_kernel(dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sums) -> Evaluation:
     """Evaluate the model Σ βᵢ k(xᵢ, ·), given its scores."""
-    rows, coef = _support(dual, alpha)
-    if len(rows) == 0:
-        return Evaluation(scores, None, Rounded(0.0, 0.0), Rounded(0.0, 0.0), 0.0)
+    coef = dual.coef(alpha)
+    is_support, sizes = coef != 0, abs(coef)
+    high, low, error = (np.where(is_support, part, 0.0) for part in scores)  # others may be wild
     # ‖w‖² = Σ βᵢ·scoreᵢ. The scores' common level may only cancel, so it is taken out first.
-    high, low, error = (part[rows] for part in scores)
-    level = float(abs(coef) @ high / abs(coef).sum())
-    products, level_term = coef * ((high - level) + low), level * exact_sum(coef)
-    norm = float(products.sum()) + level_term
-    norm_error = float(abs(coef) @ error + SUM_ERROR * (abs(products).sum() + abs(level_term)))
+    level = ratio(total(sizes * high), total(sizes))
+    products, level_term = coef * ((high - level) + low), level * exact_total(coef)
+    norm = total(products) + level_term
+    norm_error = total(sizes * error) + SUM_ERROR * (total(abs(products)) + abs(level_term))
+
+    # A total of zero is restored by shrinking the support. Any other may need a new row.
+    moved, delta = is_support, imbalance.mass
+    if any(dual.totals) and is_support.any():
+        moved = sum_by_row(dual.costs, dual.n_rows) > 0
     # Moving a mass δ changes ‖w‖² by at most 2δ·max|score| + δ²·max k(x, x).
-    moved, delta = _rows_moved(data, dual, rows), imbalance.mass
-    largest_score = float((abs(scores.high[moved]) + scores.error[moved]).max())
-    largest_entry = float(abs(data.gram.diagonal[moved]).max())
+    largest_score = largest(abs(scores.high) + scores.error, moved)
+    largest_entry = largest(abs(dual.gram.diagonal), moved)
     neighbour_error = 2 * (2 * delta * largest_score + delta * delta * largest_entry)
     dual_norm_squared = Rounded(norm, norm_error + neighbour_error)
     # A negative ‖w‖² is rounding in a user's matrix, which this α has magnified.
-    model_norm_squared = Rounded(max(norm, 0.0), norm_error + 4 * max(-norm, 0.0))
+    model_norm_squared = Rounded(larger(norm, 0.0), norm_error + 4 * larger(-norm, 0.0))
     return Evaluation(scores, None, model_norm_squared, dual_norm_squared, 0.0)
-
-
-def _rows_moved(data: TrainingSet, dual: Dual, support: Indices) -> Indices:
-    """Return the rows on which the exactly feasible neighbour may differ from α."""
-    # A total of zero is restored by shrinking the support. Any other may need a new row.
-    return data.kept if any(dual.totals) else support
 
 
 def dual_error(
@@ -157,12 +167,11 @@ def dual_error(
 ) -> float:
     """Bound the error of `Dual.objective`. `dual` and `alpha` hold no row of zero weight."""
     sizes = abs(dual.target) + dual.ridge * alpha  # bounds the gradient, but for the scores
-    movable = sizes if any(dual.totals) else sizes[alpha > 0]
-    neighbour_error = 2 * imbalance.mass * float(movable.max(initial=0.0))
+    neighbour_error = 2 * imbalance.mass * largest(sizes, any(dual.totals) or alpha > 0)
     # A regression target is rounded at the size of ε, before ε is taken from it.
-    target_error = 2 * UNIT_ROUNDOFF * (epsilon or 0.0) * float(alpha.sum())
-    norm_error = norm.error / 2 + (_UNDERFLOW_ERROR if dual.coef(alpha).any() else 0.0)
-    return SUM_ERROR * float(sizes @ alpha) + target_error + neighbour_error + norm_error
+    target_error = 2 * UNIT_ROUNDOFF * (epsilon or 0.0) * total(alpha)
+    norm_error = norm.error / 2 + choose(dual.coef(alpha).any(axis=0), _UNDERFLOW_ERROR, 0.0)
+    return SUM_ERROR * total(sizes * alpha) + target_error + neighbour_error + norm_error
 
 
 def decision_values(scores: Sums, b: float) -> Sums:
@@ -183,17 +192,14 @@ def primal_error(
     error = error + 4 * UNIT_ROUNDOFF * abs(shortfall)
     middle = loss.objective(norm.value, costs, shortfall)
     highest = loss.objective(norm.value + norm.error, costs, shortfall + error)
-    lowest = loss.objective(max(norm.value - norm.error, 0.0), costs, shortfall - error)
-    return max(highest - middle, middle - min(lowest, middle)) + SUM_ERROR * (
-        middle + abs(offset_term)
-    )
+    lowest = loss.objective(larger(norm.value - norm.error, 0.0), costs, shortfall - error)
+    spread = larger(highest - middle, larger(middle - lowest, 0.0))
+    return spread + SUM_ERROR * (middle + abs(offset_term))
 
 
 def gap_error(upper: Primal, gap: float, primal_error: float, dual_error: float) -> float:
     """Bound the error of (P - D) / S, which has that of P in both of its parts."""
-    if not math.isfinite(gap):
-        return 0.0
     # Where S = P the gap is 1 - D / P, and the two errors of P partly cancel.
-    factor = abs(1 - gap) if upper.scale == upper.objective else 1 + abs(gap)
+    factor = choose(upper.scale == upper.objective, abs(1 - gap), 1 + abs(gap))
     error = ratio(dual_error + factor * primal_error, upper.scale - primal_error)
-    return error + 4 * UNIT_ROUNDOFF * abs(gap)
+    return choose(abs(gap) < math.inf, error + 4 * UNIT_ROUNDOFF * abs(gap), 0.0)

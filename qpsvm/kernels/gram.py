@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from qpsvm.numerics.arrays import (
     dense,
     spans,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import parallel_map
@@ -79,6 +79,15 @@ class Gram(ABC):
         """Return the block with its error bound, in double-double arithmetic if there is a way."""
         values = self.block(rows, columns)
         return Sums(values, np.zeros_like(values), self.block_error(rows, columns))
+
+    def fill(self, rows: Indices, columns: Indices, out: Matrix) -> None:
+        """Write a block of a symmetric K to `out`, and something finite to its padding."""
+        out[:, len(columns) :] = 0.0
+
+        def fill_tile(tile: Tile) -> None:
+            out[tile] = self.block(rows[tile.down], columns[tile.across])
+
+        self._for_each_tile(fill_tile, rows, columns)
 
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         """Return K[rows][:, rows] with finite padding to whole vectors, in `out` if given."""
@@ -208,6 +217,9 @@ class SubsetGram(Gram):
 
     def precise_block(self, rows: Indices, columns: Indices) -> Sums:
         return self.whole.precise_block(self.kept[rows], self.kept[columns])
+
+    def fill(self, rows: Indices, columns: Indices, out: Matrix) -> None:
+        self.whole.fill(self.kept[rows], self.kept[columns], out)
 
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         return self.whole.square(self.kept[rows], out)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from qpsvm.numerics.arrays import (
     squared_norms,
     used_columns,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.simd import LANES, aligned, padded
 from qpsvm.numerics.sums import Sums, as_table, precise_combination, precise_product
@@ -110,6 +110,10 @@ class NativeGram(Gram):
         out = aligned(len(columns), len(rows))
         self._run(panels.fill_block, rows, columns, False, out)
         return np.ascontiguousarray(out[:, : len(rows)].T)
+
+    def fill(self, rows: Indices, columns: Indices, out: Matrix) -> None:
+        out[:, padded(len(columns)) :] = 0.0
+        self._run(panels.fill_block, columns, rows, False, out)
 
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         out = aligned(len(rows), len(rows)) if out is None else out

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from qpsvm.kernels.gram import Gram
@@ -17,6 +15,7 @@ from qpsvm.numerics.arrays import (
     read_only,
     spans,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned, compiled
 from qpsvm.numerics.sums import Sums, compiled_two_sum
 from qpsvm.numerics.threads import parallel_map
@@ -38,12 +37,16 @@ class StoredGram(Gram):
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         if not self.symmetric:
             return self.matrix[np.ix_(rows, columns)]
-        return _gathered(self.matrix, rows, columns, np.empty((len(rows), len(columns))))
+        return gather(self.matrix, rows, columns, np.empty((len(rows), len(columns))))
+
+    def fill(self, rows: Indices, columns: Indices, out: Matrix) -> None:
+        out[:, len(columns) :] = 0.0
+        gather(self.matrix, rows, columns, out)
 
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         out = aligned(len(rows), len(rows)) if out is None else out
-        out[:, len(rows) :] = 0.0
-        return _gathered(self.matrix, rows, rows, out)
+        self.fill(rows, rows, out)
+        return out
 
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
         if not self.symmetric:
@@ -71,7 +74,7 @@ class CachedGram(Gram):
         self.source, self.shape, n = source, source.shape, source.shape[0]
         self.cost, self.thread_safe = source.cost, source.thread_safe
         # Pages that are never written to cost nothing.
-        self.cache = np.empty((int(min(n, capacity / (8 * n))), n))
+        self.cache = aligned(int(min(n, capacity / (8 * n))), n)
         self.slots, self.used = np.full(n, -1), 0  # each row's place in the cache
 
     @property
@@ -91,6 +94,12 @@ class CachedGram(Gram):
     def precise_block(self, rows: Indices, columns: Indices) -> Sums:
         return self.source.precise_block(rows, columns)
 
+    def fill(self, rows: Indices, columns: Indices, out: Matrix) -> None:
+        if not self.store(rows):
+            return self.source.fill(rows, columns, out)
+        out[:, len(columns) :] = 0.0
+        gather(self.cache, self.slots[rows], columns, out)
+
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         if 2 * len(rows) >= self.shape[0]:  # whole rows then cost little more than the square
             self.store(rows)
@@ -98,42 +107,49 @@ class CachedGram(Gram):
         if (slots < 0).all():
             return self.source.square(rows, out)
         out[:, len(rows) :] = 0.0
-        _gathered(self.cache, slots, rows, out)
+        gather(self.cache, slots, rows, out)
         if len(missing := np.flatnonzero(slots < 0)):
             _complete_square(out, missing, self.source.square(rows[missing]))
         return out
 
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
-        held = self.store(columns)
-        product = _combined(self.cache, self.slots[columns[held]], coef[held], rows)[0].value
-        return (
-            product
-            if held.all()
-            else product + self.source.times(rows, columns[~held], coef[~held])
-        )
+        if self.store(columns):
+            return _combined(self.cache, self.slots[columns], coef, rows)[0].value
+        held = self.slots[columns] >= 0
+        cached = self.times(rows, columns[held], coef[held])
+        return cached + self.source.times(rows, columns[~held], coef[~held])
 
     def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
         if precise:
             return self.source.sums(rows, columns, coef, precise)
-        held = self.store(columns)
-        sums, term_sizes = _combined(self.cache, self.slots[columns[held]], coef[held], rows)
-        entry_error = self.source.product_error(rows, columns[held], abs(coef[held]), term_sizes)
-        sums = sums._replace(error=sums.error + entry_error)
-        return (
-            sums if held.all() else sums.plus(self.source.sums(rows, columns[~held], coef[~held]))
-        )
+        if self.store(columns):
+            (high, low, error), term_sizes = _combined(self.cache, self.slots[columns], coef, rows)
+            entry_error = self.source.product_error(rows, columns, abs(coef), term_sizes)
+            return Sums(high, low, error + entry_error)
+        held = self.slots[columns] >= 0
+        cached = self.sums(rows, columns[held], coef[held])
+        return cached.plus(self.source.sums(rows, columns[~held], coef[~held]))
 
-    def store(self, rows: Indices) -> np.ndarray:
-        """Compute and keep as many of `rows` as there is room for. Return which are held."""
-        if len(new := rows[self.slots[rows] < 0]):
-            new = np.unique(new)[: len(self.cache) - self.used]
-            # Each strip can copy from those before it, so only half of K is ever computed.
-            for strip in spans(len(new), self.source.tile_shape[0]):
-                self._store_strip(new[strip])
-        return self.slots[rows] >= 0
+    def store(self, rows: Indices) -> bool:
+        """Compute and keep as many of `rows` as there is room for. Return whether all are held."""
+        if self.used == self.shape[0]:
+            return True
+        missing = np.unique(rows[self.slots[rows] < 0])
+        new = missing[: len(self.cache) - self.used]
+        # Each strip can copy from those before it, so only half of K is ever computed.
+        for strip in spans(len(new), self.source.tile_shape[0]):
+            self._store_strip(new[strip])
+        return len(new) == len(missing)
+
+    def store_all(self) -> None:
+        """Compute the whole matrix, for which there must be room. It is then only ever read."""
+        self.slots, self.used = np.arange(self.shape[0]), self.shape[0]
+        self.source.square(self.slots, self.cache)
+        self.cost, self.thread_safe = StoredGram.cost, True
 
     def _store_strip(self, rows: Indices) -> None:
         strip = self.cache[self.used : self.used + len(rows)]
+        strip[:, self.shape[0] :] = 0.0
         known, unknown = np.flatnonzero(self.slots >= 0), np.flatnonzero(self.slots < 0)
 
         def compute(span: slice) -> None:
@@ -152,15 +168,13 @@ class CachedGram(Gram):
         parallel_map(mirror, spans(len(known), _ENTRIES_PER_TASK // len(rows) + 1))
         self.slots[rows] = self.used + np.arange(len(rows))
         self.used += len(rows)
-        if self.used == self.shape[0]:  # nothing is left to compute, or to write
-            self.cost, self.thread_safe = StoredGram.cost, True
 
 
-def _gathered(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Matrix:
+def gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Matrix:
     """Write matrix[rows][:, columns] to `out`. A negative row is skipped."""
     matrix, rows, columns = read_only(matrix), read_only(rows), read_only(columns)
     parallel_map(
-        lambda span: _gather(matrix, rows[span], columns, out[span]),
+        lambda span: _gather_rows(matrix, rows[span], columns, out[span]),
         spans(len(rows), _ENTRIES_PER_TASK // max(len(columns), 1) + 1),
     )
     return out
@@ -170,19 +184,19 @@ def _combined(matrix: Matrix, rows: Indices, coef: Vector, columns: Indices) -> 
     """Return Σ coef[j]·matrix[rows[j], columns], and the same sum of the terms' sizes."""
     matrix, rows, coef, columns = map(read_only, (matrix, rows, coef, columns))
 
-    def task(span: slice) -> Matrix:
-        out = np.zeros((4, span.stop - span.start))
-        _combine(matrix, rows, coef, columns[span], out)
-        return out
+    high, low, term_sizes, partial = np.zeros((4, len(columns)))
 
-    parts = parallel_map(task, spans(len(columns), _ROWS_PER_TASK))
-    high, low, term_sizes, _ = np.concatenate([np.zeros((4, 0)), *parts], axis=1)
+    def task(span: slice) -> None:
+        totals = high[span], low[span], term_sizes[span], partial[span]
+        _combine(matrix, rows, coef, columns[span], *totals)
+
+    parallel_map(task, spans(len(columns), _ROWS_PER_TASK))
     # A plain run of _RUN products, and 4 units for the compensated total.
     return Sums(high, low, (_RUN + 4) * UNIT_ROUNDOFF * term_sizes), term_sizes
 
 
 @compiled
-def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
+def _gather_rows(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> None:
     for i in range(len(rows)):
         if rows[i] >= 0:
             source, target = matrix[rows[i]], out[i]
@@ -191,12 +205,17 @@ def _gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Non
 
 
 @compiled
-def _combine(matrix: Matrix, rows: Indices, coef: Vector, columns: Indices, out: Matrix) -> None:
-    high, low, term_sizes, partial = out[0], out[1], out[2], out[3]
+def _combine(
+    matrix: Matrix, rows: Indices, coef: Vector, columns: Indices,
+    high: Vector, low: Vector, term_sizes: Vector, partial: Vector,
+) -> None:  # fmt: skip
+    is_range = True  # consecutive columns are read several times as fast
+    for i in range(len(columns)):
+        is_range &= columns[i] == columns[0] + i
     for j in range(len(rows)):
-        source, factor = matrix[rows[j]], coef[j]
+        source, factor = matrix[rows[j], columns[0] if is_range else 0 :], coef[j]
         for i in range(len(columns)):
-            term = factor * source[np.uintp(columns[i])]
+            term = factor * source[np.uintp(i if is_range else columns[i])]
             partial[i] += term
             term_sizes[i] += abs(term)
         if j % _RUN == _RUN - 1 or j == len(rows) - 1:

@@ -21,6 +21,9 @@ from threadpoolctl import ThreadpoolController
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
+_TINY_ROWS = 200  # below this the time goes to Python, where threads only wait for each other
+_SMALL_ROWS = 4000  # below this the cores take a problem each; above it they share one
+
 _pool: ContextVar[tuple[int, ThreadPoolExecutor] | None] = ContextVar("thread_pool", default=None)
 
 
@@ -85,7 +88,7 @@ def parallel_map(task: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
     """Return `task` of every piece. The caller works too, so Ctrl-C arrives between pieces."""
     current = _pool.get()
     if len(pieces) <= 1 or (current is not None and current[0] == 1):
-        return [task(piece) for piece in pieces]
+        return list(map(task, pieces))
     if current is None:
         with thread_pool():
             return parallel_map(task, pieces)
@@ -113,3 +116,12 @@ def parallel_map(task: Callable[[Piece], Result], pieces: Sequence[Piece]) -> li
     for future in started:
         future.result()  # waits, and raises what the thread raised
     return [results[position] for position in range(len(pieces))]
+
+
+def for_each_problem(
+    task: Callable[[Piece], Result], problems: Sequence[Piece], rows: int
+) -> list[Result]:
+    """Return `task` of every problem, side by side if problems of so many rows gain by that."""
+    if _TINY_ROWS < rows <= _SMALL_ROWS:
+        return parallel_map(task, problems)
+    return [task(problem) for problem in problems]

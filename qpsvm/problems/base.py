@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 from abc import ABC, abstractmethod
-from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,6 +16,7 @@ from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector, read_only
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.spelling import for_stdout
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.dual import Dual, for_each_variable
@@ -90,10 +90,15 @@ class BaseProblem(ABC):
         """The dual on every row, with the targets shifted. Rows of zero weight have zero cost."""
         return self.reduce(self.target_shift)
 
+    @property
+    def kept(self) -> Indices:
+        """The rows of positive weight."""
+        return self.data.kept
+
     @cached_property
     def kept_dual(self) -> Dual:
         """The same without the rows of zero weight."""
-        return self.dual.on_rows(self.data.kept)
+        return self.dual.on_rows(self.kept)
 
     def _dual(self, sign: Vector, target: Vector, totals: tuple[float, ...]) -> Dual:
         costs = for_each_variable(self.costs, len(sign))

@@ -81,7 +81,7 @@ class Problem(BaseProblem):
     def best_offsets(self, scores: Vector, b: float | None) -> Offsets:
         if not self.intercept:
             return Offsets(0.0, Interval(0.0, 0.0))
-        y, costs = self.y[self.data.kept], self.costs[self.data.kept]
+        y, costs = self.y[self.kept], self.costs[self.kept]
         best = self.loss.best_offset(y - scores, y, costs)  # row i is on its margin at this b
         return Offsets(best.middle if b is None else b, best)
 

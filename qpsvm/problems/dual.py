@@ -12,13 +12,14 @@ tube. Its *coefficient* is the sum of their β, and its *score* is w·φ(x) = Σ
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.numerics.arrays import Features, Indices, Vector
+from qpsvm.numerics.caching import cached_property
+from qpsvm.numerics.stacks import Number, total
 from qpsvm.problems.constraints import Constraints, Group
 from qpsvm.problems.losses import HardMargin, Interval, Loss, SquaredHinge
 
@@ -116,18 +117,18 @@ class Dual:
         gradient = self.target - for_each_variable(scores, self.n_variables)
         return gradient - self.ridge * self.sign * alpha if self.has_ridge else gradient
 
-    def objective(self, alpha: Vector, squared_norm: float) -> float:
+    def objective(self, alpha: Vector, squared_norm: Number) -> Number:
         """Return D, given ‖w‖² = βᵀKβ."""
-        linear = float((self.target * self.sign * alpha).sum())
-        ridge_term = float((self.ridge * alpha * alpha).sum()) if self.has_ridge else 0.0
+        linear = total(self.target * self.sign * alpha)
+        ridge_term = total(self.ridge * alpha * alpha) if self.has_ridge else 0.0
         return linear - squared_norm / 2 - ridge_term / 2
 
     def best_multipliers(self, scores: Vector) -> list[Interval]:
         """Return, for each group, the offsets that give these scores the least primal objective."""
         kinks = self.target - for_each_variable(scores, self.n_variables)
         return [
-            self.loss.best_offset(kinks[members], self.sign[members], self.costs[members], total)
-            for members, total in self.constraints.groups
+            self.loss.best_offset(kinks[members], self.sign[members], self.costs[members], price)
+            for members, price in self.constraints.groups
         ]
 
     def shortfalls(self, scores: Vector) -> tuple[Vector, Vector]:
@@ -172,9 +173,9 @@ class Dual:
         # random, because files are often sorted.
         order = self.variables_of(np.random.default_rng(0).permutation(self.n_rows))
         order = order[np.argsort(-(self.sign * self.target)[order], kind="stable")]
-        for indicator, total in zip(self.constraints.indicators, self.totals, strict=True):
+        for indicator, amount in zip(self.constraints.indicators, self.totals, strict=True):
             members = order[indicator[order] > 0]
-            alpha[members] = _fill_in_order(self.upper[members], abs(total))
+            alpha[members] = _fill_in_order(self.upper[members], abs(amount))
         return alpha
 
     def alpha_from_coef(self, coef: Vector) -> Vector:

@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
+from qpsvm.numerics.stacks import Number, choose, pick, total
 
 
 class Interval(NamedTuple):
@@ -29,13 +30,13 @@ class Interval(NamedTuple):
     high: float
 
     @property
-    def middle(self) -> float:
+    def middle(self) -> Number:
         """The midpoint; or the finite end; or 0 if there is none."""
-        if math.isinf(self.low):
-            return 0.0 if math.isinf(self.high) else self.high
-        if math.isinf(self.high):
-            return self.low
-        return self.low + (self.high - self.low) / 2
+        has_low, has_high = abs(self.low) != math.inf, abs(self.high) != math.inf
+        midpoint = self.low + (self.high - self.low) / 2
+        return choose(
+            has_low, choose(has_high, midpoint, self.low), choose(has_high, self.high, 0.0)
+        )
 
 
 class Loss(ABC):
@@ -43,11 +44,11 @@ class Loss(ABC):
 
     def upper(self, costs: Vector) -> Vector:
         """Return the upper bound on each α."""
-        return np.full(len(costs), math.inf)
+        return np.full(costs.shape, math.inf)
 
     def ridge(self, costs: Vector) -> Vector:
         """Return the factor of each -½α² in the dual."""
-        return np.zeros(len(costs))
+        return np.zeros(costs.shape)
 
     @abstractmethod
     def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
@@ -55,7 +56,7 @@ class Loss(ABC):
 
     def complementarity(self, alpha: Vector, costs: Vector, shortfall: Vector) -> float:
         """Return the sum of the products that complementary slackness wants to be zero."""
-        return float(alpha @ np.maximum(-shortfall, 0.0))
+        return total(alpha * np.maximum(-shortfall, 0.0))
 
     @abstractmethod
     def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
@@ -64,14 +65,16 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class Hinge(Loss):
+    """It also takes a stack of problems, and rows of zero cost, which add nothing."""
+
     def upper(self, costs: Vector) -> Vector:
         return costs
 
     def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
-        return squared_norm / 2 + float((costs * np.maximum(shortfall, 0.0)).sum())
+        return squared_norm / 2 + total(costs * np.maximum(shortfall, 0.0))
 
     def complementarity(self, alpha: Vector, costs: Vector, shortfall: Vector) -> float:
-        slack_term = float((costs - alpha) @ np.maximum(shortfall, 0.0))
+        slack_term = total((costs - alpha) * np.maximum(shortfall, 0.0))
         return super().complementarity(alpha, costs, shortfall) + slack_term
 
     def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
@@ -80,20 +83,22 @@ class Hinge(Loss):
         Between two kinks its slope is the price, plus the costs of the negative constraints
         behind, less those of the positive constraints ahead.
         """
-        order, count = np.argsort(kinks), len(kinks)
-        costs = costs[order]
-        positive_costs = np.where(sign[order] > 0, costs, 0.0)
+        order, count = np.argsort(kinks, axis=0), len(kinks)
+        kinks, costs = pick(kinks, order), pick(costs, order)
+        positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
         # Entry k is for the stretch just before kink k; the last is for the stretch after all.
-        behind, ahead = np.zeros((2, count + 1))
-        np.cumsum(costs - positive_costs, out=behind[1:])
-        np.cumsum(positive_costs[::-1], out=ahead[-2::-1])
+        behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))
+        np.cumsum(costs - positive_costs, axis=0, out=behind[1:])
+        np.cumsum(positive_costs[::-1], axis=0, out=ahead[-2::-1])
         slope = price + behind - ahead
         # A slope this small is only the rounding of the sums, and counts as flat.
         flat = (count + 4) * UNIT_ROUNDOFF * (abs(price) + behind + ahead)
-        falling, not_rising = int((slope < -flat).sum()), int((slope <= flat).sum())
-        low = float(kinks[order[min(falling, count) - 1]]) if falling else -math.inf
-        high = float(kinks[order[max(not_rising - 1, 0)]]) if not_rising <= count else math.inf
-        return Interval(low, high)
+        falling, not_rising = (slope < -flat).sum(axis=0), (slope <= flat).sum(axis=0)
+        low = pick(kinks, np.minimum(falling, count) - 1)
+        high = pick(kinks, np.minimum(np.maximum(not_rising, 1), count) - 1)
+        return Interval(
+            choose(falling > 0, low, -math.inf), choose(not_rising <= count, high, math.inf)
+        )
 
 
 @dataclass(frozen=True)

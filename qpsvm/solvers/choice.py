@@ -10,15 +10,19 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.factor import mercer_factor, thin_factor
 from qpsvm.kernels.stored import CachedGram
 from qpsvm.numerics.arrays import Features, Vector
+from qpsvm.numerics.simd import padded
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.solvers import chunking
 from qpsvm.solvers.block import Block, BlockSolver
 from qpsvm.solvers.convex.backends import BYTES_PER_ENTRY, find_backend
 from qpsvm.solvers.coordinate import coordinate_ascent
@@ -48,7 +52,9 @@ MOST_PASSES = 10_000  # ten times LIBLINEAR's default limit, for eight more digi
 # Kernels
 EXPENSIVE_KERNEL_COST = 150  # multiplications for one value, above which a cache pays
 CACHE_BYTES = 1.5e9  # with the blocks, no more than LIBSVM takes when it is given 2 GB
-SHARED_PAIR_ROWS = 3000  # pairs of classes up to this size come to need nearly all of K
+WHOLE_KERNEL_ROWS = 3000  # problems up to this size come to need nearly all of a dear K
+WHOLE_KERNEL_WORK = 1e10  # multiplications: a quarter of a second without a look at the clock
+CHUNKING_ROWS = 2500  # beyond this the rows of K are quicker computed again than read back
 TINY_STEPS_PER_ROW = 30  # SMO usually needs under ten for 1e-3, and gains digits at a steady rate
 SLOW_STEPS_PER_ROW = 20  # likewise
 THIN_RANK = 400  # a kernel's factor is built this far, which costs about as much as those steps
@@ -106,23 +112,31 @@ def with_kernel_cache(problem: BaseProblem, request: Request, run: Run) -> BaseP
     capacity = min(CACHE_BYTES, 8 * n * n)
     while not run.fits(2 * capacity):  # the other half is for blocks and their factors
         capacity /= 2
-    run.cache_bytes = capacity
-    return problem.with_gram(CachedGram(gram, capacity))
+    run.cache_bytes, cached = capacity, CachedGram(gram, capacity)
+    is_small = n <= WHOLE_KERNEL_ROWS and n * n * gram.cost <= WHOLE_KERNEL_WORK
+    if is_small and gram.thread_safe and capacity == 8 * n * n:
+        with run.phase("kernel"):
+            cached.store_all()
+    return problem.with_gram(cached)
 
 
 def shared_by_pairs(data: TrainingSet, most_rows: int, run: Run) -> TrainingSet:
     """Return the data with what its pairs of classes have in common computed once.
 
-    Each pair would compute its two classes' own blocks of K again. If the values are dear, and
-    the pairs so small that each takes its whole matrix, then all of K is stored, if it fits.
+    Each pair would compute its two classes' own blocks of K again. If the pairs are so small
+    that each takes nearly its whole matrix, then all of K is stored, if it fits.
     """
     n = len(data.first_duplicate)
-    if data.features is not None or data.gram.cost <= EXPENSIVE_KERNEL_COST:
+    if data.features is not None or isinstance(data.kernel, Precomputed):
         return data
-    if most_rows > SHARED_PAIR_ROWS or 8 * n * n > CACHE_BYTES or not run.fits(16 * n * n):
+    if data.gram.cost > EXPENSIVE_KERNEL_COST:
+        pays = most_rows <= WHOLE_KERNEL_ROWS and 8 * n * n <= CACHE_BYTES
+    else:
+        pays = most_rows <= chunking.ONE_CHUNK_ROWS and n <= WHOLE_KERNEL_ROWS
+    if not pays or not run.fits(16 * n * n):
         return data
     stored = CachedGram(data.gram, 8 * n * n)
-    stored.store(np.arange(n))
+    stored.store_all()
     return data.with_gram(stored)
 
 
@@ -155,6 +169,10 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
             yield _interior_point(dual, request.form, decompose, run)
             decompose = "auto" if decompose is False and not run.fits(8 * n * n) else decompose
 
+    chunks_first = request.polish and decompose == "auto" and suits_chunking(dual, run)
+    if chunks_first:
+        yield chunking_attempt(dual, run)
+
     method = _smo_method(dual, decompose, run)
     interior_is_possible = low_rank or _interior_fits(n, run)
     if n <= SMO_FIRST_ROWS and interior_is_possible:  # if SMO is slow, the whole of it moves on
@@ -165,7 +183,7 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
     # First SMO stops early for the polish. If that does not certify it resumes: a slow one to
     # a later handover, and then any to full precision.
     early = replace(method, handover=_handover_if_polish_pays) if request.polish else method
-    if request.polish and n <= TINY_ROWS:
+    if request.polish and n <= TINY_ROWS and not chunks_first:
         yield _in_blocks(dual, _smo_to_rounding_level(method, n), run)
     elif n > SMO_FIRST_ROWS and dual.features is None and presolved.problem.kernel._always_valid:
         yield Attempt("dual", partial(_smo_or_thin_factor, dual, early, run))
@@ -176,6 +194,27 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
     yield _in_blocks(dual, method, run)
     if interior_is_possible and not (low_rank and n > SMO_FIRST_ROWS):
         yield _interior_point(dual, request.form, False, run)
+
+
+def suits_chunking(dual: Dual, run: Run) -> bool:
+    n, is_cheap = dual.n_rows, dual.gram.cost <= EXPENSIVE_KERNEL_COST
+    if not chunking.can_take(dual) or run.trace is not None or not run.fits(16 * n * padded(n)):
+        return False
+    return n <= (CHUNKING_ROWS if is_cheap and dual.features is None else SMO_FIRST_ROWS)
+
+
+def chunking_attempt(dual: Dual, run: Run) -> Attempt:
+    steps = TINY_STEPS_PER_ROW * dual.n_rows
+    return Attempt("dual", partial(chunking.solve_by_chunking, dual, steps, run))
+
+
+def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> bool:
+    """Return whether pairs of classes, of which this is the largest, can be solved as a stack."""
+    is_automatic = all(value in ("auto", True) for value in settings.values())
+    if not is_automatic or settings.get("decompose") is True or run.time_limit or run.options:
+        return False
+    is_plain = largest.machine == "svc" and largest.data.features is None
+    return is_plain and largest.kernel._always_valid and suits_chunking(largest.dual, run)
 
 
 def _smo_to_rounding_level(method: Method, n: int) -> Method:

@@ -20,7 +20,7 @@ import math
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector
 from qpsvm.numerics.simd import (
     LANES,
     Lanes,
@@ -37,26 +37,28 @@ from qpsvm.numerics.simd import (
     splat,
     store,
 )
+from qpsvm.problems.constraints import Constraints
 from qpsvm.solvers.block import Block
 from qpsvm.solvers.run import Run, SMOStep
 
 # The rows of the state, which has a column for each variable. Each group has a row RISE + 2·group
 # and a row FALL + 2·group. They hold 0 for its members that can move that way, and ∓∞ for all
 # other variables, so that adding them to g selects without a branch.
-GRADIENT, DIAGONAL, POSITION, BETA, LOWER, UPPER, GROUP, RISE, FALL = range(9)
+POSITION, DIAGONAL, GRADIENT, BETA, LOWER, UPPER, GROUP, RISE, FALL = range(9)
 _STATE_ROWS = 11
 _FLATTEST = 1e-300  # stands in for a curvature that rounding has made zero or negative
 _LONGEST_STEP = 1e200  # a longer one means that the dual is unbounded along the pair
-_BATCH = 2**25  # variables × steps between looks at the clock and at Ctrl-C: about 20 ms
+BATCH = 2**25  # variables × steps between looks at the clock and at Ctrl-C: about 20 ms
 
 
 @compiled
-def _take_steps(
+def take_steps(
     H: Matrix, state: Matrix, n_groups: int, goal: float, most: int
 ) -> tuple[int, float, int, int]:
     """Take up to `most` steps. Return their count, the violation left, and the last pair."""
     beta, lower, upper, g = state[BETA], state[LOWER], state[UPPER], state[GRADIENT]
     for variable in range(len(H)):
+        state[DIAGONAL, variable] = H[variable, variable]
         _set_beta(state, variable, beta[variable])
     taken, i, j, step = 0, 0, 0, 0.0
     while True:
@@ -133,16 +135,26 @@ def _argmax(values: Lanes, starts: Lanes, state: Matrix) -> int:
     return int(smallest(if_greater(largest(values), values, math.inf, positions)))
 
 
-def _initial_state(block: Block) -> Matrix:
-    n, constraints = len(block.alpha), block.constraints
-    state = aligned(_STATE_ROWS, len(block.padded))
-    state[:] = 0.0
-    state[RISE::2], state[FALL::2] = -math.inf, math.inf
-    state[POSITION] = np.arange(state.shape[1])
-    state[GRADIENT, :n], state[BETA, :n] = block.gradient, constraints.sign * block.alpha
+def _empty_state(n: int) -> Matrix:
+    """Return the state of n variables, and of the padding, none of which can move."""
+    state = aligned(_STATE_ROWS, n)
+    _clear(state)
+    return state
+
+
+@compiled
+def _clear(state: Matrix) -> None:
+    for row in range(_STATE_ROWS):
+        blank = 0.0 if row < RISE else math.inf if (row - RISE) % 2 else -math.inf
+        for column in range(state.shape[1]):
+            state[row, column] = column if row == POSITION else blank
+
+
+def initial_state(constraints: Constraints, alpha: Vector, gradient: Vector, width: int) -> Matrix:
+    n, state = len(alpha), _empty_state(width)
+    state[GRADIENT, :n], state[BETA, :n] = gradient, constraints.sign * alpha
     bound = constraints.sign * constraints.upper
     state[LOWER, :n], state[UPPER, :n] = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
-    state[DIAGONAL, :n] = block.hessian.diagonal()
     if len(constraints.groups) == 2:
         state[GROUP, :n] = constraints.indicators[1]
     elif not constraints.groups:  # the added variable at the origin
@@ -150,18 +162,35 @@ def _initial_state(block: Block) -> Matrix:
     return state
 
 
+def initial_states(constraints: Constraints, target: Matrix) -> Matrix:
+    """Return the state at α = 0 for each problem of a stack, which has one group."""
+    (n, count), bound = target.shape, (constraints.sign * constraints.upper).T
+    states = np.tile(_empty_state(n), (count, 1, 1))
+    states[:, GRADIENT, :n] = target.T
+    states[:, LOWER, :n], states[:, UPPER, :n] = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
+    return states
+
+
+def state_of_some(state: Matrix, variables: Indices) -> Matrix:
+    """Return a copy of these variables' columns of the state."""
+    part = _empty_state(len(variables))
+    part[GRADIENT:RISE, : len(variables)] = state[GRADIENT:RISE].take(variables, axis=1)
+    return part
+
+
 def smo(block: Block, goal: float, run: Run, most_steps: int) -> tuple[Vector, bool]:
     """Return α after at most `most_steps`, and whether its KKT violation is within `goal`."""
     run.use("smo")
-    n, state = len(block.alpha), _initial_state(block)
+    n = len(block.alpha)
+    state = initial_state(block.constraints, block.alpha, block.gradient, len(block.padded))
     n_groups = max(len(block.constraints.groups), 1)
     if goal < 1e-12 * block.decision_scale:  # no violation below g's own rounding can be seen
         goal = max(goal, 8 * UNIT_ROUNDOFF * float(np.median(abs(block.gradient))))
-    batch = _BATCH // state.shape[1] if run.trace is None else 1
+    batch = BATCH // state.shape[1] if run.trace is None else 1
     while True:
         before = state[BETA].copy()
         allowed = min(batch, most_steps, run.iterations_left(most_steps))
-        taken, violation, i, j = _take_steps(block.padded, state, n_groups, goal, allowed)
+        taken, violation, i, j = take_steps(block.padded, state, n_groups, goal, allowed)
         run.iterations += taken
         most_steps -= taken
         if run.trace is not None and taken:

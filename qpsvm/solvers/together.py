@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from qpsvm.numerics.threads import parallel_map, thread_pool
+from qpsvm.numerics.threads import for_each_problem, thread_pool
 from qpsvm.solvers.run import Run
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
-_TINY_ROWS = 200  # below this the time goes to Python, where threads only wait for each other
-_SMALL_ROWS = 4000  # below this the cores take a problem each; above it they share one
 
 
 def run_together(
@@ -36,9 +33,7 @@ def run_together(
 
     with thread_pool(n_threads):
         try:
-            if _TINY_ROWS < rows <= _SMALL_ROWS:
-                return parallel_map(lambda task: work(task, start_run), tasks)
-            return [work(task, start_run) for task in tasks]
+            return for_each_problem(lambda task: work(task, start_run), tasks, rows)
         finally:
             stopped = True
             for run in runs:

@@ -1,0 +1,57 @@
+"""Operations that work alike on one problem and on a *stack* of problems.
+
+Where one problem has a vector, a stack has a matrix with a column for each problem. Where one
+problem has a number, a stack has a vector. The certificate is written with these, so that one pass
+through its code can judge a thousand small problems.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from qpsvm.numerics.arrays import Indices, Vector
+
+Number: TypeAlias = Any  # a float; in a stack, a vector with one for each problem
+
+
+def _as_number(values: Any) -> Number:
+    return values if values.ndim else float(values)
+
+
+def total(values: Vector) -> Number:
+    """Return the sum of each column. NumPy sums pairwise only along memory, hence the transpose."""
+    return _as_number(np.ascontiguousarray(values.T).sum(axis=-1))
+
+
+def exact_total(values: Vector, start: float = 0.0) -> Number:
+    """Return `start` plus the sum of each column, with a single rounding."""
+    if values.ndim == 1:
+        return math.fsum([start, *values[values != 0].tolist()])
+    return np.array([math.fsum([start, *column]) for column in values.T.tolist()])
+
+
+def largest(sizes: Vector, among: Any) -> Number:
+    """Return the largest of each column's sizes where `among` is true, or 0 if it never is."""
+    return _as_number(np.where(among, sizes, 0.0).max(axis=0, initial=0.0))
+
+
+def pick(values: Vector, positions: Indices) -> Any:
+    """Return values[positions], where each column has its own position or positions."""
+    if values.ndim == 1:
+        return _as_number(values[positions])
+    return values[positions, np.arange(values.shape[1])]
+
+
+def choose(condition: Any, then: Number, otherwise: Number) -> Number:
+    """Return `then if condition else otherwise`, for each problem."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, then, otherwise)
+    return then if condition else otherwise
+
+
+def larger(first: Number, second: Number) -> Number:
+    """Return max(first, second), for each problem."""
+    return choose(second > first, second, first)
