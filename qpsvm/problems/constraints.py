@@ -10,13 +10,15 @@ multiplier is an offset of the model: for the usual classifier, its intercept b.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
 from qpsvm.numerics.caching import cached_property
+from qpsvm.numerics.simd import compiled
 
 # float64 cannot hold an equality more exactly than this share of Σα.
 EQUALITY_ROUNDING = 8 * UNIT_ROUNDOFF
@@ -83,21 +85,16 @@ class Constraints:
 
     def violations(self, alpha: Vector, gradient: Vector) -> Violations:
         """Return how far α is from the KKT conditions, given the dual's gradient in β."""
-        can_rise, can_fall = self.movable(alpha)
-        rising = np.where(can_rise, gradient, -np.inf)
-        falling = np.where(can_fall, -gradient, -np.inf)
-        if not self.groups:  # a variable may also move alone, as if its partner's g were 0
-            top, bottom = max(rising.max(), 0.0), min(-falling.max(), 0.0)
-            return Violations(rising - bottom, top + falling, float(top - bottom), [])
-        largest, multipliers = -np.inf, []
-        for members, _ in self.groups:
-            top, bottom = float(rising[members].max()), -float(falling[members].max())
-            rising[members] -= bottom
-            falling[members] += top
+        rising, falling = np.empty((2, len(alpha)))
+        arrays = map(read_only, (self.sign, self.upper, alpha, gradient))
+        ends = np.empty((max(len(self.groups), 1), 2))
+        _compare_with_partners(*arrays, len(self.groups), rising, falling, ends)
+        largest, multipliers = -math.inf, []
+        for top, bottom in ends.tolist():
             largest = max(largest, top - bottom)
-            ends = [end for end in (top, bottom) if abs(end) < np.inf] or [0.0]
-            multipliers.append(sum(ends) / len(ends))
-        return Violations(rising, falling, largest, multipliers)
+            finite = [end for end in (top, bottom) if abs(end) < math.inf] or [0.0]
+            multipliers.append(sum(finite) / len(finite))
+        return Violations(rising, falling, largest, multipliers[: len(self.groups)])
 
     def nearest_feasible(self, alpha: Vector) -> Vector:
         """Return α̂: α clipped to its box, and changed in each group that misses its total.
@@ -138,6 +135,29 @@ class Constraints:
         at_zero = alpha < np.minimum(-push, upper / 2)
         at_upper = np.maximum(upper - push, upper / 2) < alpha
         return np.where(at_zero, 0.0, np.where(at_upper, upper, alpha))
+
+
+@compiled
+def _compare_with_partners(
+    sign: Vector, upper: Vector, alpha: Vector, gradient: Vector, n_groups: int,
+    rising: Vector, falling: Vector, ends: Matrix,
+) -> None:  # fmt: skip
+    """Write `Violations.rising` and `falling`. For each group, `ends` gets the largest gradient
+    of a variable that can rise, and the smallest of one that can fall."""
+    for group in range(len(ends)):
+        # With no group a variable may also move alone, as if its partner's gradient were 0.
+        top, bottom = (-math.inf, math.inf) if n_groups else (0.0, 0.0)
+        for i in range(len(alpha)):
+            below, above, positive = alpha[i] < upper[i], alpha[i] > 0, sign[i] > 0
+            if n_groups < 2 or positive == (group == 0):
+                rising[i] = gradient[i] if (below if positive else above) else -math.inf
+                falling[i] = -gradient[i] if (above if positive else below) else -math.inf
+                top, bottom = max(top, rising[i]), min(bottom, -falling[i])
+        for i in range(len(alpha)):
+            if n_groups < 2 or (sign[i] > 0) == (group == 0):
+                rising[i] -= bottom
+                falling[i] += top
+        ends[group, 0], ends[group, 1] = top, bottom
 
 
 def _rebalance(alpha: Vector, sign: Vector, upper: Vector, total: float) -> Vector:

@@ -8,8 +8,6 @@ rows. It takes the duals that have a box, an equality and one variable for each 
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from qpsvm.certificate.gap import estimated_gap
@@ -21,9 +19,10 @@ from qpsvm.solution import Status
 from qpsvm.solvers import smo
 from qpsvm.solvers.finish import CHEAP_POLISH_VARIABLES
 from qpsvm.solvers.run import Answer, Origin, Run
-from qpsvm.solvers.smo import BETA, GRADIENT, GROUP, LOWER, UPPER
+from qpsvm.solvers.smo import BETA, GRADIENT
 
 ONE_CHUNK_ROWS = 200  # up to here all of K costs less than the rounds that would avoid some of it
+ROUNDING_LEVEL = 32 * UNIT_ROUNDOFF  # of the largest gradient: no smaller violation can be seen
 _FEWEST_ADMITTED = 64  # rows in a round; fewer would not repay the round's overhead
 _REDUCTION = 0.1  # while rows are admitted, a chunk is solved to this share of the violation
 _LAST_REDUCTION = 1e-6  # and afterwards to this share
@@ -103,9 +102,14 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
     """Solve to rounding level or, with many free variables, until the gap is small."""
     run.use("smo")
     chunk = _Chunk(dual, dual.start() if start is None else start.alpha, run)
-    violations, last_step = np.empty(dual.n_rows), run.iterations + most_steps
+    last_step = run.iterations + most_steps
     while True:
-        violation, floor, n_free = _measure(chunk.state, len(dual.totals), violations)
+        alpha, gradient = (
+            abs(chunk.state[BETA, : dual.n_rows]),
+            chunk.state[GRADIENT, : dual.n_rows],
+        )
+        rising, falling, violation, _ = dual.constraints.violations(alpha, gradient)
+        floor = ROUNDING_LEVEL * abs(gradient).max()
         run.report_progress(max(violation, 0.0))
         if violation <= floor:
             return chunk.answer("converged", exact=True)
@@ -113,7 +117,11 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
             return chunk.answer(str(limit), limit)
         if run.iterations >= last_step:
             return chunk.answer("handed over")
-        if n_free > CHEAP_POLISH_VARIABLES and violation <= 1e4 * run.tol:
+        # The gap falls about as fast as the violation, so it is of no interest until then.
+        if (
+            violation <= 1e4 * run.tol
+            and dual.constraints.is_free(alpha).sum() > CHEAP_POLISH_VARIABLES
+        ):
             answer = chunk.answer("converged")
             if estimated_gap(dual, answer.alpha, answer.scores) <= run.tol / 2:
                 return answer
@@ -121,7 +129,7 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
         if chunk.size == dual.n_rows <= ONE_CHUNK_ROWS:
             rows, reduction = chunk.every_row, 0.0
         else:
-            run.decomposed = True
+            run.decomposed, violations = True, np.maximum(rising, falling)
             chunk.admit(newcomers := chunk.worst_outside(violations))
             # Free variables are among these. The others press on their bounds, and stay there.
             rows = ((chunk.slots >= 0) & (violations >= 0)).nonzero()[0]
@@ -131,31 +139,6 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
         run.iterations += taken
         if taken == 0:
             return chunk.answer("stalled")
-
-
-@compiled
-def _measure(state: Matrix, n_groups: int, violations: Vector) -> tuple[float, float, int]:
-    """Write each variable's KKT violation, as `Constraints.violations` defines it.
-
-    Return the largest, the least that the gradient's rounding lets us see, and how many variables
-    are free.
-    """
-    g, beta, lower, upper = state[GRADIENT], state[BETA], state[LOWER], state[UPPER]
-    largest, size, n_free = -math.inf, 0.0, 0
-    for group in range(n_groups):
-        top, bottom = -math.inf, math.inf
-        for i in range(len(violations)):
-            if state[GROUP, i] == group:
-                top = max(top, g[i] if beta[i] < upper[i] else -math.inf)
-                bottom = min(bottom, g[i] if beta[i] > lower[i] else math.inf)
-        for i in range(len(violations)):
-            if state[GROUP, i] == group:
-                rising = g[i] - bottom if beta[i] < upper[i] else -math.inf
-                falling = top - g[i] if beta[i] > lower[i] else -math.inf
-                violations[i], size = max(rising, falling), max(size, abs(g[i]))
-                n_free += lower[i] < beta[i] < upper[i]
-        largest = max(largest, top - bottom)
-    return largest, 32 * UNIT_ROUNDOFF * size, n_free
 
 
 @compiled

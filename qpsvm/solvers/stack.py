@@ -13,17 +13,15 @@ import numpy as np
 
 from qpsvm.certificate.assessment import assess_stack
 from qpsvm.certificate.gap import Certificate
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
+from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.simd import aligned
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.solvers import smo
 from qpsvm.solvers.choice import TINY_STEPS_PER_ROW, chunking_attempt
-from qpsvm.solvers.chunking import ONE_CHUNK_ROWS
+from qpsvm.solvers.chunking import ONE_CHUNK_ROWS, ROUNDING_LEVEL
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.together import run_together
-
-_ROUNDING_LEVEL = 32 * UNIT_ROUNDOFF  # of a classifier's gradient, which starts at ±1
 
 
 class StackedAnswer(NamedTuple):
@@ -68,5 +66,5 @@ def _by_plain_smo(stack: ProblemStack, new_run: Callable[[], Run]) -> tuple[Vect
         with run.phase("solver"):
             gram.fill(rows, rows, hessian)
             most_steps = min(most_steps, run.iterations_left(most_steps))
-            run.iterations = smo.take_steps(hessian, state, 1, _ROUNDING_LEVEL, most_steps)[0]
+            run.iterations = smo.take_steps(hessian, state, 1, ROUNDING_LEVEL, most_steps)[0]
     return abs(states[:, smo.BETA, :n]).T, runs
