@@ -145,6 +145,11 @@ class Gram(ABC):
             out[span] = self.block(rows[span], rows[span]).diagonal()
         return out
 
+    @cached_property
+    def rough(self) -> Gram | None:
+        """The square matrix in float32, if that is faster. It has only `times` and `resolution`."""
+        return None
+
     def _for_each_tile(
         self,
         task: Callable[[Tile], None],
@@ -233,6 +238,10 @@ class SubsetGram(Gram):
     @cached_property
     def diagonal(self) -> Vector:
         return self.whole.diagonal[self.kept]
+
+    @cached_property
+    def rough(self) -> Gram | None:
+        return self.whole.rough and SubsetGram(self.whole.rough, self.kept)
 
 
 def resolution_of(values: object) -> float:

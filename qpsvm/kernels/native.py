@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,11 +36,12 @@ from qpsvm.numerics.threads import parallel_map
 _WORK_PER_TASK = 2**25  # multiplications that a thread is given at once: about a millisecond
 _FEWEST_TASKS = 4  # small work is still cut this many ways, down to an eighth of the above each
 _EXP_COST = 20  # an exponential, in multiplications
-_CACHED_ROWS = 1000  # a square block of up to this many rows stays in the processor's cache
 _WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
 _DENSE_TILE_SIDE = 1024  # sparse rows, and features, that may be made dense at once: 8 MB
 _WIDE_FEATURES = 96  # from here on a matrix product beats direct differences
 _LEAST_DENSITY = 0.15  # and beats the loop over stored entries, down to this share of non-zeros
+_SINGLE_SPACING = 2.0**-23
+_COARSEST_USEFUL = 2e-5  # a rough kernel worse than this would leave too many rows in doubt
 _LARGEST_ENTRY = 1e150  # the solvers square kernel values
 _UNDERFLOW_ERROR = 1e-280  # far more than a power can lose by underflow, and far less than matters
 
@@ -118,14 +120,13 @@ class NativeGram(Gram):
     def square(self, rows: Indices, out: Matrix | None = None) -> Matrix:
         out = aligned(len(rows), len(rows)) if out is None else out
         out[:, len(rows) :] = 0.0
-        # Copying the lower half to the upper is faster than computing it, unless entries are
-        # cheap and the block is too large for the cache.
-        mirror = len(rows) <= _CACHED_ROWS or self.cost > 2 * _EXP_COST
+        # Copying the lower half to the upper is faster than computing it, unless entries are cheap.
+        mirror = self.cost > 2 * _EXP_COST
         self._run(panels.fill_block, rows, rows, mirror, out)
         return out
 
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
-        out = np.empty((1, padded(len(rows))))
+        out = np.empty((1, padded(len(rows))), self.A.dtype)
         self._run(panels.fill_product, rows, columns, read_only(coef), out)
         return out[0, : len(rows)]
 
@@ -166,6 +167,22 @@ class NativeGram(Gram):
         if kind != POLYNOMIAL:
             return np.ones(self.shape[0])
         return (gamma * self._norms[0] + coef0) ** degree
+
+    @cached_property
+    def rough(self) -> Gram | None:
+        if self.formula.kind != RBF:
+            return None
+        with np.errstate(all="ignore"):
+            X = self.A if self.is_sparse else self.A - self.A.mean(axis=0)
+            X = (X * math.sqrt(self.formula.gamma)).astype(np.float32)
+            squares = squared_norms(X).astype(np.float64)
+        # Differences of rounded rows lose about their length, and the expansion its square.
+        errors = _SINGLE_SPACING * (1 + (squares if self.is_sparse else np.sqrt(squares)))
+        if not errors.max() <= _COARSEST_USEFUL:
+            return None
+        gram = NativeGram(Formula(RBF, 1.0), X, X)
+        gram.resolution = float(errors.mean())
+        return gram
 
     def expands_safely(self) -> bool:
         """Whether ‖x‖² + ‖z‖² - 2x·z, which cancels far from the origin, is accurate enough."""
@@ -234,7 +251,7 @@ class NativeGram(Gram):
         rows, columns = read_only(rows), read_only(columns)
 
         def task(span: slice) -> None:
-            panel = aligned(self.panel_height, LANES)
+            panel = aligned(self.panel_height, LANES, self.A.dtype)
             slots = np.zeros(self.A.shape[1] if self.is_sparse else 0, np.intp)
             slot_features = np.zeros(self.panel_height, np.intp)
             operands = (self.left, rows[span], right, columns)

@@ -9,6 +9,7 @@ in the panel, or 0, a row of zeros, if it is unused. `slot_features` is the inve
 the features in the panel, and holds their count at position 0.
 
 The scratch matrix `panel` has RUN more rows in front, for inner products or distances.
+Everything is computed in the number type of the rows.
 """
 
 from __future__ import annotations
@@ -26,12 +27,14 @@ from qpsvm.numerics.simd import (
     if_greater,
     inlined,
     into_exponent,
+    is_single,
     load,
     magnitude,
     maximum,
     multiply_add,
-    splat,
+    prefetch,
     store,
+    zeros,
 )
 from qpsvm.numerics.sums import Table
 from qpsvm.numerics.sums import compiled_two_sum as two_sum
@@ -46,6 +49,7 @@ LN2_LOW = 1.9082149292705877e-10  # ln 2 - LN2_HIGH
 TO_INTEGER = 1.5 * 2**52 + 1023  # adding it rounds, and leaves a biased exponent in the low bits
 UNDERFLOW = -600.0  # below this exp gives 0, which keeps slow subnormal numbers out
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_SINGLE = 1.5 * 2**23 + 127, -40.0, 7  # for float32: those two, and the terms of the series to skip
 
 
 class Formula(NamedTuple):
@@ -62,14 +66,16 @@ def exp(t: Lanes) -> Lanes:
     """Return eᵗ for t ≤ 0, as 2ⁿ·eʳ with |r| ≤ ½ ln 2, to within four units of rounding.
 
     This is Cody and Waite's range reduction. The series of eʳ stops at r¹³, which leaves 6e-18.
+    In float32 it stops at r⁶, which leaves 1e-7.
     """
-    biased = multiply_add(t, LOG2_E, TO_INTEGER)
-    n = biased - TO_INTEGER
+    to_integer, underflow, first = _SINGLE if is_single(t) else (TO_INTEGER, UNDERFLOW, 0)
+    biased = multiply_add(t, LOG2_E, to_integer)
+    n = biased - to_integer
     r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, t))
-    series = splat(_TAYLOR[0])
-    for position in range(1, len(_TAYLOR)):
+    series = multiply_add(r, _TAYLOR[first], _TAYLOR[first + 1])
+    for position in range(first + 2, len(_TAYLOR)):
         series = multiply_add(series, r, _TAYLOR[position])
-    return if_greater(t, UNDERFLOW, series * into_exponent(biased), 0.0)
+    return if_greater(t, underflow, series * into_exponent(biased), 0.0)
 
 
 @compiled
@@ -85,7 +91,7 @@ def pack(A: Table, rows: Indices, panel: Matrix, slots: Indices, slot_features: 
         return
     for slot in range(1, slot_features[0] + 1):  # forget the previous panel's features
         slots[slot_features[slot]] = 0
-    store(panel, 0, splat(0.0))
+    store(panel, 0, zeros(panel))
     used = 0
     for lane in range(LANES):
         row = rows[min(lane, len(rows) - 1)]
@@ -95,7 +101,7 @@ def pack(A: Table, rows: Indices, panel: Matrix, slots: Indices, slot_features: 
             if slots[feature] == 0:
                 used += 1
                 slots[feature], slot_features[used] = used, feature
-                store(panel, used * LANES, splat(0.0))
+                store(panel, used * LANES, zeros(panel))
             panel[slots[feature], lane] = values[entry]
     slot_features[0] = used
 
@@ -108,7 +114,7 @@ def _products_or_distances(
     values, columns, starts, norms, width = B
     if len(starts) > 0:
         for j, row in enumerate(rows):
-            total = splat(0.0)
+            total = zeros(panel)
             # Unsigned positions spare Numba's test for negative ones.
             for entry in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
                 x = load(panel, slots[np.uintp(columns[entry])] * LANES)
@@ -122,7 +128,7 @@ def _products_or_distances(
         strip = panel[first:]
         for j, row in enumerate(rows):
             z = values[row * width + first : row * width + min(first + STRIP, width)]
-            total = load(out, j * LANES) if first else splat(0.0)
+            total = load(out, j * LANES) if first else zeros(panel)
             if kind == RBF:
                 for k in range(len(z)):
                     difference = load(strip, k * LANES) - z[k]
@@ -172,6 +178,7 @@ def fill_block(
             run = others[first : first + RUN]
             _products_or_distances(formula.kind, panel, slots, B, run, measures)
             for j in range(len(run)):
+                prefetch(out, (first + RUN + j) * out.shape[1] + column)
                 values = _kernel(formula, load(measures, j * LANES))
                 store(measures, j * LANES, values)
                 store(out, (first + j) * out.shape[1] + column, values)
@@ -191,9 +198,9 @@ def fill_product(
     measures, panel = panel[:RUN], panel[RUN:]
     for start in range(0, len(rows), LANES):
         pack(A, rows[start : start + LANES], panel, slots, slot_features)
-        total = lost = splat(0.0)
+        total = lost = zeros(panel)
         for first in range(0, len(others), RUN):
-            run, partial = others[first : first + RUN], splat(0.0)
+            run, partial = others[first : first + RUN], zeros(panel)
             _products_or_distances(formula.kind, panel, slots, B, run, measures)
             for j in range(len(run)):
                 values = _kernel(formula, load(measures, j * LANES))

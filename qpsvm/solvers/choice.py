@@ -55,6 +55,7 @@ CACHE_BYTES = 1.5e9  # with the blocks, no more than LIBSVM takes when it is giv
 WHOLE_KERNEL_ROWS = 3000  # problems up to this size come to need nearly all of a dear K
 WHOLE_KERNEL_WORK = 1e10  # multiplications: a quarter of a second without a look at the clock
 CHUNKING_ROWS = 2500  # beyond this the rows of K are quicker computed again than read back
+SINGLE_PRECISION_ROWS = 5000  # below this, float32 saves less than scoring twice costs
 TINY_STEPS_PER_ROW = 30  # SMO usually needs under ten for 1e-3, and gains digits at a steady rate
 SLOW_STEPS_PER_ROW = 20  # likewise
 THIN_RANK = 400  # a kernel's factor is built this far, which costs about as much as those steps
@@ -178,7 +179,9 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
     if n <= SMO_FIRST_ROWS and interior_is_possible:  # if SMO is slow, the whole of it moves on
         method = replace(method, solve=_brief_smo, most_iterations=_patience(n))
     else:
-        method = replace(method, solve=_smo_until_stalled)
+        method = replace(
+            method, solve=_smo_until_stalled, single_precision=n > SINGLE_PRECISION_ROWS
+        )
 
     # First SMO stops early for the polish. If that does not certify it resumes: a slow one to
     # a later handover, and then any to full precision.

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Mask, Vector, spans
+from qpsvm.problems.constraints import Violations
 from qpsvm.problems.dual import Dual, sum_by_row
 from qpsvm.solvers.block import Block
 from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.scores import Scores
 
 _WORK_BETWEEN_CHECKS = 2**31  # multiplications between looks at the clock: a few tenths of a second
 
@@ -25,12 +27,15 @@ class _Shrunk(NamedTuple):
 class Iterate:
     """`scores` are current on the rows of the `active` variables, which `constraints` are about."""
 
-    def __init__(self, dual: Dual, start: Answer | None, run: Run) -> None:
+    def __init__(self, dual: Dual, start: Answer | None, run: Run, rough: bool = False) -> None:
         self.dual, self.run = dual, run
         self.alpha = dual.start() if start is None else start.alpha.copy()
-        self.scores, self.has_scores = np.zeros(dual.n_rows), True
+        self.tracked = Scores(
+            dual.gram, np.zeros(dual.n_rows), np.ones(dual.n_rows, bool) if rough else None
+        )
+        self.scores, self.has_scores = self.tracked.values, True
         self._activate_all()
-        if start is not None and start.origin is Origin.WORKING_SET:
+        if start is not None and start.origin is Origin.WORKING_SET and start.rough is None:
             self.scores += start.scores
         elif self.alpha.any():
             self._compute_scores()
@@ -58,10 +63,22 @@ class Iterate:
             self._add_to_scores(self.rows, support[span], coef[support[span]])
 
     def _add_to_scores(self, rows: Indices, changed: Indices, change: Vector) -> None:
-        changed, change = changed[change != 0], change[change != 0]
-        if len(changed) and len(rows):
-            with self.run.phase("kernel"):
-                self.scores[rows] += self.dual.gram.times(rows, changed, change)
+        with self.run.phase("kernel"):
+            self.tracked.add(rows, changed, change)
+
+    def sharpen(self, violations: Violations) -> bool:
+        """Score in float64 any active rows that float32 leaves in doubt, and say if there were."""
+        if self.tracked.is_rough is None:
+            return False
+        rows, error = self.dual.row[self.active], self.tracked.rough_error
+        excess = np.maximum(violations.rising, violations.falling)
+        if not self.tracked.any_rough(rows[excess >= -error]):
+            return False
+        # Taking some more rows now saves coming back for them in every round.
+        is_near = excess >= -2 * error - max(violations.largest, 0.0)
+        with self.run.phase("kernel"):
+            self.tracked.sharpen(rows[is_near], self.dual.coef(self.alpha))
+        return True
 
     def _coef(self, rows: Indices) -> Vector:
         variables = self.dual.variables_of(rows)

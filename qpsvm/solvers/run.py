@@ -18,6 +18,7 @@ from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.progress import Progress
 from qpsvm.solution import Status
+from qpsvm.solvers.scores import Scores
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")
 _ALWAYS_FITS = 2**26  # bytes not worth asking the system about
@@ -44,6 +45,7 @@ class Answer:
     limit: Status | None = None  # the limit that stopped it, if one did
     scores: Vector = field(default_factory=lambda: np.zeros(0))  # w·φ(x) for each row
     at_rounding_level: bool = False  # whether its KKT violation leaves nothing to polish
+    rough: Scores | None = None  # the same scores, if some of them are only float32's
 
 
 class SMOStep(NamedTuple):

@@ -43,6 +43,7 @@ class Method:
     # Given the free variables and the iterations so far, the violation at which to stop early and
     # let the polish finish, as a share of the decision values:
     handover: Callable[[int, int], float] = lambda free, iterations: 0.0
+    single_precision: bool = False  # whether early rounds may update the scores in float32
 
 
 def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) -> Answer:
@@ -53,7 +54,8 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     are violations themselves: the least that can be seen, that at which the polish takes over,
     and that to which this round's block is solved.
     """
-    iterate = Iterate(dual, start, run)
+    may_be_rough = method.single_precision and start is None and dual.gram.rough is not None
+    iterate = Iterate(dual, start, run, may_be_rough)
     selector = BlockSelector(dual, method.first_size, method.largest_size, run)
     last_iteration, tolerance = run.iterations + method.most_iterations, method.first_tolerance
     smallest_violation, idle_rounds, variables_visited = math.inf, 0, 0
@@ -68,7 +70,11 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         # Is it time to stop?
         hand_over = handover > 0 and violation <= handover
         stalled = violation <= floor or idle_rounds >= _IDLE_ROUNDS
-        if hand_over or stalled or violation <= tolerance * scale:
+        may_stop = hand_over or stalled or violation <= tolerance * scale
+        if (may_stop or violation <= iterate.tracked.rough_error) and iterate.sharpen(violations):
+            smallest_violation, idle_rounds = math.inf, 0
+            continue
+        if may_stop:
             if iterate.is_shrunk:
                 iterate.unshrink()
                 idle_rounds = min(idle_rounds, _IDLE_ROUNDS - 2)
@@ -143,4 +149,5 @@ def _answer(
     iterate: Iterate, status: str, converged: bool = False, limit: Status | None = None
 ) -> Answer:
     alpha = iterate.dual.constraints.rebalance(iterate.alpha)
-    return Answer(alpha, None, None, Origin.WORKING_SET, status, converged, limit, iterate.scores)
+    answer = Answer(alpha, None, None, Origin.WORKING_SET, status, converged, limit, iterate.scores)
+    return answer if iterate.tracked.is_rough is None else replace(answer, rough=iterate.tracked)

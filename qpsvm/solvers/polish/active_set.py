@@ -15,6 +15,7 @@ from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.polish.faces import Face, FeatureFace, KernelFace, RidgeFace
 from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.scores import Scores
 
 MOST_ROUNDS = 10  # factorisations for one solver's answer
 MOST_FREE = 4000  # a kernel face is cubic in its variables: about a second at this size
@@ -33,17 +34,24 @@ class Polisher:
         self.dual, self.constraints, self.run = dual, dual.constraints, run
         self.rounds, self.work, self.settled = 0, 0.0, False
         self.alpha = np.clip(answer.alpha, 0.0, dual.upper)
-        self.w, self.scores = answer.w, np.zeros(dual.n_rows)
+        self.w, self.tracked = answer.w, Scores(dual.gram, np.zeros(dual.n_rows))
         if dual.features is not None:
             self.w = self._implied_w() if self.w is None else self.w
-            self.scores = dual.features @ self.w
+            self._set_scores(dual.features @ self.w)
         elif answer.origin is Origin.WORKING_SET:
-            self.scores = answer.scores.copy()
+            self.tracked = (answer.rough or Scores(dual.gram, answer.scores)).copy()
         else:
             self._add_to_scores(dual.coef(self.alpha))
         self.scale = dual.decision_scale(self.alpha, self.scores)
         if answer.origin is not Origin.WORKING_SET:
             self._guess_bounds()
+
+    @property
+    def scores(self) -> Vector:
+        return self.tracked.values
+
+    def _set_scores(self, values: Vector) -> None:
+        self.tracked = Scores(self.dual.gram, values)
 
     def _guess_bounds(self) -> None:
         dual, before = self.dual, self.alpha
@@ -62,10 +70,13 @@ class Polisher:
         polisher's own with more precise ones.
         """
         dual, freed, first_round = self.dual, np.empty(0, np.intp), self.rounds
-        self.scores, self.settled = self.scores if scores is None else scores, False
+        self.settled = False
+        if scores is not None:
+            self._set_scores(scores)
         while self.rounds < MOST_ROUNDS and self.work < _MOST_WORK and self.run.seconds_left > 0:
             variables, before = np.union1d(self._free(), freed), self.alpha.copy()
             if len(variables):
+                self.tracked.sharpen(dual.row[variables], dual.coef(self.alpha))
                 try:
                     if (face := self._face(variables, clearance)) is None:
                         break
@@ -79,7 +90,7 @@ class Polisher:
             moved_far = abs(self.alpha - before).max() > _LONG_MOVE * self.alpha.max()
             needs_refining = moved_far and self.w is not None
             if needs_refining and scores is None:
-                self.scores = dual.features @ self.w
+                self._set_scores(dual.features @ self.w)
             freed = self._violators(clearance)
             if len(freed) == 0 and not needs_refining:
                 self.settled = True
@@ -110,12 +121,13 @@ class Polisher:
         return precise_combination(self.dual.features, np.flatnonzero(coef), coef[coef != 0]).value
 
     def _set_w(self, w: Vector) -> None:
-        self.w, self.scores = w, self.scores + self.dual.features @ (w - self.w)
+        self._set_scores(self.scores + self.dual.features @ (w - self.w))
+        self.w = w
 
     def _add_to_scores(self, change: Vector) -> None:
         """Update a kernel model's scores for a change in each row's coefficient."""
-        if len(rows := np.flatnonzero(change)):
-            self.scores += self.dual.gram.times(np.arange(len(change)), rows, change[rows])
+        every_row = np.arange(len(change))
+        self.tracked.add(every_row, every_row, change)
 
     def _face(self, variables: Indices, clearance: float) -> Face | None:
         """Return the Newton system of these variables, or None if it is too large."""
