@@ -56,10 +56,16 @@ class KernelSVM(BaseSVM):
             return points, y
         # A precomputed matrix keeps its type, which says how much rounding to forgive.
         dtype = [np.float64, np.float32] if self._is_precomputed else np.float64
+        # Training looks for NaN too, and one scan of an n × n matrix is enough.
+        checks = {
+            "accept_sparse": "csr",
+            "dtype": dtype,
+            "ensure_all_finite": not self._is_precomputed,
+        }
         if has_targets:
-            X, y = validate_data(self, X, y, accept_sparse="csr", dtype=dtype)
+            X, y = validate_data(self, X, y, **checks)
         else:
-            X, y = validate_data(self, X, accept_sparse="csr", dtype=dtype), None
+            X, y = validate_data(self, X, **checks), None
         if self._is_precomputed and X.shape[0] != X.shape[1]:
             raise ValueError(f"a precomputed kernel must be square, not {X.shape}")
         return X, y
@@ -69,7 +75,7 @@ class KernelSVM(BaseSVM):
 
     def _rows_and_kernel(self, X: Features, weights: Vector) -> tuple[Features, Kernel]:
         """Return X as the solvers take it, and the kernel, whose gamma may depend on X."""
-        rows = X if self._is_precomputed or isinstance(X, Points) else as_features(X)
+        rows = as_features(X) if sparse.issparse(X) and not self._is_precomputed else X
         if not isinstance(self.kernel, str):
             return rows, as_kernel(self.kernel)
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}

@@ -5,13 +5,14 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
-from scipy import sparse
 
-from qpsvm.numerics.arrays import Features, Indices, Vector, spans
+from qpsvm.numerics.arrays import Features, Indices, spans
+from qpsvm.numerics.simd import compiled, inlined
+from qpsvm.numerics.sums import Table, as_table
 
 _COMPARED_ROWS = 8192  # rows compared at once, which bounds the memory for their copies
-_HASHED_ENTRIES = 2**16  # dense entries hashed at once, for the same reason
-_MULTIPLIERS = 65521  # columns further apart than this share a multiplier
+_NEGATIVE_ZERO = np.uint64(2**63)  # the bits of -0.0, which equals 0.0
+_MULTIPLIERS = 2**16  # columns further apart than this share a multiplier
 
 
 def first_equal(keys: np.ndarray) -> Indices:
@@ -38,24 +39,37 @@ def _hashes(X: Features) -> np.ndarray:
     It is the sum of each entry's bits times its column's multiplier, modulo 2⁶⁴. Unlike a sum of
     floats, that does not depend on the order of the additions.
     """
+    table, hashes = as_table(X), np.zeros(X.shape[0], np.uint64)
+    multipliers = (
+        np.resize(_multipliers(), X.shape[1]) if len(table.starts) == 0 else _multipliers()
+    )
+    _hash_rows(table, table.values.view(np.uint64), multipliers, hashes)
+    return hashes
 
-    def scrambled(values: Vector) -> np.ndarray:
-        """Fold the high bits into the low ones, which are all zero in round numbers."""
-        bits = (values + 0.0).view(np.uint64)  # adding 0 turns -0.0 into 0.0
-        return bits ^ (bits >> np.uint64(29)) ^ (bits >> np.uint64(51))
 
-    if sparse.issparse(X):
-        terms = scrambled(X.data) * _multipliers()[X.indices % _MULTIPLIERS]
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        return np.diff(running[X.indptr])
-    multipliers = _multipliers()[np.arange(X.shape[1]) % _MULTIPLIERS]
-    pieces = spans(len(X), _HASHED_ENTRIES // X.shape[1] + 1)
-    return np.concatenate([scrambled(X[piece]) @ multipliers for piece in pieces])
+@compiled
+def _hash_rows(X: Table, bits: np.ndarray, multipliers: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        total = np.uint64(0)
+        if len(X.starts):
+            for entry in range(np.uintp(X.starts[row]), np.uintp(X.starts[row + 1])):
+                total += _scrambled(bits[entry]) * multipliers[X.columns[entry] % _MULTIPLIERS]
+        else:
+            words = bits[row * X.width :]
+            for column in range(X.width):
+                total += _scrambled(words[column]) * multipliers[column]
+        out[row] = total
+
+
+@inlined
+def _scrambled(bits: np.uint64) -> np.uint64:
+    """Fold the high bits into the low ones, which are all zero in round numbers."""
+    bits = np.uint64(0) if bits == _NEGATIVE_ZERO else bits
+    return bits ^ (bits >> np.uint64(29)) ^ (bits >> np.uint64(51))
 
 
 @cache
 def _multipliers() -> np.ndarray:
     """Return fixed random integers. They are odd, so that multiplying by one loses no bits."""
-    return np.random.default_rng(0).integers(2**63, size=_MULTIPLIERS, dtype=np.uint64) | np.uint64(
-        1
-    )
+    numbers = np.random.default_rng(0).integers(2**63, size=_MULTIPLIERS, dtype=np.uint64)
+    return numbers | np.uint64(1)
