@@ -36,6 +36,7 @@ from qpsvm.numerics.threads import parallel_map
 _WORK_PER_TASK = 2**25  # multiplications that a thread is given at once: about a millisecond
 _FEWEST_TASKS = 4  # small work is still cut this many ways, down to an eighth of the above each
 _EXP_COST = 20  # an exponential, in multiplications
+_FEWEST_SPARSE_COPIED = 2048  # fewer sparse rows stay in the cache wherever they lie
 _WORST_EXPANSION = 1e5  # units of rounding that ‖x‖² + ‖z‖² - 2x·z may lose in an entry
 _DENSE_TILE_SIDE = 1024  # sparse rows, and features, that may be made dense at once: 8 MB
 _WIDE_FEATURES = 96  # from here on a matrix product beats direct differences
@@ -243,7 +244,8 @@ class NativeGram(Gram):
     def _run(self, fill: Callable[..., None], rows: Indices, columns: Indices, *out: Any) -> None:
         """Run the compiled loop `fill` with the last arguments `out`, its rows split by thread."""
         right = self.right
-        if len(rows) > 8 * LANES and 2 * len(columns) < self.shape[1]:
+        fewest = _FEWEST_SPARSE_COPIED if self.is_sparse else 0
+        if len(rows) > 8 * LANES and fewest < len(columns) < self.shape[1] / 2:
             # Every panel reads all these rows, so it pays to put them side by side.
             norms = right.norms[columns] if self.is_sparse else right.norms
             right = as_table(self.B[columns])._replace(norms=read_only(norms))

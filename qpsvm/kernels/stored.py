@@ -247,8 +247,10 @@ def _copy_transposed(
 @compiled
 def _complete_square(out: Matrix, missing: Indices, corner: Matrix) -> None:
     """Fill the `missing` rows of a symmetric matrix from its other rows and from `corner`."""
-    for position, i in enumerate(missing):
+    for first in range(0, len(missing), 32):  # so few rows of `out` at once stay in the cache
         for j in range(len(out)):
-            out[i, j] = out[j, i]
+            for i in missing[first : first + 32]:
+                out[i, j] = out[j, i]
+    for position, i in enumerate(missing):
         for other, j in enumerate(missing):
             out[i, j] = corner[position, other]

@@ -240,8 +240,9 @@ def _coordinate_on_wide_rows(dual: Dual, polish: bool, run: Run) -> Iterator[Att
         return passes >= (STALLED_PASSES if violation > 1 else most_passes)
 
     def polish_pays(passes: float, violation: float, free: int) -> bool:
-        # Its factorisation runs some ten times as fast, for each operation, as a pass does.
-        is_cheaper = free**3 / 30 < passes * dual.features.size and free <= MOST_FREE
+        # It forms and factors K some ten times as fast, for each operation, as a pass runs.
+        work = free**2 * (dual.features.size / dual.n_rows + free / 3)
+        is_cheaper = work / 10 < passes * dual.features.size and free <= MOST_FREE
         return (is_cheaper and violation <= HANDOVER) or is_stalled(passes, violation, free)
 
     if polish:

@@ -13,7 +13,7 @@ import numpy as np
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.kernels.stored import gather
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector
-from qpsvm.numerics.simd import LANES, aligned, compiled, load, multiply_add, store
+from qpsvm.numerics.simd import LANES, aligned, compiled, load, multiply_add, padded, store
 from qpsvm.problems.dual import Dual
 from qpsvm.solution import Status
 from qpsvm.solvers import smo
@@ -40,6 +40,7 @@ class _Chunk:
         self.dual, self.run, n = dual, run, dual.n_rows
         self.every_row = np.arange(n)
         self.kernel_rows, self.size = aligned(n, n), 0  # untouched pages cost nothing
+        self.memory = aligned(n, n).ravel()  # for each round's Hessian
         self.slots = np.full(n, -1)  # each row's place in `kernel_rows`
         self.state = smo.initial_state(dual.constraints, alpha, dual.target, n)
         support = alpha.nonzero()[0]
@@ -70,7 +71,7 @@ class _Chunk:
         """Run SMO on these rows of the chunk, with the others held still. Return its steps."""
         if len(rows) == self.dual.n_rows <= ONE_CHUNK_ROWS:  # the rows of K are already in order
             return self._take_steps(self.kernel_rows, self.state, goal, most_steps)
-        hessian = aligned(len(rows), len(rows))
+        hessian = self.memory[: len(rows) * padded(len(rows))].reshape(len(rows), -1)
         hessian[:, len(rows) :] = 0.0
         gather(self.kernel_rows, self.slots[rows], rows, hessian)
         part = smo.state_of_some(self.state, rows)

@@ -34,7 +34,8 @@ class Scores:
         if self.is_rough is not None and (is_rough := self.is_rough[rows]).any():
             rough = self.gram.rough
             assert rough is not None
-            self.values[rows[is_rough]] += rough.times(rows[is_rough], changed, change)
+            far = rows if is_rough.all() else rows[is_rough]
+            self.values[far] += rough.times(far, changed, change)
             # Independent roundings add up in squares. Twice that estimate is seldom passed.
             error = 2 * rough.resolution * float(np.linalg.norm(change))
             rows, self.rough_error = rows[~is_rough], math.hypot(self.rough_error, error)
