@@ -14,6 +14,7 @@ from qpsvm.kernels.definitions import RBF, Linear
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.classification import Problem
+from qpsvm.solvers.chunking import ONE_CHUNK_ROWS
 from qpsvm.solvers.polish.faces import KernelFace
 from qpsvm.solvers.run import Run
 from qpsvm.studies.contestants import BASELINES, why_unsupported
@@ -27,6 +28,8 @@ def warm_up(solver: str = "auto", problem: BaseProblem | None = None) -> None:
         _solve_tiny_problems(name)
     if solver == "auto" and problem.data.features is not None:
         _solve_tiny_problems("coordinate")
+    if solver == "auto":
+        _solve_larger_problem()
     if solver in BASELINES:
         import_module("sklearn.svm")
     KernelFace(np.eye(2), np.ones(2), np.ones((1, 2))).fix(0)
@@ -44,6 +47,16 @@ def _solve_tiny_problems(solver: str) -> None:
         if not why_unsupported(solver, problem):
             with suppress(QPSVMError):  # a backend that fails is reported when it is timed
                 execute(problem, solver, Run())
+
+
+@cache
+def _solve_larger_problem() -> None:
+    """Run the loops that "auto" keeps for more rows: those of chunking, and those in float32."""
+    rows = np.arange(ONE_CHUNK_ROWS + 1)
+    problem = Problem(rows[:, None] / len(rows), rows > len(rows) / 2, kernel=RBF(1.0))
+    execute(problem, "auto", Run())
+    if rough := problem.data.gram.rough:
+        rough.times(rows, rows, np.ones(len(rows)))
 
 
 def _tiny_problems() -> list[Problem]:
