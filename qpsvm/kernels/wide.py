@@ -46,7 +46,7 @@ class WideRBFGram(Gram):
         return self.farthest <= _FARTHEST
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
-        left, right = self.A[rows], self.B[columns]
+        left, right = _rows_of(self.A, rows), _rows_of(self.B, columns)
         out, right_norms = aligned(len(rows), len(columns)), np.zeros(padded(len(columns)))
         products, (first, *others) = out[:, : len(columns)], self._pieces
         np.matmul(left[:, first], right[:, first].T, out=products)
@@ -98,6 +98,12 @@ class WideRBFGram(Gram):
     @cached_property
     def diagonal(self) -> Vector:
         return np.ones(self.shape[0])
+
+
+def _rows_of(X: Matrix, rows: Indices) -> Matrix:
+    """Return X[rows], without a copy if the rows are consecutive."""
+    is_range = len(rows) > 0 and (np.diff(rows) == 1).all()
+    return X[rows[0] : rows[-1] + 1] if is_range else X[rows]
 
 
 def _squared_norms(X: Matrix) -> Vector:

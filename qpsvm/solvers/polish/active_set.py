@@ -121,6 +121,7 @@ class Polisher:
         return precise_combination(self.dual.features, np.flatnonzero(coef), coef[coef != 0]).value
 
     def _set_w(self, w: Vector) -> None:
+        assert self.w is not None
         self._set_scores(self.scores + self.dual.features @ (w - self.w))
         self.w = w
 
