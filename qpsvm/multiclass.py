@@ -19,7 +19,7 @@ from qpsvm.errors import (
     TrivialSolutionError,
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
-from qpsvm.model import Machine, Model, class_pairs
+from qpsvm.model import Machine, Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
@@ -33,6 +33,7 @@ from qpsvm.solvers.choice import shared_by_pairs, suits_stack
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import solve_stack
 from qpsvm.solvers.together import run_together
+from qpsvm.tasks import Task, balance, one_against_one, one_against_rest, weighted_classes
 
 _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache
 
@@ -112,14 +113,14 @@ def train(
     """
     n, is_classifier, one_vs_rest = len(weights), machine in CLASSIFIERS, False
     if is_classifier:
-        classes = _weighted_classes(y, weights)
+        classes = weighted_classes(y, weights)
         if rest_weights is not None and len(classes) > 2:
-            tasks, one_vs_rest = _one_against_rest(y, classes, weights, rest_weights), True
+            tasks, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
         else:
-            tasks = _one_against_one(y, classes, weights)
+            tasks = one_against_one(y, classes, weights)
     else:
         classes = np.array([-1, 1] if machine == "one-class" else [])
-        tasks = [_Task("", np.arange(n), y, weights)]
+        tasks = [Task("", np.arange(n), y, weights)]
     if earlier is not None and (
         len(earlier.pairs) != len(tasks) or earlier.support.max(initial=0) >= n
     ):
@@ -131,7 +132,7 @@ def train(
         with thread_pool(n_threads):
             data = shared_by_pairs(data, most_rows, new_run())
 
-    def state(task: _Task) -> BaseProblem:
+    def state(task: Task) -> BaseProblem:
         part = data if task.weights is weights else replace(data, weights=task.weights)
         part = part if len(task.rows) == n else part.subset(task.rows)
         labels = None if task.labels is None else task.labels[task.rows]
@@ -150,7 +151,7 @@ def train(
         return _record(solution, task, run.tol, notes and len(tasks) == 1)
 
     if machine == "nu-svc" and len(tasks) > 1:
-        _check_nu(state, min(tasks, key=_balance))
+        _check_nu(state, min(tasks, key=balance))
     stacked: dict[int, Pair] = {}
     if len(tasks) > 1 and not one_vs_rest and earlier is None:
         largest = state(max(tasks, key=lambda task: len(task.rows)))
@@ -172,53 +173,7 @@ def train(
     return Training(model, support, pairs)
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """One problem to solve. `labels` and `weights` cover the whole training set."""
-
-    prefix: str  # starts each message about it
-    rows: Indices
-    labels: Any
-    weights: Vector
-
-
-def _weighted_classes(labels: NDArray[Any], weights: Vector) -> NDArray[Any]:
-    classes = np.unique(labels[weights > 0])
-    if len(classes) < 2:
-        raise ValueError(
-            f"training needs two classes of positive weight, but got {len(classes)} class"
-        )
-    return classes
-
-
-def _one_against_one(labels: NDArray[Any], classes: NDArray[Any], weights: Vector) -> list[_Task]:
-    members = [np.flatnonzero(labels == label) for label in classes]
-    names, tasks = [f"{label}" for label in classes], []
-    for first, second in class_pairs(len(classes)):
-        prefix = f"classes {names[first]} and {names[second]}: " if len(classes) > 2 else ""
-        rows = np.concatenate([members[first], members[second]])
-        rows.sort()
-        tasks.append(_Task(prefix, rows, labels, weights))
-    return tasks
-
-
-def _one_against_rest(
-    labels: NDArray[Any], classes: NDArray[Any], weights: Vector, rest_weights: Vector
-) -> list[_Task]:
-    rows, tasks = np.arange(len(labels)), []
-    for label in classes:
-        prefix, own = f"class {label} against the rest: ", labels == label
-        tasks.append(_Task(prefix, rows, own, np.where(own, weights, rest_weights)))
-    return tasks
-
-
-def _balance(task: _Task) -> float:
-    """Return the lighter class's share of the weight."""
-    labels, weights = task.labels[task.rows], task.weights[task.rows]
-    return float(min(weights[labels == label].sum() for label in np.unique(labels)) / weights.sum())
-
-
-def _check_nu(state: Callable[[_Task], BaseProblem], least_balanced: _Task) -> None:
+def _check_nu(state: Callable[[Task], BaseProblem], least_balanced: Task) -> None:
     """Refuse a ν that is too large. The limit of the least balanced pair holds for all."""
     try:
         state(least_balanced)
@@ -227,7 +182,7 @@ def _check_nu(state: Callable[[_Task], BaseProblem], least_balanced: _Task) -> N
 
 
 def _in_stacks(
-    data: TrainingSet, tasks: list[_Task], C: float, new_run: Callable[[], Run]
+    data: TrainingSet, tasks: list[Task], C: float, new_run: Callable[[], Run]
 ) -> Iterator[Pair]:
     """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
     most_rows = max(len(task.rows) for task in tasks)
@@ -255,7 +210,7 @@ def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
     return alpha
 
 
-def _record(solution: Solution, task: _Task, tol: float, notes: bool) -> Pair:
+def _record(solution: Solution, task: Task, tol: float, notes: bool) -> Pair:
     machine = solution._machine
     machine = replace(machine, rows=task.rows[machine.rows])
     complaint = None
@@ -266,7 +221,7 @@ def _record(solution: Solution, task: _Task, tol: float, notes: bool) -> Pair:
 
 
 @contextmanager
-def _refusals_named(task: _Task, n: int) -> Iterator[None]:
+def _refusals_named(task: Task, n: int) -> Iterator[None]:
     """Name the classes in a refusal, and put its witness on the n rows of the training set."""
     try:
         yield

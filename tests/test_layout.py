@@ -7,8 +7,8 @@ import qpsvm
 
 LEVELS = (
     "notebook numerics errors kernels problems certificate model solution reporting solvers "
-    "pipeline primal_answer multiclass io selection teaching theory plot estimator studies "
-    "experiment cli __main__"
+    "pipeline primal_answer tasks multiclass io selection teaching theory plot estimator "
+    "studies experiment cli __main__"
 )
 
 
