@@ -18,8 +18,10 @@ from qpsvm.solvers import choice
 _RBF, _WIDE_RBF = {"kernel": qpsvm.RBF(0.1)}, {"kernel": qpsvm.RBF(1.0)}
 # The threshold, another value for it, and a problem on which the two choose differently.
 TRIALS: list[tuple[str, Any, str, dict[str, Any]]] = [
-    ("TINY_ROWS", 0, "blobs:n=100,d=10", _RBF),
-    ("TINY_ROWS", 500, "blobs:n=450,d=10", _RBF),
+    ("TINY_ROWS", 0, "blobs:n=100,d=10", _RBF | {"squared": True}),
+    ("CHUNKING_ROWS", 0, "blobs:n=1000,d=10", _RBF),
+    ("CHUNKING_ROWS", 5000, "blobs:n=4000,d=10", _RBF),
+    ("SINGLE_PRECISION_ROWS", math.inf, "blobs:n=20000,d=20", {"kernel": qpsvm.RBF(0.05)}),
     ("SMO_FIRST_ROWS", 100, "blobs:n=300,d=10", {}),
     ("SMO_FIRST_ROWS", 2000, "blobs:n=1500,d=10", {}),
     ("SCREENING_ENTRIES", 0, "blobs:n=2000,d=10", {}),
@@ -28,7 +30,7 @@ TRIALS: list[tuple[str, Any, str, dict[str, Any]]] = [
     ("SCREENING_FEATURES", 1000, "embeddings", {}),
     ("EXPENSIVE_KERNEL_COST", math.inf, "embeddings", _WIDE_RBF),
     ("EXPENSIVE_KERNEL_COST", 0, "blobs:n=8000,d=30", _RBF),
-    ("SMALLEST_SMO_BLOCK", 768, "blobs:n=1500,d=10", _RBF),
+    ("SMALLEST_SMO_BLOCK", 768, "blobs:n=3000,d=10", _RBF),
     ("HANDOVER", 0.0, "blobs:n=3000,d=3", _WIDE_RBF | {"C": 30}),
     ("EARLY_HANDOVER", 1e-4, "blobs:n=3000,d=5", _RBF | {"C": 3000}),
 ]

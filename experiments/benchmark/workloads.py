@@ -32,9 +32,11 @@ def held_to_avx2() -> Table:
     rows = []
     for workload in peers.LARGE:
         arguments = "qpsvm", workload.estimator, workload.settings, *workload.load()
+        usual = measure(tasks.fit, *arguments)
         with mock.patch.dict(os.environ, held):
-            rows.append([workload.name, str(measure(tasks.fit, *arguments, process="avx2"))])
-    return Table(["workload", "qpsvm held to AVX2"], rows)
+            narrow = measure(tasks.fit, *arguments, process="avx2")
+        rows.append([workload.name, str(usual), str(narrow), narrow.over(usual)])
+    return Table(["workload", "qpsvm", "held to AVX2", "held / usual time"], rows)
 
 
 def against_cvxpy() -> Table:
@@ -118,12 +120,13 @@ def _sweep() -> list[str]:
 
 
 def whole_jobs() -> Table:
-    magic, classes = data.magic_sample(), data.clusters(50, 10)
+    magic, classes, digits = data.magic_sample(), data.clusters(50, 10), data.mnist(False)
     rows = [
         _prediction("19,020 rows of magic04", magic, data.standardised("magic04")[0], C=10),
         _prediction("one row of magic04", magic, magic[0][:1], C=10),
         _prediction("50,000 rows, 50 classes", classes, np.tile(classes[0], (100, 1))),
         _prediction("one row, 50 classes", classes, classes[0][:1]),
+        _prediction("one row of mnist_5k", digits, digits[0][:1], C=10, gamma=0.02),
         _sweep(),
     ]
     return Table(["work", "qpsvm", "scikit-learn", "theirs / ours", "outcome"], rows)
@@ -141,7 +144,7 @@ def start_up() -> Table:
 
     rows = [["import qpsvm", seconds(["-c", "import qpsvm"])]]
     rows.append(["qpsvm --help", seconds(["-m", "qpsvm", "--help"])])
-    train = ["-m", "qpsvm", "train", "blobs:n=2000", "--kernel", "rbf", "--test", "blobs"]
+    train = ["-m", "qpsvm", "train", "blobs:n=8000", "--kernel", "rbf", "--test", "blobs"]
     with tempfile.TemporaryDirectory() as cache:
         rows.append(["a first `train`, which compiles", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
         rows.append(["the same again", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
