@@ -10,10 +10,12 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from experiments.benchmark import datasets as data
 from experiments.benchmark import tasks
 from experiments.benchmark.timing import ABSENT, CAP_SECONDS, Timing, measure
+from qpsvm.numerics.arrays import as_features, dense
 from qpsvm.reporting.tables import Table
 
 
@@ -108,12 +110,33 @@ def time_fit(library: str, workload: Workload, cap: float, estimator: str | None
         settings.get("kernel") != "linear" or settings["C"] == math.inf
     ):
         return ABSENT
-    arguments = library, estimator, settings, *workload.load()
-    return measure(tasks.fit, *arguments, cap=cap, process=library)
+    X, y = workload.load()
+    timings = []
+    for table in [X] if library == "qpsvm" else _storages(X):
+        arguments = library, estimator, settings, table, y
+        timings.append(measure(tasks.fit, *arguments, cap=cap, process=library))
+        cap = _cap_after(timings[-1], cap)
+    return min(timings, key=lambda timing: timing.seconds)
+
+
+def _storages(X: Any) -> list[Any]:
+    """Return X in each storage that may be a peer's quicker one.
+
+    Only a whole fit tells: on a sample of a9a `SVC` is quicker dense, and on all of it sparse.
+    """
+    compressed = sparse.csr_matrix(as_features(sparse.csr_array(X)))
+    density = compressed.nnz / (X.shape[0] * X.shape[1])
+    if density > 0.7:
+        return [dense(X)]
+    return [compressed] if density < 0.01 else [compressed, dense(X)]
+
+
+def _cap_after(rival: Timing, cap: float) -> float:
+    """A run is stopped once it has taken a fifth longer, and a second, than a rival."""
+    return min(cap, 1.2 * rival.seconds + 1)
 
 
 def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
-    """Each peer is stopped once it has taken a fifth longer, and a second, than the best so far."""
     rows, ratios = [], []
     for workload in workloads:
         ours, peers, cap = time_fit("qpsvm", workload, CAP_SECONDS), [], CAP_SECONDS
@@ -123,7 +146,7 @@ def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
             ("scikit-learn", None),
         ):
             peers.append(time_fit(library, workload, cap, estimator))
-            cap = min(cap, 1.2 * peers[-1].seconds + 1)
+            cap = _cap_after(peers[-1], cap)
         fastest = min(peers, key=lambda timing: timing.seconds)
         rows.append([workload.name, *map(str, [ours, *peers[::-1]]), fastest.over(ours)])
         ratios.append(fastest.seconds / ours.seconds)

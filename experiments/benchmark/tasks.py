@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import gc
 import math
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +13,6 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 import qpsvm
 from qpsvm.kernels.names import named_kernel
@@ -26,7 +24,7 @@ LEAST_SECONDS = 1.5  # quick work is repeated this long, so that one burst of no
 REPEATS, MOST_SECONDS = 3, 4  # slower work is repeated three times, or for this long
 LIBRARIES = {"qpsvm": "qpsvm", "scikit-learn": "sklearn.svm", "intelex": "sklearnex.svm"}
 _MACHINES = {"SVC": "svc", "SVR": "svr", "NuSVC": "nu-svc", "NuSVR": "nu-svr"}
-_TRIAL_ROWS = 1500
+_WARM_UP_ROWS = 1500
 
 
 def repeated(work: Callable[[], Any], judge: Callable[[Any], Any]) -> Iterator[Any]:
@@ -49,7 +47,7 @@ def repeated(work: Callable[[], Any], judge: Callable[[Any], Any]) -> Iterator[A
 
 
 def fit(library: str, name: str, settings: dict[str, Any], X: Any, y: Any) -> Iterator[Any]:
-    """Fit one library's estimator. A peer gets whichever storage is quicker on a sample."""
+    """Fit one library's estimator."""
     warnings.simplefilter("ignore")
     kind, options = getattr(import_module(LIBRARIES[library]), name), dict(settings)
     if name == "LinearSVC":
@@ -61,12 +59,10 @@ def fit(library: str, name: str, settings: dict[str, Any], X: Any, y: Any) -> It
         options["C"] = min(options["C"], 1e10)
     if settings.get("kernel") == "precomputed":
         X = qpsvm.RBF(options.pop("gamma"))(X)
-    elif library == "qpsvm":
-        kind(**options).fit(*_sample(X, y))  # loads the compiled loops
-    else:
-        X = _quicker_storage(
-            lambda: kind(**options | {"C": 1.0} if "C" in options else options), X, y
-        )
+    else:  # a small fit loads the library's compiled code
+        rows = np.random.default_rng(0).permutation(len(y))[:_WARM_UP_ROWS]
+        easy = {"C": 1.0} if library != "qpsvm" and "C" in options else {}
+        kind(**options | easy).fit(X[rows], y[rows])
 
     def judge(fitted: Any) -> float:
         if library == "qpsvm":
@@ -74,29 +70,6 @@ def fit(library: str, name: str, settings: dict[str, Any], X: Any, y: Any) -> It
         return _gap_of_peer(fitted, name, settings, X, y)
 
     yield from repeated(lambda: kind(**options).fit(X, y), judge)
-
-
-def _sample(X: Any, y: Any) -> tuple[Any, Any]:
-    rows = np.random.default_rng(0).permutation(len(y))[:_TRIAL_ROWS]
-    return X[rows], y[rows]
-
-
-def _quicker_storage(estimator: Callable[[], Any], X: Any, y: Any) -> Any:
-    def as_sparse(table: Any) -> Any:
-        return sparse.csr_matrix(as_features(sparse.csr_array(table)))
-
-    rows, labels = _sample(X, y)
-    stored = as_sparse(rows).nnz / (rows.shape[0] * rows.shape[1])
-    if stored > 0.7 or stored < 0.01:  # there is no doubt, and the trial only warms up
-        store = dense if stored > 0.7 else as_sparse
-        estimator().fit(store(rows[:100]), labels[:100])
-        return store(X)
-    seconds = {}
-    for store in (dense, as_sparse) * 2:
-        table, start = store(rows), time.perf_counter()
-        estimator().fit(table, labels)
-        seconds[store] = time.perf_counter() - start
-    return min(seconds, key=seconds.__getitem__)(X)
 
 
 def _gap_of_peer(fitted: Any, name: str, settings: dict[str, Any], X: Any, y: Any) -> float:
