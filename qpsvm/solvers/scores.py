@@ -35,9 +35,10 @@ class Scores:
             rough = self.gram.rough
             assert rough is not None
             far = rows if is_rough.all() else rows[is_rough]
-            self.values[far] += rough.times(far, changed, change)
+            unit = abs(change).max()  # keeps the coefficients within float32's range
+            self.values[far] += unit * rough.times(far, changed, change / unit)
             # Independent roundings add up in squares. Twice that estimate is seldom passed.
-            error = 2 * rough.resolution * float(np.linalg.norm(change))
+            error = 2 * rough.resolution * unit * float(np.linalg.norm(change / unit))
             rows, self.rough_error = rows[~is_rough], math.hypot(self.rough_error, error)
         if len(rows):
             self.values[rows] += self.gram.times(rows, changed, change)

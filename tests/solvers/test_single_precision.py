@@ -29,6 +29,16 @@ def test_rough_scores_are_within_their_estimate_until_sharpened(kind):
     np.testing.assert_allclose(scores.values[:50], 2 * exact[:50], rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e-44, 1e39, 1e200])
+def test_coefficients_may_be_beyond_the_range_of_float32(unit):
+    X, rows = rows_of("dense"), np.arange(300)
+    coef = np.random.default_rng(0).normal(size=300)
+    exact = np.exp(-0.02 * cdist(X, X, "sqeuclidean")) @ coef
+    scores = Scores(qpsvm.RBF(0.02)._gram(X, X), np.zeros(300), np.ones(300, bool))
+    scores.add(rows, rows, unit * coef)
+    assert abs(scores.values / unit - exact).max() < scores.rough_error / unit < 1e-4
+
+
 @pytest.mark.parametrize("wild", [1e4, 1e30, 1e300])
 def test_rows_that_float32_cannot_hold_get_no_rough_kernel(wild):
     X, _ = blobs()
