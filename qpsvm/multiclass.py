@@ -24,6 +24,7 @@ from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.classification import Problem
 from qpsvm.problems.machines import CLASSIFIERS, named_problem
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
@@ -138,31 +139,31 @@ def train(
         labels = None if task.labels is None else task.labels[task.rows]
         return named_problem(machine, part, labels, **parameters)
 
+    if machine == "nu-svc" and len(tasks) > 1:
+        _check_nu(state, min(tasks, key=balance))
+    stacked: list[Pair] = []
+    if len(tasks) > 1 and not one_vs_rest and earlier is None:
+        largest = state(max(tasks, key=lambda task: len(task.rows)))
+        if isinstance(largest, Problem) and suits_stack(largest, settings, new_run()):
+            with thread_pool(n_threads):
+                stacked = list(_in_stacks(data, tasks, largest.C, new_run))
+    starts = earlier.pairs if earlier else stacked
+
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
+        if stacked and stacked[number].status is Status.OPTIMAL:
+            return stacked[number]
         task, start = tasks[number], None
         problem, run = state(task), start_run()
-        if known := (earlier.pairs[number] if earlier else stacked.get(number)):
-            old = known.machine
+        if starts:
+            old = starts[number].machine
             start = _as_start(problem, summed_by(old.rows, old.coef, n)[task.rows])
-        if number in stacked:
+        if stacked:
             run.iterations = stacked[number].stats.iterations
         with _refusals_named(task, n):
             solution = execute(problem, run=run, warm_start=start, **settings)
         return _record(solution, task, run.tol, notes and len(tasks) == 1)
 
-    if machine == "nu-svc" and len(tasks) > 1:
-        _check_nu(state, min(tasks, key=balance))
-    stacked: dict[int, Pair] = {}
-    if len(tasks) > 1 and not one_vs_rest and earlier is None:
-        largest = state(max(tasks, key=lambda task: len(task.rows)))
-        if suits_stack(largest, settings, new_run()):
-            with thread_pool(n_threads):
-                stacked = dict(enumerate(_in_stacks(data, tasks, parameters["C"], new_run)))
-    done = {number: pair for number, pair in stacked.items() if pair.status is Status.OPTIMAL}
-    left = [number for number in range(len(tasks)) if number not in done]
-    done |= zip(left, run_together(solve, left, most_rows, new_run, n_threads), strict=True)
-    pairs = [done[number] for number in range(len(tasks))]
-
+    pairs = run_together(solve, range(len(tasks)), most_rows, new_run, n_threads)
     support = np.unique(np.concatenate([pair.machine.rows for pair in pairs]))
     if is_classifier:
         support = support[np.argsort(y[support], kind="stable")]

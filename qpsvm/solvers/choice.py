@@ -74,6 +74,9 @@ INTERIOR_BLOCKS = 400, 2000  # a factor of the first takes about as long as a ro
 BACKEND_BLOCKS = 160, 1000  # the first takes a backend about as long as CVXPY takes to state it
 
 _INTERIOR_BYTES = 48  # for each entry of K: itself, and the copies that are factored
+_DEFAULT_SETTINGS = {
+    "solver": "auto", "form": "auto", "decompose": "auto", "presolve": True, "polish": True
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -203,6 +206,9 @@ def suits_chunking(dual: Dual, run: Run) -> bool:
     n, is_cheap = dual.n_rows, dual.gram.cost <= EXPENSIVE_KERNEL_COST
     if not chunking.can_take(dual) or run.trace is not None or not run.fits(16 * n * padded(n)):
         return False
+    # Its last digits cost several times the steps that the polish needs, so a limit could stop it.
+    if (run.max_iter or math.inf) < 10 * TINY_STEPS_PER_ROW * n:
+        return False
     return n <= (CHUNKING_ROWS if is_cheap and dual.features is None else SMO_FIRST_ROWS)
 
 
@@ -213,8 +219,7 @@ def chunking_attempt(dual: Dual, run: Run) -> Attempt:
 
 def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> bool:
     """Return whether pairs of classes, of which this is the largest, can be solved as a stack."""
-    is_automatic = all(value in ("auto", True) for value in settings.values())
-    if not is_automatic or settings.get("decompose") is True or run.time_limit or run.options:
+    if not settings.items() <= _DEFAULT_SETTINGS.items() or run.time_limit or run.options:
         return False
     is_plain = largest.machine == "svc" and largest.data.features is None
     return is_plain and largest.kernel._always_valid and suits_chunking(largest.dual, run)

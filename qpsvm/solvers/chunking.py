@@ -100,10 +100,12 @@ class _Chunk:
 
 
 def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | None) -> Answer:
-    """Solve to rounding level or, with many free variables, until the gap is small."""
+    """Solve to rounding level or, with many free variables, until the gap is small.
+
+    `most_steps` includes the steps that the run has already taken, as it may have in a stack.
+    """
     run.use("smo")
     chunk = _Chunk(dual, dual.start() if start is None else start.alpha, run)
-    last_step = run.iterations + most_steps
     while True:
         alpha, gradient = (
             abs(chunk.state[BETA, : dual.n_rows]),
@@ -116,7 +118,7 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
             return chunk.answer("converged", exact=True)
         if limit := run.limit_reached():
             return chunk.answer(str(limit), limit)
-        if run.iterations >= last_step:
+        if run.iterations >= most_steps:
             return chunk.answer("handed over")
         # The gap falls about as fast as the violation, so it is of no interest until then.
         if (
@@ -135,7 +137,7 @@ def solve_by_chunking(dual: Dual, most_steps: int, run: Run, start: Answer | Non
             # Free variables are among these. The others press on their bounds, and stay there.
             rows = ((chunk.slots >= 0) & (violations >= 0)).nonzero()[0]
             reduction = _REDUCTION if len(newcomers) > len(rows) / 50 else _LAST_REDUCTION
-        steps_left = min(last_step - run.iterations, run.iterations_left(most_steps))
+        steps_left = min(most_steps - run.iterations, run.iterations_left(most_steps))
         taken = chunk.solve(rows, max(reduction * violation, floor / 2), steps_left)
         run.iterations += taken
         if taken == 0:

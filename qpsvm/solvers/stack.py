@@ -65,6 +65,5 @@ def _by_plain_smo(stack: ProblemStack, new_run: Callable[[], Run]) -> tuple[Vect
         hessian, most_steps = memory[: len(rows)], TINY_STEPS_PER_ROW * len(rows)
         with run.phase("solver"):
             gram.fill(rows, rows, hessian)
-            most_steps = min(most_steps, run.iterations_left(most_steps))
             run.iterations = smo.take_steps(hessian, state, 1, ROUNDING_LEVEL, most_steps)[0]
     return abs(states[:, smo.BETA, :n]).T, runs

@@ -1,16 +1,18 @@
 """Many pairs of classes, solved and certified at once."""
 
 from dataclasses import astuple
+from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
 import pytest
-from sklearn import svm
+from sklearn import datasets, svm
 
 import qpsvm
 from qpsvm.certificate.assessment import assess_stack
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.solvers import choice
 
 KERNELS = [qpsvm.RBF(0.5), qpsvm.Polynomial(2), qpsvm.Laplacian(0.5)]
 
@@ -94,3 +96,30 @@ def test_an_iteration_limit_holds_for_each_pair():
     with pytest.warns(qpsvm.NotCertifiedWarning):
         fitted = qpsvm.SVC(max_iter=5).fit(*classes([30, 30, 30]))
     assert fitted.n_iter_.tolist() == [5, 5, 5]
+
+
+def test_an_iteration_limit_that_is_enough_for_libsvm_is_not_spent_on_the_last_digits():
+    X, y = datasets.load_digits(return_X_y=True)
+    assert svm.SVC(max_iter=300).fit(X, y).fit_status_ == 0
+    assert qpsvm.SVC(max_iter=300).fit(X, y).fit_status_ == 0
+
+
+def test_a_pair_that_fails_in_its_stack_takes_no_more_steps_than_it_would_alone():
+    X, y = datasets.load_wine(return_X_y=True)
+    together = qpsvm.SVC(C=1e4, gamma=1e-6).fit(X, y)
+    alone = qpsvm.SVC(C=1e4, gamma=1e-6).fit(X[y < 2], y[y < 2])
+    assert together.fit_status_ == 0
+    assert choice.TINY_STEPS_PER_ROW * sum(y < 2) <= together.n_iter_[0] <= 1.1 * alone.n_iter_[0]
+
+
+@pytest.mark.parametrize("C", [np.longdouble(0.5), Fraction(1, 2)])
+def test_a_stack_takes_any_real_number_as_c(C):
+    X, y = classes([9, 9, 9])
+    expected = qpsvm.SVC(C=0.5).fit(X, y).dual_coef_
+    np.testing.assert_array_equal(qpsvm.SVC(C=C).fit(X, y).dual_coef_, expected)
+
+
+@pytest.mark.parametrize("name", ["solver", "form"])
+def test_a_stack_does_not_hide_a_wrong_setting(name):
+    with pytest.raises(ValueError, match=name):
+        qpsvm.SVC(**{name: True}).fit(*classes([9, 9, 9]))
