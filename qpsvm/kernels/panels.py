@@ -49,7 +49,8 @@ LN2_LOW = 1.9082149292705877e-10  # ln 2 - LN2_HIGH
 TO_INTEGER = 1.5 * 2**52 + 1023  # adding it rounds, and leaves a biased exponent in the low bits
 UNDERFLOW = -600.0  # below this exp gives 0, which keeps slow subnormal numbers out
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_SINGLE = 1.5 * 2**23 + 127, -40.0, 7  # for float32: those two, and the terms of the series to skip
+_SINGLE_TO_INTEGER, _SINGLE_UNDERFLOW = 1.5 * 2**23 + 127, -40.0  # the same two for float32
+_SINGLE_FIRST_TERM = len(_TAYLOR) - 7
 
 
 class Formula(NamedTuple):
@@ -68,7 +69,9 @@ def exp(t: Lanes) -> Lanes:
     This is Cody and Waite's range reduction. The series of eʳ stops at r¹³, which leaves 6e-18.
     In float32 it stops at r⁶, which leaves 1e-7.
     """
-    to_integer, underflow, first = _SINGLE if is_single(t) else (TO_INTEGER, UNDERFLOW, 0)
+    to_integer = _SINGLE_TO_INTEGER if is_single(t) else TO_INTEGER
+    underflow = _SINGLE_UNDERFLOW if is_single(t) else UNDERFLOW
+    first = _SINGLE_FIRST_TERM if is_single(t) else 0
     biased = multiply_add(t, LOG2_E, to_integer)
     n = biased - to_integer
     r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, t))

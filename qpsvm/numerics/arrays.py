@@ -173,11 +173,6 @@ def used_columns(*tables: Features) -> tuple[Indices, list[Matrix]]:
     return columns, [table.toarray() for table in narrowed]
 
 
-def exact_sum(values: Vector) -> float:
-    """Return the sum with a single rounding."""
-    return math.fsum(values[values != 0].tolist())
-
-
 def spans(length: int, step: int) -> list[slice]:
     """Cut range(length) into consecutive slices of at most `step` entries."""
     if 0 < length <= step:

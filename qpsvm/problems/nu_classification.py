@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector, exact_sum
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
+from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, Offsets, as_nu
 from qpsvm.problems.dual import Dual
@@ -47,8 +48,8 @@ class NuProblem(BaseProblem):
     def _state(self, data: TrainingSet, y: Any, **parameters: Any) -> None:
         self.nu = as_nu(parameters["nu"])
         self.classes, self.y = two_classes(y, data.weights)
-        total_weight = exact_sum(data.weights)
-        lighter = min(exact_sum(data.weights[self.y == sign]) for sign in (-1, 1))
+        total_weight = exact_total(data.weights)
+        lighter = min(exact_total(data.weights[self.y == sign]) for sign in (-1, 1))
         largest = 2 * lighter / total_weight
         if self.nu > largest * (1 + 4 * UNIT_ROUNDOFF):
             raise ValueError(

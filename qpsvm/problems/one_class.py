@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector, exact_sum
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
+from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, Offsets, as_nu
 from qpsvm.problems.dual import Dual
@@ -48,7 +49,7 @@ class OneClassProblem(BaseProblem):
     def _state(self, data: TrainingSet, y: Any, **parameters: Any) -> None:
         self.nu = as_nu(parameters["nu"])
         self.classes, self.y = np.array([-1, 1]), np.ones(data.n_rows)  # outside, and inside
-        self._total = self.nu * exact_sum(data.weights)  # νW
+        self._total = self.nu * exact_total(data.weights)  # νW
         self._finish(data, 1.0)
 
     def best_offsets(self, scores: Vector, b: float | None) -> Offsets:

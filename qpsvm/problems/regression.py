@@ -14,13 +14,14 @@ the equality Σ (αᵢ + αᵢ*) = ν Σ Cᵢ.
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from qpsvm.numerics.arrays import Vector, as_vector, exact_sum, positive
+from qpsvm.numerics.arrays import Vector, as_vector, positive
+from qpsvm.numerics.caching import cached_property
+from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import Sums, two_sum
 from qpsvm.problems.base import BaseProblem, Offsets, as_flag, as_nu
 from qpsvm.problems.dual import Dual
@@ -137,7 +138,7 @@ class NuRegressionProblem(_Tube):
     def _state(self, data: TrainingSet, y: Any, **parameters: Any) -> None:
         self.C, self.nu = _as_cost(parameters["C"]), as_nu(parameters["nu"])
         self.y = _as_targets(y, data)
-        self._price_of_epsilon = self.nu * exact_sum(self.C * data.weights)  # ν Σ Cᵢ
+        self._price_of_epsilon = self.nu * exact_total(self.C * data.weights)  # ν Σ Cᵢ
         self._finish(data, self.C)
 
     def best_offsets(self, scores: Vector, b: float | None) -> Offsets:

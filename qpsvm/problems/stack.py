@@ -18,7 +18,8 @@ from qpsvm.problems.training_set import TrainingSet
 class ProblemStack(Problem):
     """`Problem`s with the hinge loss and an intercept. `y` and `costs` have a column for each.
 
-    Shorter columns are padded with rows of zero cost, which change neither P nor D.
+    Shorter columns are padded with rows of zero cost, which change neither P nor D. A stack
+    offers only what the certificate reads, and is never handed to `solve`.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class ProblemStack(Problem):
 
     @cached_property
     def dual(self) -> Dual:
+        """The duals side by side. Of their `gram`, only the diagonal may be read."""
         return replace(self.reduce(), gram=SubsetGram(self.data.gram, self.rows))
 
     def dual_of(self, number: int) -> Dual:

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Matrix, Vector, exact_sum, used_columns
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Matrix, Vector, used_columns
+from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.training_set import TrainingSet
 
@@ -32,7 +33,7 @@ def combination_norm(data: TrainingSet, coef: Vector, sums_to_zero: bool) -> tup
         features = dense_rows(data.narrow_features[rows], centre=sums_to_zero)
         combination = abs(precise_combination(features, np.arange(len(rows)), coef).value)
         extents, mass = abs(features).max(axis=0), float(abs(coef).sum())
-        imbalance = abs(exact_sum(coef)) if sums_to_zero else 0.0
+        imbalance = abs(exact_total(coef)) if sums_to_zero else 0.0
         error = (2 * UNIT_ROUNDOFF * mass + 2 * imbalance) * extents
         bound = float(np.linalg.norm(combination + error)) * (1 + ROUNDING_LEVEL)
         sizes = np.minimum(extents, _WILD * _ordinary_sizes(features, coef))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Mask, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned, padded
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.block import Block

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, dense, exact_sum
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, dense
+from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.polish.faces import Face, FeatureFace, KernelFace, RidgeFace
@@ -113,7 +114,7 @@ class Polisher:
     def _imbalance(self) -> Vector:
         """Return what each group's Σβ lacks of its total."""
         beta, groups = self.dual.sign * self.alpha, self.constraints.groups
-        return np.array([total - exact_sum(beta[members]) for members, total in groups])
+        return np.array([total - exact_total(beta[members]) for members, total in groups])
 
     def _implied_w(self) -> Vector:
         """Return Σ βᵢxᵢ."""
