@@ -18,6 +18,7 @@ import numpy as np
 
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, read_only, squared_norms
+from qpsvm.numerics.rows import add_row, row_dot
 from qpsvm.numerics.simd import compiled, reordered
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
@@ -132,7 +133,7 @@ def _take_passes(
             _swap(order, position, position + _random_below(random, n_active - position))
             i, visits = order[position], visits + 1
             group = dual.group[i]
-            gradient = dual.target[i] - _dot(X, dual.row[i], w) - dual.ridge[i] * beta[i]
+            gradient = dual.target[i] - row_dot(X, dual.row[i], w) - dual.ridge[i] * beta[i]
             gradient -= offsets[group] + dual.penalty * excess[group]
             if beta[i] == (dual.upper[i] if gradient > 0 else dual.lower[i]):
                 if abs(gradient) > previous:  # it presses hard against its bound, so shrink it
@@ -144,7 +145,7 @@ def _take_passes(
                 moved = min(
                     max(beta[i] + gradient / dual.curvature[i], dual.lower[i]), dual.upper[i]
                 )
-                _add_row(X, dual.row[i], moved - beta[i], w)
+                add_row(X, dual.row[i], moved - beta[i], w)
                 excess[group] += moved - beta[i]
                 beta[i] = moved
             position += 1
@@ -158,30 +159,6 @@ def _take_passes(
         if violation <= goal and was_everyone:
             return visits, everyone, violation
     return visits, n_active, max(violation, 2 * goal)
-
-
-@reordered
-def _dot(X: Table, row: int, w: Vector) -> float:
-    total = 0.0
-    if len(X.starts):
-        for entry in range(np.uintp(X.starts[row]), np.uintp(X.starts[row + 1])):
-            total += X.values[entry] * w[np.uintp(X.columns[entry])]
-    else:
-        x = X.values[row * X.width :]
-        for k in range(X.width):
-            total += x[k] * w[k]
-    return total
-
-
-@reordered
-def _add_row(X: Table, row: int, factor: float, w: Vector) -> None:
-    if len(X.starts):
-        for entry in range(np.uintp(X.starts[row]), np.uintp(X.starts[row + 1])):
-            w[np.uintp(X.columns[entry])] += factor * X.values[entry]
-    else:
-        x = X.values[row * X.width :]
-        for k in range(X.width):
-            w[k] += factor * x[k]
 
 
 @reordered
