@@ -180,7 +180,7 @@ def _conjugate_gradient_step(dual: Dual, variables: _Variables, state: _State) -
     lower, upper, group = variables.lower[free], variables.upper[free], variables.group[free]
     gradient = dual.target[free] - X @ state.w - ridge * beta - state.offsets[group]
     indicators, room = dual.constraints.indicators[:, free], np.minimum(beta - lower, upper - beta)
-    direction, passes = newton_direction(X, ridge, gradient, indicators, room)
+    direction, passes = newton_direction(X, ridge, gradient, group, len(dual.totals), room)
     for length in (1.0, 0.5, 0.25):
         moved = np.clip(beta + length * direction, lower, upper)
         change = moved - beta

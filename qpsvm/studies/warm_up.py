@@ -15,6 +15,7 @@ from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.classification import Problem
 from qpsvm.solvers.chunking import ONE_CHUNK_ROWS
+from qpsvm.solvers.conjugate_gradient import newton_direction
 from qpsvm.solvers.polish.faces import KernelFace
 from qpsvm.solvers.run import Run
 from qpsvm.studies.contestants import BASELINES, why_unsupported
@@ -26,8 +27,9 @@ def warm_up(solver: str = "auto", problem: BaseProblem | None = None) -> None:
     # Every machine runs the same compiled loops, so a classifier stands for them all.
     for name in ("smo", "interior-point", "auto" if solver in BASELINES else solver):
         _solve_tiny_problems(name)
-    if solver == "auto" and problem.data.features is not None:
+    if solver in ("auto", "coordinate") and problem.data.features is not None:
         _solve_tiny_problems("coordinate")
+        newton_direction(np.eye(2), np.ones(2), np.ones(2), np.zeros(2, np.intp), 1, np.ones(2))
     if solver == "auto":
         _solve_larger_problem()
     if solver in BASELINES:
