@@ -98,6 +98,7 @@ FAMILY = [
     Workload("NuSVC, magic04 8,000 rows", data.magic_sample, {"nu": 0.4, "gamma": 0.1}, "NuSVC"),
     Workload("NuSVR, cpusmall", _cpusmall, {"C": 10, "nu": 0.5, "gamma": 0.125}, "NuSVR"),
 ]
+_PEERS = [("scikit-learn", "LinearSVC"), ("intelex", None), ("scikit-learn", None)]
 
 
 def time_fit(library: str, workload: Workload, cap: float, estimator: str | None = None) -> Timing:
@@ -136,17 +137,33 @@ def _cap_after(rival: Timing, cap: float) -> float:
     return min(cap, 1.2 * rival.seconds + 1)
 
 
+def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
+    """Return qpsvm's timing and each peer's.
+
+    The machine's speed drifts over seconds. So qpsvm and the fastest peer take turns for three
+    rounds, and each keeps its median.
+    """
+    ours, peers, cap = [time_fit("qpsvm", workload, CAP_SECONDS)], [], CAP_SECONDS
+    for library, estimator in _PEERS:
+        peers.append([time_fit(library, workload, cap, estimator)])
+        cap = _cap_after(peers[-1][0], cap)
+    (library, estimator), fastest = min(
+        zip(_PEERS, peers, strict=True), key=lambda p: p[1][0].seconds
+    )
+    for _ in range(2):
+        ours.append(time_fit("qpsvm", workload, CAP_SECONDS))
+        fastest.append(time_fit(library, workload, 2 * cap, estimator))
+    return _median(ours), list(map(_median, peers))
+
+
+def _median(timings: list[Timing]) -> Timing:
+    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+
+
 def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
     rows, ratios = [], []
     for workload in workloads:
-        ours, peers, cap = time_fit("qpsvm", workload, CAP_SECONDS), [], CAP_SECONDS
-        for library, estimator in (
-            ("scikit-learn", "LinearSVC"),
-            ("intelex", None),
-            ("scikit-learn", None),
-        ):
-            peers.append(time_fit(library, workload, cap, estimator))
-            cap = _cap_after(peers[-1], cap)
+        ours, peers = _take_turns(workload)
         fastest = min(peers, key=lambda timing: timing.seconds)
         rows.append([workload.name, *map(str, [ours, *peers[::-1]]), fastest.over(ours)])
         ratios.append(fastest.seconds / ours.seconds)
