@@ -14,7 +14,7 @@ import numpy as np
 from qpsvm.kernels import panels
 from qpsvm.kernels.combined import ConstantGram, TanhGram, combined_gram
 from qpsvm.kernels.gram import FunctionGram, Gram
-from qpsvm.kernels.native import LinearGram, native_gram
+from qpsvm.kernels.native import LinearGram, native_gram, native_grams_against
 from qpsvm.kernels.panels import Formula
 from qpsvm.kernels.points import Points, is_numeric_table
 from qpsvm.kernels.stored import StoredGram
@@ -43,6 +43,10 @@ class Kernel(ABC):
     @abstractmethod
     def _gram(self, A: Features, B: Features) -> Gram:
         """Return the operator for K[i, j] = k(A[i], B[j]). Entries are computed on demand."""
+
+    def _grams_against(self, B: Features) -> Callable[[Features], Gram]:
+        """Return `_gram` as a function of A, for a model that meets many tables of new rows."""
+        return lambda A: self._gram(A, B)
 
     @property
     def _always_valid(self) -> bool:
@@ -132,6 +136,9 @@ class RBF(Kernel):
 
     def _gram(self, A: Features, B: Features) -> Gram:
         return native_gram(Formula(panels.RBF, float(self.gamma)), A, B)
+
+    def _grams_against(self, B: Features) -> Callable[[Features], Gram]:
+        return native_grams_against(Formula(panels.RBF, float(self.gamma)), B)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from scipy import sparse
 from qpsvm.kernels import panels, precise
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.panels import POLYNOMIAL, RBF, Formula
-from qpsvm.kernels.wide import WideRBFGram
+from qpsvm.kernels.wide import CentredRows, WideRBFGram
 from qpsvm.numerics.arrays import (
     UNIT_ROUNDOFF,
     Features,
@@ -51,11 +51,29 @@ def native_gram(formula: Formula, A: Features, B: Features) -> Gram:
     """Return the fastest operator that is accurate on this data."""
     A, B = _on_used_columns(A, B)
     if formula.kind == RBF and _is_wide_and_dense(B):
-        right = dense(B)
-        left = right if A is B else dense(A)
-        wide = WideRBFGram(formula.gamma, left, right, NativeGram(formula, left, right))
-        if wide.expands_safely():
-            return wide
+        return _wide_grams_against(formula, B)(A)
+    return _panel_gram(formula, A, B)
+
+
+def native_grams_against(formula: Formula, B: Features) -> Callable[[Features], Gram]:
+    """Return `native_gram` as a function of A, with the work on B alone done once."""
+    if formula.kind == RBF and _is_wide_and_dense(B):
+        return _wide_grams_against(formula, B)
+    return lambda A: native_gram(formula, A, B)
+
+
+def _wide_grams_against(formula: Formula, B: Features) -> Callable[[Features], Gram]:
+    right = CentredRows(formula.gamma, dense(B))
+
+    def gram(A: Features) -> Gram:
+        left = right.original if A is B else dense(A)
+        wide = WideRBFGram(formula.gamma, left, right, NativeGram(formula, left, right.original))
+        return wide if wide.expands_safely() else _panel_gram(formula, A, B)
+
+    return gram
+
+
+def _panel_gram(formula: Formula, A: Features, B: Features) -> Gram:
     stored = compact(B)
     if sparse.issparse(stored):
         left = stored if A is B else sparse.csr_array(A)

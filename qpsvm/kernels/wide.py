@@ -23,27 +23,37 @@ _FARTHEST = 50.0  # beyond this even when centred, the bound would often be too 
 _UNDERFLOW_ERROR = 1e-250  # the compiled exponential gives 0 for anything below this
 
 
+class CentredRows:
+    """Rows about their mean, or as they are if that is near the origin, and their squared norms."""
+
+    @np.errstate(over="ignore")
+    def __init__(self, gamma: float, original: Matrix) -> None:
+        self.original, self.rows, self.norms = original, original, _squared_norms(original)
+        self.centre: Vector | None = None
+        if gamma * float(self.norms.max()) > _NEAR_ORIGIN:
+            self.centre = original.mean(axis=0)
+            self.rows = original - self.centre
+            self.norms = _squared_norms(self.rows)
+
+
 class WideRBFGram(Gram):
     """`direct` is the same matrix by direct differences, which serves for precise sums."""
 
     tile_shape = (512, 512)  # large enough that gathering the rows costs little beside the product
 
-    def __init__(self, gamma: float, A: Matrix, B: Matrix, direct: Gram) -> None:
-        self.gamma, self.direct, self.shape, self.cost = gamma, direct, direct.shape, direct.cost
-        self._set_rows(A, B)
-        if self.farthest > _NEAR_ORIGIN and len(B):
-            centred = B - (centre := B.mean(axis=0))
-            self._set_rows(centred if A is B else A - centre, centred)
-
     @np.errstate(over="ignore")
-    def _set_rows(self, A: Matrix, B: Matrix) -> None:
-        self.A, self.B, self.left_norms = A, B, _squared_norms(A)
-        self.right_norms = self.left_norms if A is B else _squared_norms(B)
-        longest = max(self.left_norms.max(initial=0.0), self.right_norms.max(initial=0.0))
-        self.farthest = self.gamma * float(longest)
+    def __init__(self, gamma: float, A: Matrix, right: CentredRows, direct: Gram) -> None:
+        self.gamma, self.direct, self.shape, self.cost = gamma, direct, direct.shape, direct.cost
+        self.B, self.right_norms = right.rows, right.norms
+        if A is right.original:
+            self.A, self.left_norms = self.B, self.right_norms
+        else:
+            self.A = A if right.centre is None else A - right.centre
+            self.left_norms = _squared_norms(self.A)
 
     def expands_safely(self) -> bool:
-        return self.farthest <= _FARTHEST
+        longest = max(self.left_norms.max(initial=0.0), self.right_norms.max(initial=0.0))
+        return self.gamma * float(longest) <= _FARTHEST
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         left, right = _rows_of(self.A, rows), _rows_of(self.B, columns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -45,11 +45,15 @@ class Predictor:
         """Return f(x), with a row for each row of X and a column for each machine."""
         if self.has_weights and (features := self.kernel._features(X)) is not None:
             return self._by_weights(features)
-        gram, rows = self.kernel._gram(X, self.vectors), np.arange(X.shape[0])
+        gram, rows = self._gram_of(X), np.arange(X.shape[0])
         if len(self.machines) == 1:
             return self._one_by_one(gram, rows)
         strips = spans(len(rows), max(_TILE_ENTRIES // max(self._table.shape[1], 1), 128))
         return np.concatenate(parallel_map(lambda strip: self._together(gram, rows[strip]), strips))
+
+    @cached_property
+    def _gram_of(self) -> Callable[[Features], Gram]:
+        return self.kernel._grams_against(self.vectors)
 
     @cached_property
     def _weights(self) -> tuple[Features, UsedColumns | None, Vector]:

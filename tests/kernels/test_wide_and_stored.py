@@ -1,7 +1,11 @@
 """Kernel values from matrix products and from memory are the same values, within their bounds."""
 
+import pickle
+
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
 
 import qpsvm
 from qpsvm.kernels.native import NativeGram
@@ -37,6 +41,18 @@ def test_clusters_too_far_apart_for_the_expansion_get_direct_differences():
     X[::2] += 1e6
     assert isinstance(qpsvm.RBF(1.0)._gram(X, X), NativeGram)
     assert qpsvm.RBF(1.0)(X)[0, 2] == pytest.approx(np.exp(-((X[0] - X[2]) ** 2).sum()), rel=1e-14)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_model_on_wide_rows_serves_one_table_of_new_rows_after_another(offset, store):
+    X = offset + RNG.normal(size=(60, 300))
+    fitted = qpsvm.SVR(gamma=1 / 300).fit(store(X), X[:, 0] - offset)
+    for new in (X[:1] + 0.5, X[:5] + 1e4, X, X[:1] + 0.5):
+        K = np.exp(-cdist(new, X[fitted.support_], "sqeuclidean") / 300)
+        expected = K @ fitted.dual_coef_.T + fitted.intercept_
+        assert fitted.predict(store(new)) == pytest.approx(expected.ravel(), abs=1e-10)
+    assert pickle.loads(pickle.dumps(fitted)).predict(new) == fitted.predict(new)
 
 
 @pytest.mark.parametrize("rows_held", [0, 130, 700])
