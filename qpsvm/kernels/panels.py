@@ -181,7 +181,7 @@ def fill_block(
             run = others[first : first + RUN]
             _products_or_distances(formula.kind, panel, slots, B, run, measures)
             for j in range(len(run)):
-                prefetch(out, (first + RUN + j) * out.shape[1] + column)
+                prefetch(out, (first + RUN + j) * out.shape[1] + column, LANES)
                 values = _kernel(formula, load(measures, j * LANES))
                 store(measures, j * LANES, values)
                 store(out, (first + j) * out.shape[1] + column, values)

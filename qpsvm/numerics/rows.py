@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.simd import reordered
+from qpsvm.numerics.simd import inlined, prefetch, reordered
 from qpsvm.numerics.sums import Table
+
+_PREFETCHED_ENTRIES = 64  # further along a row, the processor reads ahead by itself
 
 
 @reordered
@@ -31,3 +33,13 @@ def add_row(X: Table, row: int, factor: float, w: Vector) -> None:
         x = X.values[row * X.width :]
         for k in range(X.width):
             w[k] += factor * x[k]
+
+
+@inlined
+def prefetch_row(X: Table, row: int) -> None:
+    if len(X.starts):
+        count = min(X.starts[row + 1] - X.starts[row], _PREFETCHED_ENTRIES)
+        prefetch(X.values, X.starts[row], count)
+        prefetch(X.columns, X.starts[row], count)
+    else:
+        prefetch(X.values, row * X.width, min(X.width, _PREFETCHED_ENTRIES))

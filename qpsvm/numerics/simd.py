@@ -175,19 +175,26 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, start: Any) -> Any:
-    """Ask for the memory that a `store` here will need. It is harmless beyond the array's end."""
+def _prefetch_line(_: Any, array: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         byte, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        address = builder.bitcast(_address(context, builder, signature, values), byte)
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), byte)
         kind = ir.FunctionType(ir.VoidType(), [byte, int32, int32, int32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for line in range(0, LANES * 8, 64):  # for reading, into the second-level cache, as data
-            builder.call(function, [builder.gep(address, [int32(line)]), *map(int32, (0, 2, 1))])
+        # For reading, into the second-level cache, as data.
+        builder.call(function, [address, *map(int32, (0, 2, 1))])
         return context.get_dummy_value()
 
     return types.none(array, types.intp), generate
+
+
+@inlined
+def prefetch(array: Any, start: int, count: int) -> None:
+    """Ask for `count` entries that will soon be needed. It is harmless beyond the array's end."""
+    for offset in range(0, count, 8):  # a cache line holds eight float64s
+        _prefetch_line(array, start + offset)
 
 
 def padded(length: int) -> int:

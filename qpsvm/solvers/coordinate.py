@@ -18,8 +18,8 @@ import numpy as np
 
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, read_only, squared_norms
-from qpsvm.numerics.rows import add_row, row_dot
-from qpsvm.numerics.simd import compiled, reordered
+from qpsvm.numerics.rows import add_row, prefetch_row, row_dot
+from qpsvm.numerics.simd import compiled, inlined, prefetch, reordered
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
 from qpsvm.solution import Status
@@ -30,6 +30,8 @@ _PENALTY = 0.1  # of the mean ‖x‖²: enough to move b quickly, and too littl
 _FIRST_TOLERANCE = 0.1  # LIBLINEAR stops here
 _TIGHTENING = 0.01  # a larger leap would solve precisely for a set of variables that is still wrong
 _NEARLY_SETTLED = 1e-2  # below this violation few variables still reach or leave a bound
+_CACHED_ENTRIES = 2**19  # a smaller table stays in the processor's cache
+_VISITS_AHEAD = 4  # these last about as long as a read from main memory
 _ENTRIES_PER_CALL = 2**25  # between looks at the clock and at Ctrl-C: about 50 ms
 
 
@@ -129,8 +131,11 @@ def _take_passes(
     visits, everyone = 0, len(order)
     while visits < most:
         was_everyone, previous, violation, position = n_active == everyone, violation, 0.0, 0
+        _shuffle(order, n_active, random)
         while position < n_active and visits < last_visit:
-            _swap(order, position, position + _random_below(random, n_active - position))
+            if len(X.values) > _CACHED_ENTRIES and position + 2 * _VISITS_AHEAD < n_active:
+                _prefetch_variable(dual, beta, order[position + 2 * _VISITS_AHEAD])
+                prefetch_row(X, dual.row[order[position + _VISITS_AHEAD]])
             i, visits = order[position], visits + 1
             group = dual.group[i]
             gradient = dual.target[i] - row_dot(X, dual.row[i], w) - dual.ridge[i] * beta[i]
@@ -159,6 +164,22 @@ def _take_passes(
         if violation <= goal and was_everyone:
             return visits, everyone, violation
     return visits, n_active, max(violation, 2 * goal)
+
+
+@inlined
+def _prefetch_variable(dual: _Variables, beta: Vector, i: int) -> None:
+    """Variables come in random order, so each visit would otherwise begin by waiting for memory."""
+    prefetch(beta, i, 1)
+    for indices in (dual.row, dual.group):
+        prefetch(indices, i, 1)
+    for values in (dual.target, dual.lower, dual.upper, dual.ridge, dual.curvature):
+        prefetch(values, i, 1)
+
+
+@reordered
+def _shuffle(order: Indices, count: int, random: np.ndarray) -> None:
+    for position in range(count):
+        _swap(order, position, position + _random_below(random, count - position))
 
 
 @reordered
