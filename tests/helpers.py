@@ -2,6 +2,7 @@
 
 import json
 import os
+import tracemalloc
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -77,3 +78,12 @@ def case_table(name):
     """Return the features and the last column of a file in `cases`."""
     table = np.loadtxt(HERE / f"cases/{name}.csv", delimiter=",", skiprows=1)
     return table[:, :-1], table[:, -1]
+
+
+def peak_bytes(task):
+    tracemalloc.start()
+    try:
+        task()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

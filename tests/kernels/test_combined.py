@@ -1,7 +1,6 @@
 """Sums and products of kernels certify, and keep to the memory that they are given."""
 
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from scipy import sparse
 import qpsvm
 from qpsvm import RBF, FeatureMap, Laplacian, Linear, Polynomial
 from qpsvm.numerics.threads import thread_pool
-from tests.helpers import blobs, public
+from tests.helpers import blobs, peak_bytes, public
 
 NESTED = (RBF(0.5) + 0.5 * Linear()) * (Laplacian(0.1) + 1) + 2
 
@@ -67,15 +66,6 @@ def test_combinations_certify_on_unscaled_columns(kernel, storage):
 def test_rbf_plus_linear_certifies_on_german_numer():
     X, y = qpsvm.load_data(public("german.numer"))
     assert qpsvm.solve(qpsvm.Problem(X, y, kernel=RBF(1e-4) + Linear())).status == "optimal"
-
-
-def peak_bytes(task):
-    tracemalloc.start()
-    try:
-        task()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_a_block_takes_little_more_memory_than_it_fills():
