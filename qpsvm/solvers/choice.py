@@ -341,7 +341,9 @@ def _smo_method(dual: Dual, decompose: bool | str, run: Run) -> Method:
         sizes = dual.n_variables, dual.n_variables
     # On inseparable data α grows without bound, so return early and let the loop test for that.
     solve = partial(_plain_smo, steps_per_variable=50 if dual.may_be_unbounded else 2000)
-    return _method(solve, sizes, 8, max(10**6, 5000 * n), run)
+    # The part of a block that a cache lacks is first computed apart.
+    bytes_per_entry = 16 if run.cache_bytes and decompose is not False else 8
+    return _method(solve, sizes, bytes_per_entry, max(10**6, 5000 * n), run)
 
 
 def _method(

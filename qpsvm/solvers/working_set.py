@@ -123,6 +123,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         if np.array_equal(proposal, block.alpha) and not run.limit_reached():
             idle_rounds = _IDLE_ROUNDS
         smallest_violation = min(smallest_violation, violation)
+        del block  # or its matrix would still be held while a larger one is formed
 
     if limit := run.limit_reached():  # nobody will go on from here, so no scores are needed
         alpha = dual.constraints.rebalance(iterate.alpha)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 import qpsvm
-from tests.helpers import BACKENDS, blobs, public
+from tests.helpers import BACKENDS, blobs, peak_bytes, public
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +36,17 @@ def test_decomposition_needs_no_polish_and_little_memory(solver):
     assert qpsvm.certify(
         problem, SVC(gamma=0.5, tol=1e-7).fit(problem.X, problem.y)
     ).primal == pytest.approx(solution.objective, rel=1e-5)
+
+
+def test_a_cache_and_the_blocks_share_the_memory_limit():
+    X, y = blobs(4000, 200, apart=0.1)
+    problem, limit = qpsvm.Problem(X, y, kernel=qpsvm.RBF(1 / 200)), 6e7
+
+    def solve():
+        assert qpsvm.solve(problem, memory_limit=limit, n_threads=1).status == "optimal"
+
+    solve()  # compile before measuring
+    assert peak_bytes(solve) < limit
 
 
 @pytest.mark.parametrize("kernel", [qpsvm.Linear(), qpsvm.RBF(0.1)])
