@@ -117,6 +117,10 @@ def time_fit(library: str, workload: Workload, cap: float, estimator: str | None
         arguments = library, estimator, settings, table, y
         timings.append(measure(tasks.fit, *arguments, cap=cap, process=library))
         cap = _cap_after(timings[-1], cap)
+    return _quickest(timings)
+
+
+def _quickest(timings: list[Timing]) -> Timing:
     return min(timings, key=lambda timing: timing.seconds)
 
 
@@ -141,7 +145,7 @@ def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
     """Return qpsvm's timing and each peer's.
 
     The machine's speed drifts over seconds. So qpsvm and the fastest peer take turns for three
-    rounds, and each keeps its median.
+    rounds, and each keeps its best, since noise only ever adds time.
     """
     ours, peers, cap = [time_fit("qpsvm", workload, CAP_SECONDS)], [], CAP_SECONDS
     for library, estimator in _PEERS:
@@ -153,18 +157,14 @@ def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
     for _ in range(2):
         ours.append(time_fit("qpsvm", workload, CAP_SECONDS))
         fastest.append(time_fit(library, workload, 2 * cap, estimator))
-    return _median(ours), list(map(_median, peers))
-
-
-def _median(timings: list[Timing]) -> Timing:
-    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+    return _quickest(ours), list(map(_quickest, peers))
 
 
 def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
     rows, ratios = [], []
     for workload in workloads:
         ours, peers = _take_turns(workload)
-        fastest = min(peers, key=lambda timing: timing.seconds)
+        fastest = _quickest(peers)
         rows.append([workload.name, *map(str, [ours, *peers[::-1]]), fastest.over(ours)])
         ratios.append(fastest.seconds / ours.seconds)
         print(rows[-1], flush=True)
