@@ -173,15 +173,15 @@ def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
     return Table(["workload", "qpsvm", "SVC", "intelex", "LinearSVC", "fastest peer / qpsvm"], rows)
 
 
-def against_each(workloads: Sequence[Workload], in_mean: int) -> Table:
-    """The geometric mean is over the first `in_mean` workloads. A stopped run counts as its cap."""
+def against_each(workloads: Sequence[Workload]) -> Table:
+    """In the geometric mean, a stopped run counts as its cap."""
     rows, ratios = [], []
     for workload in workloads:
         ours, *peers = (time_fit(library, workload, CAP_SECONDS) for library in tasks.LIBRARIES)
         rows.append([workload.name, *map(str, [ours, *peers]), *(p.over(ours) for p in peers)])
         ratios.append([peer.seconds / ours.seconds for peer in peers])
         print(rows[-1], flush=True)
-    means = np.exp(np.log(np.ma.masked_invalid(ratios[:in_mean])).mean(axis=0))
-    rows.insert(in_mean, ["geometric mean of these", "", "", "", *(f"{m:.1f}×" for m in means)])
+    means = np.exp(np.log(np.ma.masked_invalid(ratios)).mean(axis=0))
+    rows.append(["geometric mean", "", "", "", *(f"{m:.1f}×" for m in means)])
     header = ["workload", *tasks.LIBRARIES, "scikit-learn / qpsvm", "intelex / qpsvm"]
     return Table(header, rows)

@@ -16,8 +16,8 @@ from experiments.benchmark.timing import close_workers
 SECTIONS = {
     "shapes": partial(peers.against_fastest, peers.SHAPES, with_mean=True),
     "sizes": partial(peers.against_fastest, peers.ODD_SIZES, with_mean=False),
-    "large": partial(peers.against_each, peers.LARGE, in_mean=4),
-    "family": partial(peers.against_each, peers.FAMILY, in_mean=3),
+    "large": partial(peers.against_each, peers.LARGE),
+    "family": partial(peers.against_each, peers.FAMILY),
     "avx2": workloads.held_to_avx2,
     "convex": workloads.against_cvxpy,
     "growth": workloads.growth,

@@ -1,4 +1,4 @@
-"""Time `auto` with each threshold of `solvers/choice.py` moved to the other side of a problem."""
+"""Time `auto` with the main thresholds of `solvers/choice.py` moved, one at a time."""
 
 from __future__ import annotations
 
