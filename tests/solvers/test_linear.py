@@ -1,7 +1,6 @@
 """Coordinate ascent, screening, and sparse rows far wider than their non-zeros."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from scipy import sparse
 
 import qpsvm
 from experiments.robustness.oracle import Oracle
-from tests.helpers import HERE, blobs, every_machine, machine
+from tests.helpers import HERE, blobs, every_machine, machine, peak_bytes
 
 
 @every_machine
@@ -60,11 +59,8 @@ def test_cost_follows_the_non_zeros(kind):
     X, y = blobs(48, 8)[0], np.arange(48) % 4
     expected, wide = kind.fit(X, y).decision_function(X), spread_out(X, 2**26)
     kind.fit(spread_out(X, 2**13), y).predict(spread_out(X, 2**13))  # compiles, outside the count
-    tracemalloc.start()
-    decisions = kind.fit(wide, y).decision_function(wide)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert decisions == pytest.approx(expected, abs=1e-6)
+    peak = peak_bytes(lambda: kind.fit(wide, y).decision_function(wide))
+    assert kind.decision_function(wide) == pytest.approx(expected, abs=1e-6)
     assert (peak < 2**24, len(pickle.dumps(kind)) < 2**16) == (True, True)
 
 
@@ -105,11 +101,8 @@ def test_many_classes_vote_in_batches():
     X = np.random.default_rng(0).normal(size=(60, 2)) + 10 * (y := np.arange(60) // 3)[:, None]
     fitted, many = qpsvm.SVC(gamma=0.01).fit(X, y), np.tile(X, (1500, 1))
     fitted.predict(X)
-    tracemalloc.start()
-    labels = fitted.predict(many)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert (labels == np.tile(y, 1500)).all()
+    peak = peak_bytes(lambda: fitted.predict(many))
+    assert (fitted.predict(many) == np.tile(y, 1500)).all()
     assert peak < 8 * len(many) * 190  # the size of all the pairs' decision values
 
 
