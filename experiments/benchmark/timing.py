@@ -26,8 +26,11 @@ class Timing(NamedTuple):
         if self.result is None:
             return f"over {self.seconds:.3g} s"
         gap = "" if math.isnan(self.result) else f", {self.result:.0e}"
+        return self.time_and_memory() + gap
+
+    def time_and_memory(self) -> str:
         memory = "" if math.isnan(self.megabytes) else f", {self.megabytes:.0f} MB"
-        return f"{self.seconds:.3g} s{memory}{gap}"
+        return f"{self.seconds:.3g} s{memory}"
 
     def over(self, other: Timing) -> str:
         """Return how many times longer this took, or at least took."""

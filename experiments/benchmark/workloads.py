@@ -95,7 +95,7 @@ def _job(name: str, ours: Any, theirs: Any, outcome: Any) -> list[str]:
     """`ours` and `theirs` each prepare, off the clock, and return the work to be timed."""
     mine = measure(tasks.plain, ours, lambda result: [result])
     peer = measure(tasks.plain, theirs, lambda result: [result], process="scikit-learn")
-    times = (f"{timing.seconds:.3g} s, {timing.megabytes:.0f} MB" for timing in (mine, peer))
+    times = mine.time_and_memory(), peer.time_and_memory()
     return [name, *times, peer.over(mine), outcome(mine.result[0], peer.result[0])]
 
 
