@@ -121,3 +121,30 @@ def test_a_pickled_estimator_opens_whole(name, tmp_path):
     if name == "rbf":
         refitted = svc.set_params(warm_start=True).fit(blobs(30)[0], np.arange(30) % 3)
         assert refitted.decision_function(X) == pytest.approx(decisions, abs=1e-6)
+
+
+ESTIMATORS = pickle.loads((HERE / "samples/estimators-ba97978.pickle").read_bytes())
+SOLUTIONS = pickle.loads((HERE / "samples/solutions-ba97978.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_pickled_estimator_gives_the_values_that_it_gave(name):
+    estimator, X, outputs = ESTIMATORS[name]
+    for opened in (estimator, pickle.loads(pickle.dumps(estimator))):
+        for method, expected in outputs.items():
+            assert getattr(opened, method)(X) == pytest.approx(expected, abs=1e-12)
+    assert all(certificate.passes(1e-8) for certificate in estimator.certificates_)
+    assert clone(estimator).get_params().keys() == type(estimator)().get_params().keys()
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_a_pickled_solution_opens_whole_and_its_problem_solves_again(name):
+    solution, facts = SOLUTIONS[name]
+    problem, facts = solution.problem, dict(facts)
+    decisions = facts.pop("decisions")
+    assert solution.decision_function(problem.X[:5]) == pytest.approx(decisions, abs=1e-12)
+    for attribute, expected in facts.items():
+        assert getattr(solution, attribute) == pytest.approx(expected, abs=1e-12), attribute
+    assert qpsvm.explain(solution).verdict == "optimal"
+    assert qpsvm.certify(problem, solution.raw.alpha).gap < 1e-3
+    assert qpsvm.solve(problem).objective == pytest.approx(solution.objective, rel=1e-8)
