@@ -148,3 +148,11 @@ def test_a_pickled_solution_opens_whole_and_its_problem_solves_again(name):
     assert qpsvm.explain(solution).verdict == "optimal"
     assert qpsvm.certify(problem, solution.raw.alpha).gap < 1e-3
     assert qpsvm.solve(problem).objective == pytest.approx(solution.objective, rel=1e-8)
+
+
+def test_a_pickle_holds_nothing_that_is_laid_out_for_the_writers_processor():
+    solution = SOLUTIONS["sparse"][0]  # written where a vector has 32 lanes
+    solved_here = qpsvm.solve(solution.problem)
+    solved_here.predict(solution.problem.X)
+    for stored in (pickle.dumps(solution), pickle.dumps(solved_here)):
+        assert b"Gram" not in stored and b"panel_height" not in stored

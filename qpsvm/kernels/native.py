@@ -123,9 +123,7 @@ class NativeGram(Gram):
                         )
         self.is_sparse = sparse.issparse(A)
         self.cost = _EXP_COST + B.size // max(B.shape[0], 1)
-        # A panel has a row for each feature used, one of zeros, one of norms, and RUN of scratch.
-        longest = int(row_lengths(A).max(initial=0))
-        self.panel_height = min(A.shape[1], LANES * longest) + 2 + panels.RUN
+        self.longest_row = int(row_lengths(A).max(initial=0))
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
         out = aligned(len(columns), len(rows))
@@ -269,11 +267,13 @@ class NativeGram(Gram):
             right = as_table(self.B[columns])._replace(norms=read_only(norms))
             columns = np.arange(len(columns))
         rows, columns = read_only(rows), read_only(columns)
+        # A panel has a row for each feature used, one of zeros, one of norms, and RUN of scratch.
+        panel_height = min(self.A.shape[1], LANES * self.longest_row) + 2 + panels.RUN
 
         def task(span: slice) -> None:
-            panel = aligned(self.panel_height, LANES, self.A.dtype)
+            panel = aligned(panel_height, LANES, self.A.dtype)
             slots = np.zeros(self.A.shape[1] if self.is_sparse else 0, np.intp)
-            slot_features = np.zeros(self.panel_height, np.intp)
+            slot_features = np.zeros(panel_height, np.intp)
             operands = (self.left, rows[span], right, columns)
             fill(self.formula, *operands, panel, slots, slot_features, *out, span.start)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +73,14 @@ class TrainingSet:
         features = kernel._features(rows)
         features = None if features is None else compact(features)
         return cls(rows, weights, kernel, features, names, resolution)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what was computed here: some of it is laid out for this processor."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles from version 0.1.0 hold the computed parts too.
+        vars(self).update({field.name: state[field.name] for field in fields(self)})
 
     @property
     def n_rows(self) -> int:
