@@ -1,6 +1,7 @@
 """qpsvm runs where nothing can be written, and where Numba's JIT is switched off."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -75,3 +76,32 @@ def theirs():
 assert numba.njit(theirs) is theirs
 """
     run(tmp_path, script, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.slow
+def test_an_upgrade_of_inlined_code_reaches_the_cached_loops(tmp_path):
+    package = shutil.copytree(
+        HERE.parent / "qpsvm", tmp_path / "qpsvm", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    script = """
+import sys, numpy as np
+from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.sums import compiled_two_sum
+
+@compiled
+def lost(a, b):
+    return compiled_two_sum(a, b)[1]
+
+print(lost(1.0, 1e-20), len(lost.stats.cache_hits), file=sys.stderr)
+"""
+    (tmp_path / "script.py").write_text(script, encoding="utf-8")
+
+    def value_and_cache_hits():
+        command = [sys.executable, tmp_path / "script.py"]
+        return subprocess.run(command, capture_output=True, text=True).stderr.split()
+
+    assert [value_and_cache_hits(), value_and_cache_hits()] == [["1e-20", "0"], ["1e-20", "1"]]
+    sums = package / "numerics/sums.py"
+    text = sums.read_text(encoding="utf-8")
+    sums.write_text(text.replace("+ (b - b_part)", "- (b - b_part)"), encoding="utf-8")
+    assert value_and_cache_hits() == ["-1e-20", "0"]

@@ -1,14 +1,21 @@
-"""Compile with Numba, also where nothing can be written and where its JIT is switched off."""
+"""Compile with Numba, and keep the code on disk for as long as its sources stay the same.
+
+It also works where nothing can be written, and where Numba's JIT is switched off.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import os
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from numba import config, njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # An environment variable, so that worker processes inherit it and do not repeat the advice.
 _ADVICE_GIVEN = "_QPSVM_CACHE_ADVICE_GIVEN"
@@ -37,6 +44,21 @@ if config.DISABLE_JIT:
     event.register("numba:compile", _jit_switch)
 
 
+@cache
+def _digest_of_shared_sources() -> str:
+    """Hash the two folders whose functions and constants are compiled into other files' loops."""
+    package = Path(__file__).parent.parent
+    paths = sorted([*package.glob("numerics/*.py"), *package.glob("kernels/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+class _SourceKeyedCache(FunctionCache):
+    """Numba's own cache notices a change only in the file that defines the function."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(signature, codegen), _digest_of_shared_sources()
+
+
 def compiler(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator like `njit(**options)`, which caches on disk if asked to and able to."""
 
@@ -48,7 +70,7 @@ def compiler(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., 
             _jit_switch.on_end()
         if cache:
             try:
-                dispatcher.enable_caching()
+                dispatcher._cache = _SourceKeyedCache(function)
             except RuntimeError:  # Numba found no folder that it can write to
                 _advise_once()
         return dispatcher
