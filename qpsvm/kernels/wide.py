@@ -14,6 +14,7 @@ from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import LANES, aligned, compiled, load, maximum, multiply_add, padded, store
+from qpsvm.numerics.stacks import total
 from qpsvm.numerics.sums import Sums
 
 # Features in one matrix product. The error bound grows with this, and BLAS works in such pieces.
@@ -117,9 +118,9 @@ def _rows_of(X: Matrix, rows: Indices) -> Matrix:
 
 
 def _squared_norms(X: Matrix) -> Vector:
-    """Return each ‖x‖² to within 32 units of rounding, since NumPy sums along a row pairwise."""
+    """Return each ‖x‖² to within 32 units of rounding, since `total` sums pairwise."""
     strips = spans(len(X), 2**15 // X.shape[1] + 1)
-    return np.concatenate([np.zeros(0), *((X[strip] ** 2).sum(axis=1) for strip in strips)])
+    return np.concatenate([np.zeros(0), *(total(X[strip].T ** 2) for strip in strips)])
 
 
 @compiled

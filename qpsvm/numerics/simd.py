@@ -27,10 +27,12 @@ Lanes: TypeAlias = Any
 # Eight registers a value: enough independent work to hide each instruction's latency.
 LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
 
-# No fastmath: the rounding bounds and the error-free sums rely on IEEE arithmetic as written.
+# The rounding bounds and the error-free sums rely on IEEE arithmetic as written. A function that
+# does not refuse fastmath takes it from whichever caller compiles it first.
 # These loops allocate nothing, so Numba's reference counting (`_nrt`) would only slow them.
-compiled = compiler(cache=True, nogil=True, error_model="numpy", _nrt=False)
-inlined = compiler(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+_AS_WRITTEN: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
+compiled = compiler(cache=True, nogil=True, **_AS_WRITTEN)
+inlined = compiler(forceinline=True, no_cpython_wrapper=True, **_AS_WRITTEN)
 # For loops whose rounding no bound relies on: the compiler may reorder a sum to vectorise it.
 reordered = compiler(
     fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True, _nrt=False
@@ -129,7 +131,7 @@ def _define_operator(instruction: str, *symbols: Callable[..., Any]) -> None:
         return (lambda a, b: apply(a, b)) if {a, b} & {_lanes, _single_lanes} else None
 
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        overload(symbol, jit_options={"forceinline": True, "fastmath": False})(choose)
 
 
 _define_operator("fadd", operator.add, operator.iadd)

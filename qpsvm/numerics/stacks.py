@@ -16,13 +16,20 @@ from qpsvm.numerics.arrays import Indices, Vector
 
 Number: TypeAlias = Any  # a float; in a stack, a vector with one for each problem
 
+# NumPy 2.0 sums pairwise only within a buffer of this many terms, and adds the buffers in turn.
+_MOST_PAIRWISE_TERMS = 8192
+
 
 def _as_number(values: Any) -> Number:
     return values if values.ndim else float(values)
 
 
 def total(values: Vector) -> Number:
-    """Return the sum of each column. NumPy sums pairwise only along memory, hence the transpose."""
+    """Return the pairwise sum of each column, whose rounding grows only as log(terms)."""
+    if len(values) > _MOST_PAIRWISE_TERMS:
+        half = len(values) // 2
+        return total(values[:half]) + total(values[half:])
+    # NumPy sums pairwise only along memory, hence the transpose.
     return _as_number(np.ascontiguousarray(values.T).sum(axis=-1))
 
 
@@ -55,3 +62,9 @@ def choose(condition: Any, then: Number, otherwise: Number) -> Number:
 def larger(first: Number, second: Number) -> Number:
     """Return max(first, second), for each problem."""
     return choose(second > first, second, first)
+
+
+def ratio(top: Number, bottom: Number) -> Number:
+    """Return top / bottom, where 0 / 0 is 0 and anything else undefined is infinite."""
+    quotient = top / choose(bottom > 0, bottom, math.nan)
+    return choose(top == 0, 0.0, choose(np.isnan(quotient), math.inf, quotient))
