@@ -28,6 +28,7 @@ _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "RAYON_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",  # macOS's Accelerate
 )
 _replies: IO[bytes] | None = None  # in the child, the pipe to the parent
 

@@ -4,7 +4,7 @@ import pytest
 
 import qpsvm
 from qpsvm.pipeline import execute
-from qpsvm.solvers.convex.backends import installed_backends
+from qpsvm.solvers.convex.backends import how_to_install, installed_backends
 from qpsvm.solvers.run import new_run
 from tests.helpers import blobs
 
@@ -30,3 +30,14 @@ def test_an_optional_backend_keeps_its_tolerance_and_iteration_limit(name):
     loose, tight = own_answer(name, 0.05), own_answer(name, 1e-6)
     assert loose.stats.iterations < tight.stats.iterations
     assert own_answer(name, 1e-6, max_iter=2).status == "iteration_limit"
+
+
+@pytest.mark.parametrize(("name", "package"), [("highs", "highspy"), ("proxqp", "proxsuite")])
+def test_the_advice_names_the_package_that_holds_a_backend(name, package):
+    assert f"`pip install {package}`" in how_to_install(name)
+
+
+def test_osqps_iteration_limit_is_a_limit_and_no_error():
+    with pytest.warns(qpsvm.NotCertifiedWarning):
+        solution = qpsvm.solve(qpsvm.Problem(*blobs()), "osqp", max_iter=2, polish=False)
+    assert solution.status == "iteration_limit"

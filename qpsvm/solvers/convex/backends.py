@@ -100,5 +100,5 @@ def find_backend(name: str) -> Backend | None:
 def how_to_install(name: str) -> str | None:
     if name == "ecos":
         return "`pip install ecos` builds it with a C compiler (it is GPLv3)"
-    package = "proxsuite" if name == "proxqp" else name
+    package = {"proxqp": "proxsuite", "highs": "highspy"}.get(name, name)
     return f"`pip install {package}` adds it" if name in BACKENDS else None
