@@ -119,7 +119,8 @@ def execute(
             # A poor answer may mean that there is no good one: with ν, or with a hard margin.
             refuse_if_trivial(result)
             if result.certificate.residuals["primal_feasibility"] > 0.5:  # half the margin
-                run.check_separability(proposal.answer.alpha, force=True)
+                with run.phase("certificate"):
+                    run.check_separability(proposal.answer.alpha, force=True)
             if result.certificate.passes(run.tol) or run.limit_reached():
                 break
 

@@ -19,6 +19,7 @@ from qpsvm.solvers.cancellation import combination_norm, dense_rows
 from qpsvm.solvers.run import Run
 
 _SUSPICIOUS = 1e-2  # a w longer than this share of its terms' size is not looked into
+_FLOAT_NOISE = 1e5  # roundings that the certificate's ‖w‖² may be off by, on the widest rows
 _MOST_ENTRIES = 10**6  # of the linear program's matrix: it then takes seconds
 _MOST_KERNEL_ROWS = 600  # for a whole factor of K
 _MOST_RANK = 100  # for a thin factor of a larger K
@@ -38,11 +39,19 @@ class TrivialSolutionCheck:
             return
         if result.norm > _SUSPICIOUS * result.alpha.sum() * problem.kept_dual.typical_diagonal**0.5:
             return
-        if not self.searched and self.run.seconds_left > 0:
-            self.searched = True
-            if found := self._search():
-                self._refuse_if_witness(*found)
-        self._refuse_if_witness(result.alpha, None)
+        with self.run.phase("certificate"):
+            if not self.searched and self.run.seconds_left > 0:
+                self.searched = True
+                if found := self._search():
+                    self._refuse_if_witness(*found)
+            if self._may_be_rounding(result):
+                self._refuse_if_witness(result.alpha, None)
+
+    def _may_be_rounding(self, result: Assessment) -> bool:
+        """Return whether ‖w‖ is worth computing again, which takes many times a certificate."""
+        data, dual = self.problem.data, self.problem.dual
+        terms = float(abs(dual.coef(result.alpha)) @ np.sqrt(abs(data.gram.diagonal)))
+        return result.norm**2 <= _FLOAT_NOISE * data.resolution * terms**2
 
     def _refuse_if_witness(self, alpha: Vector, threshold: float | None) -> None:
         dual = self.problem.dual

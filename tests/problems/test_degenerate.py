@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import qpsvm
+from qpsvm.solvers import trivial
 from tests.helpers import blobs, case_table, every_solver, machine
 
 RBF = qpsvm.RBF(0.5)
@@ -148,3 +149,13 @@ def test_one_distant_row_does_not_make_w_look_like_zero():
 
 def test_an_objective_that_underflows_certifies_nothing():
     assert not qpsvm.certify(qpsvm.OneClassProblem([[1e-170], [2e-170]]), [0, 1]).passes()
+
+
+@pytest.mark.filterwarnings("ignore::qpsvm.errors.NotCertifiedWarning")
+def test_an_unfinished_nu_answer_far_from_w_0_is_not_examined_as_a_witness(monkeypatch):
+    examined = []
+    monkeypatch.setattr(trivial, "combination_norm", lambda *given: examined.append(given))
+    problem = qpsvm.NuProblem(*blobs(700, 8, apart=0.2), nu=0.4, kernel=qpsvm.RBF(0.02))
+    solution = qpsvm.solve(problem, "smo", max_iter=300)
+    assert solution.assessment.norm < 1e-2 * solution.alpha.sum()  # small enough to be suspected
+    assert (solution.status, examined) == ("iteration_limit", [])
