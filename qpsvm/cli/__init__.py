@@ -12,6 +12,7 @@ import typer
 
 from qpsvm import __version__
 from qpsvm.cli import check, compare, convert, experiment, explain, predict, train
+from qpsvm.cli.options import Command
 from qpsvm.cli.output import BAD_INPUT, NO_ANSWER, say
 from qpsvm.errors import QPSVMError
 
@@ -22,9 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command(context_settings={"allow_extra_args": True})(compare.compare)
+app.command(cls=Command, context_settings={"allow_extra_args": True})(compare.compare)
 for command in (train.train, predict.predict, check.check, explain.explain, convert.convert):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(experiment.app, name="experiment")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qpsvm.cli.options import Format, option
+from qpsvm.cli.options import Command, Format, option
 from qpsvm.cli.output import NOT_CERTIFIED, print_report, say, say_notes
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ Workers = Annotated[int, option("Local worker processes. More than one disturbs 
 Scheduler = Annotated[str | None, option("Run on this Dask cluster.", metavar="ADDRESS")]
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     spec: Annotated[Path, typer.Argument(help="The study's TOML file.")],
     out: Annotated[Path | None, option("Where to store rows and report.", metavar="DIR")] = None,
@@ -54,7 +54,7 @@ def run(
     _print_summary(out, format)
 
 
-@app.command()
+@app.command(cls=Command)
 def report(
     folder: Folder,
     solver: Annotated[
@@ -79,7 +79,7 @@ def report(
     _print_summary(folder, format, **presentation)
 
 
-@app.command()
+@app.command(cls=Command)
 def bundle(
     folder: Folder,
     out: Annotated[Path, option("The archive to write.", metavar="FILE.zip")],
@@ -96,7 +96,7 @@ def bundle(
     print("\n".join(experiment.bundle(folder, out, data=data)))
 
 
-@app.command()
+@app.command(cls=Command)
 def verify(
     folder: Folder,
     only: Only = None,

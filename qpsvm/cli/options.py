@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from qpsvm.cli.output import announce_compilation, say, say_notes
 
@@ -94,6 +96,28 @@ def problem_options(
 
 
 _GROUPS: dict[str, Callable[..., Any]] = {"stated": problem_options, "reading": reading_options}
+
+
+class Command(TyperCommand):
+    """A command that notices when an option is given two values. The parser keeps only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [p for p in self.params if p.param_type_name == "option" and not p.multiple]
+        options = [p for p in options if not getattr(p, "is_flag", False)]
+        collector = copy.copy(self)
+        collector.params = [copy.copy(p) for p in self.params]
+        for parameter in collector.params:
+            parameter.multiple = True
+        given = collector.make_parser(ctx).parse_args(list(args))[0]
+        for option in options:
+            values = list(dict.fromkeys(given.get(str(option.name), [])))
+            if len(values) > 1:
+                repeat = f"{option.opts[0]} takes one value, but was given {' and '.join(values)}"
+                # The result would pass for that of a problem which was never solved.
+                if option.name in inspect.signature(problem_options).parameters:
+                    raise ValueError(f"{repeat}. Run the command once for each.")
+                say(f"warning: {repeat}. The last is used.")
+        return super().parse_args(ctx, args)
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -167,3 +167,18 @@ def test_explain_exactly_with_a_figure(cli):
         ["1/2", "1/2", "1", "0"],
     )
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("command", ["train xor --cv 2", "compare xor", "explain xor"])
+@pytest.mark.parametrize("twice", ["-C 0.5 -C 2", "-C0.5 -C 2", "--gamma=0.5 --gamma 2"])
+def test_two_values_for_one_of_the_problems_options_are_refused(cli, command, twice):
+    code, out, err = cli(f"{command} --kernel rbf {twice}")
+    assert (code, out) == (2, "")
+    assert "takes one value, but was given 0.5 and 2" in err
+
+
+def test_any_other_option_that_is_given_twice_says_which_value_counts(cli):
+    code, _, err = cli("train xor --cv 2 -C 2 -C 2 --tol 1e-3 --tol 1e-6")
+    assert code == 0
+    assert "warning: --tol takes one value, but was given 1e-3 and 1e-6. The last" in err
+    assert "-C" not in err
