@@ -216,8 +216,6 @@ class Results:
                     "true_claims": int((claimed.raw_error <= tier).sum()),
                     "seconds": _shifted_mean(own.time.where(own.solved, limit)),
                     "uncompiled": _shifted_mean(own.uncompiled_time.where(own.solved, limit)),
-                    "accuracy": own.accuracy.mean(),
-                    "rmse": own.rmse.mean(),
                 }
             )
         return pd.DataFrame(lines)

@@ -45,7 +45,6 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
     if summary.empty:
         return
     show_uncompiled = (summary.uncompiled < summary.seconds).any()
-    scores = [score for score in _SCORES if summary[score].notna().any()]
     rows = []
     for line in summary.itertuples():
         cells = {
@@ -60,8 +59,6 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
             cells = {heading: Cell(cell.text) for heading, cell in cells.items()}
         false_claims = f"{line.claims - line.true_claims}/{line.claims}" if line.claims else ""
         cells["claimed to have met it, but had not"] = Cell(false_claims)
-        for score in scores:
-            cells[f"mean {_SCORES[score][0]}"] = Cell(_score_cell(score, getattr(line, score)).text)
         rows.append([Cell(line.name), *cells.values()])
     caption = (
         f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, whatever tolerance "
@@ -103,15 +100,24 @@ def detail_tables(results: Results) -> Iterator[CaptionedTable]:
         runs = results.runs(answer).query("tolerance == @tier")
         for score in _SCORES:
             yield from _score_tables(results, answer, score, runs.dropna(subset=score))
-        columns = [f"{phase}_seconds" for phase in PHASES]
-        mean_of_seeds = runs.groupby(["name", "problem"], sort=False)[columns].mean()
-        totals = mean_of_seeds.groupby("name", sort=False).sum()
-        rows = [
-            [Cell(name), *(Cell(number(total)) for total in seconds)]
-            for name, *seconds in totals.itertuples()
-        ]
-        caption = f"{words}: total seconds by phase, of the runs that were asked for {tier:g}."
-        yield from _tables(results, f"phases-{answer}", caption, ["solver", *PHASES], rows)
+        yield from _phase_tables(results, answer, results.counted(runs))
+
+
+def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator[CaptionedTable]:
+    """Yield each solver's time by phase, and say how many of its runs that covers."""
+    columns, rows = [f"{phase}_seconds" for phase in PHASES], []
+    for name, own in runs.groupby("name", sort=False):
+        timed = own.dropna(subset="solver_seconds")
+        totals = timed.groupby("problem")[columns].mean().sum(min_count=1)
+        cells = name, f"{len(timed)}/{len(own)}", *map(number, totals)
+        rows.append([Cell(text) for text in cells])
+    caption = (
+        f"{ANSWER_WORDS[answer]}: total seconds by phase, of the runs that were asked for "
+        f"{results.manifest['tiers'][-1]:g}. A run that was stopped or failed has no times by "
+        "phase and is left out, so a total over fewer runs understates. Seeds are averaged."
+    )
+    header = ["solver", "runs counted", *PHASES]
+    yield from _tables(results, f"phases-{answer}", caption, header, rows)
 
 
 def _cells(runs: pd.DataFrame, cell: Callable[[Any], Cell]) -> dict[tuple[str, str], Cell]:

@@ -109,6 +109,9 @@ def test_seeds_are_kept_apart_from_the_clocks_noise(results):
 
 def test_more_seeds_do_not_add_to_a_solvers_total_time(results):
     phases = table(results, "phases-raw")
+    assert [row[1] for row in phases.rows] == ["1/1", "0/1", "3/3"]  # the killed run has no times
+    assert set(phases.rows[1][2:]) == {""}
+    assert not any("test" in heading for heading in table(results, "summary-raw-0.001").header)
     assert phases.rows[2][phases.header.index("solver", 1)] == f"{(1 + 0.5 + 5) / 4 / 3:.3g}"
 
 
