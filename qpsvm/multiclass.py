@@ -216,7 +216,7 @@ def _record(solution: Solution, task: Task, tol: float, notes: bool) -> Pair:
     machine = replace(machine, rows=task.rows[machine.rows])
     complaint = None
     if solution.status is not Status.OPTIMAL:
-        complaint = task.prefix + why_not_certified(solution, tol)
+        complaint = task.prefix + why_not_certified(solution, tol, task.rows)
     remarks = caveats(solution) if notes else []
     return Pair(machine, solution.certificate, solution.status, solution.stats, complaint, remarks)
 

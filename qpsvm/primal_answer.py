@@ -84,8 +84,8 @@ def assess_primal(reference: Solution, b: float | None, w: Vector, tol: float) -
         result = assess(reference.problem, reference.assessment.alpha, b, w, tol)
     # Every optimal model is complementary to every optimal α. That residual must stay: a hard
     # margin's P is that of the model divided by its least margin, so 2w would have no gap.
-    found = result.certificate.residuals
-    residuals = {name: found[name] for name in ("primal_feasibility", "complementarity")}
+    residuals = dict(result.certificate.residuals)
+    del residuals["dual_feasibility"], residuals["stationarity"]
     return replace(result, certificate=replace(result.certificate, residuals=residuals))
 
 

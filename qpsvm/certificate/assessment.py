@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from qpsvm.certificate import rounding
+from qpsvm.certificate.dilution import gap_by_terms, shares_of
 from qpsvm.certificate.fitted import read_fitted
-from qpsvm.certificate.gap import Certificate, primal, ratio, relative_gap
+from qpsvm.certificate.gap import UNDILUTED_GAP, Certificate, primal, relative_gap
 from qpsvm.certificate.nonconvexity import check_support, nonconvexity_bound
 from qpsvm.certificate.rounding import Evaluation, Imbalance
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
-from qpsvm.numerics.arrays import Vector, as_vector, positive
+from qpsvm.numerics.arrays import Indices, Vector, as_vector, positive
 from qpsvm.numerics.columns import UsedColumns, full_width
-from qpsvm.numerics.stacks import choose, total
+from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.numerics.sums import Sums
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, Offsets, as_problem
@@ -150,12 +151,12 @@ def assess_stack(stack: ProblemStack, alpha: Vector) -> tuple[Vector, Vector, li
     table = np.broadcast_arrays(
         figures.primal, figures.dual, figures.gap, figures.rounding, *figures.residuals.values()
     )
-    certificates = [
-        Certificate(
-            P, D, gap, error, dict(zip(names, residuals, strict=True)), figures.kernel_check
-        )
-        for P, D, gap, error, *residuals in np.transpose(table).tolist()
-    ]
+    certificates = []
+    for P, D, gap, error, *sizes in np.transpose(table).tolist():
+        residuals = dict(zip(names, sizes, strict=True))
+        if residuals.get(UNDILUTED_GAP) == 0:  # only others in the stack are diluted
+            del residuals[UNDILUTED_GAP]
+        certificates.append(Certificate(P, D, gap, error, residuals, figures.kernel_check))
     return boxed, np.asarray(result.offsets.b), certificates
 
 
@@ -190,7 +191,7 @@ def _judge(
             dual, counted_alpha, model.dual_norm_squared, imbalance, offsets.epsilon
         ),
     )
-    complementarity = loss.complementarity(counted_alpha, costs, counted)
+    complementarity = total(loss.slackness(counted_alpha, costs, counted))
     residuals = {
         "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
         # With a soft margin the slacks are derived from the model, so they are always feasible.
@@ -198,6 +199,14 @@ def _judge(
         "complementarity": ratio(complementarity, upper.scale),
         "stationarity": model.stationarity,
     }
+    if not problem.hard:
+        shares = shares_of(dual, counted_alpha, counted, norm.value, upper.scale)
+        if np.any(is_diluted := shares.undiluted_scale < upper.scale):
+            # An imbalance in α is worth its mass for each unit that the offsets may yet move.
+            absolute_gap = gap_by_terms(dual, counted_alpha, counted, errors)
+            absolute_gap += model.distance * model.distance / 2 + imbalance.mass * shares.unit
+            undiluted_gap = ratio(absolute_gap, shares.undiluted_scale)
+            residuals[UNDILUTED_GAP] = choose(is_diluted, undiluted_gap, 0.0)
     lower = choose(np.isnan(lower), -math.inf, lower)
     grounds = problem.check_kernel().grounds
     certificate = Certificate(upper.objective, lower, gap, gap_error, residuals, grounds)
@@ -207,10 +216,25 @@ def _judge(
     )  # fmt: skip
 
 
+def dominant_rows(problem: BaseProblem, result: Assessment) -> Indices:
+    """Return the rows that make up far more of S than a typical one does, the largest first."""
+    dual = problem.kept_dual
+    variables = problem.dual.variables_of(problem.kept)
+    alpha, shortfall = result.alpha[variables], result.shortfall[variables]
+    shares = shares_of(dual, alpha, shortfall, result.norm**2, result.scale)
+    sizes = sum_by_row(shares.sizes, dual.n_rows)
+    order = np.argsort(-sizes, kind="stable")
+    # What is left of S once each row and those before it are taken out:
+    left = np.append(np.cumsum(sizes[order][::-1])[-2::-1], 0.0)
+    return problem.kept[order[: 1 + np.argmax(left <= shares.undiluted_scale)]]
+
+
 def _rounding_decides(figures: Certificate, tol: float) -> bool:
     """Return whether a more precise evaluation could change the verdict, or the gap shown."""
     if figures.passes(tol):
         return False
+    if figures.gap <= tol < figures.residuals.get(UNDILUTED_GAP, 0.0):
+        return True
     could_pass = figures.gap - figures.rounding <= tol < abs(figures.gap) + figures.rounding
     return could_pass or figures.rounding > max(tol, figures.gap) / 10
 

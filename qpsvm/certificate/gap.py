@@ -14,13 +14,14 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
+from qpsvm.certificate.dilution import shares_of
 from qpsvm.notebook import html_table
 from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.stacks import Number, choose
+from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.losses import Loss
+
+UNDILUTED_GAP = "undiluted_gap"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Certificate:
         gap: (P - D) / S. S is P, without the negative term -νWρ in the machines that have one.
         rounding: A bound on the error in computing the gap.
         residuals: By name, how far each KKT condition is from holding. They have no units.
+            Where a few rows make up nearly all of S, "undiluted_gap" is among them: the gap as a
+            share of what S would be if no row counted for more than a typical one.
         kernel_check: Why the kernel counts as valid: "by construction", "tested" or "assumed".
             If it is assumed, then so is D ≤ optimum.
 
@@ -98,11 +101,10 @@ def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     offset_term = float(dual.constraints.totals @ multipliers)
     upper = primal(dual.loss, dual.costs, squared_norm, shortfall, offset_term)
     gap = relative_gap(upper, dual.objective(alpha, squared_norm))
-    # The certificate also wants a hard margin to be met before the model is rescaled.
-    return max(gap, 2 * float(shortfall.max())) if dual.may_be_unbounded else gap
-
-
-def ratio(top: Number, bottom: Number) -> Number:
-    """Return top / bottom, where 0 / 0 is 0 and anything else undefined is infinite."""
-    quotient = top / choose(bottom > 0, bottom, math.nan)
-    return choose(top == 0, 0.0, choose(np.isnan(quotient), math.inf, quotient))
+    if dual.may_be_unbounded:  # the certificate also wants a hard margin met before rescaling
+        return max(gap, 2 * float(shortfall.max()))
+    undiluted_scale = shares_of(dual, alpha, shortfall, squared_norm, upper.scale).undiluted_scale
+    if undiluted_scale < upper.scale:
+        slackness = total(dual.loss.slackness(alpha, dual.costs, shortfall))
+        return max(gap, ratio(slackness, undiluted_scale))
+    return gap

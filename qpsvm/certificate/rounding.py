@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.certificate.gap import Primal, ratio
+from qpsvm.certificate.gap import Primal
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
-from qpsvm.numerics.stacks import choose, exact_total, larger, largest, total
+from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, total
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
 from qpsvm.numerics.threads import for_each_problem
 from qpsvm.problems.dual import Dual, sum_by_row
@@ -24,7 +24,7 @@ from qpsvm.problems.losses import Loss
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 
-# NumPy sums pairwise, which loses less than this share of the terms' total size.
+# `total` sums pairwise, which loses less than this share of the terms' total size.
 SUM_ERROR = 64 * UNIT_ROUNDOFF
 _UNDERFLOW_ERROR = 1e-290  # more than all the products that underflow can lose together
 
@@ -43,7 +43,8 @@ class Evaluation(NamedTuple):
     w: Vector | None
     model_norm_squared: Rounded  # ‖w‖², which enters P
     dual_norm_squared: Rounded  # ‖Σ βᵢ φ(xᵢ)‖², which enters D
-    stationarity: float  # how far those two vectors are apart
+    stationarity: float  # how far those two vectors are apart, as a share of their terms
+    distance: float = 0.0  # a bound on that distance itself
 
 
 class Imbalance(NamedTuple):
@@ -80,8 +81,9 @@ def evaluate_explicit(
     if len(rows):
         error += 2 * imbalance.mass * shifted.extents
     w = implied if w is None else w
-    model_norm_squared, dual_norm_squared = float((w**2).sum()), float((implied**2).sum())
+    model_norm_squared, dual_norm_squared = total(w**2), total(implied**2)
     term_sizes = float(abs(coef) @ shifted.radii[rows])
+    distance = float(np.linalg.norm(w - implied))
     return Evaluation(
         precise_product(data.narrow_features, w),
         w,
@@ -90,7 +92,8 @@ def evaluate_explicit(
             dual_norm_squared,
             SUM_ERROR * dual_norm_squared + float((2 * abs(implied) + error) @ error),
         ),
-        ratio(float(np.linalg.norm(w - implied)), math.sqrt(model_norm_squared) + term_sizes),
+        ratio(distance, math.sqrt(model_norm_squared) + term_sizes),
+        distance + float(np.linalg.norm(error)),
     )
 
 

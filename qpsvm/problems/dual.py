@@ -150,8 +150,7 @@ class Dual:
             return extent
         # A few wild regression targets must not make all the others look alike.
         distances = abs(self.target - (np.median(self.target) if self.totals else 0.0))
-        most = float(np.quantile(distances, 0.75, method="lower"))
-        return min(extent, 10 * most) or extent
+        return min(extent, 10 * float(np.median(distances[distances > 0]))) if extent else 0.0
 
     @cached_property
     def largest_score(self) -> float:

@@ -50,13 +50,17 @@ class Loss(ABC):
         """Return the factor of each -½α² in the dual."""
         return np.zeros(costs.shape)
 
-    @abstractmethod
+    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
+        """Return each constraint's loss."""
+        return np.zeros(costs.shape)
+
     def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
         """Return ½‖w‖² plus the loss. It never falls when ‖w‖² or a shortfall grows."""
+        return squared_norm / 2 + total(self.paid(costs, shortfall))
 
-    def complementarity(self, alpha: Vector, costs: Vector, shortfall: Vector) -> float:
-        """Return the sum of the products that complementary slackness wants to be zero."""
-        return total(alpha * np.maximum(-shortfall, 0.0))
+    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
+        """Return, for each constraint, what complementary slackness wants to be zero."""
+        return alpha * np.maximum(-shortfall, 0.0)
 
     @abstractmethod
     def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
@@ -70,12 +74,12 @@ class Hinge(Loss):
     def upper(self, costs: Vector) -> Vector:
         return costs
 
-    def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
-        return squared_norm / 2 + total(costs * np.maximum(shortfall, 0.0))
+    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
+        return costs * np.maximum(shortfall, 0.0)
 
-    def complementarity(self, alpha: Vector, costs: Vector, shortfall: Vector) -> float:
-        slack_term = total((costs - alpha) * np.maximum(shortfall, 0.0))
-        return super().complementarity(alpha, costs, shortfall) + slack_term
+    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
+        slack_term = (costs - alpha) * np.maximum(shortfall, 0.0)
+        return super().slackness(alpha, costs, shortfall) + slack_term
 
     def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
         """The loss is piecewise linear in b, so the best b is a weighted quantile of the kinks.
@@ -106,13 +110,12 @@ class SquaredHinge(Loss):
     def ridge(self, costs: Vector) -> Vector:
         return 0.5 / costs
 
-    def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
-        return squared_norm / 2 + float((costs * np.maximum(shortfall, 0.0) ** 2).sum())
+    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
+        return costs * np.maximum(shortfall, 0.0) ** 2
 
-    def complementarity(self, alpha: Vector, costs: Vector, shortfall: Vector) -> float:
+    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
         mismatch = 2 * costs * np.maximum(shortfall, 0.0) - alpha  # the optimum has α = 2Cξ
-        slack_term = float(mismatch @ (mismatch / costs)) / 4
-        return super().complementarity(alpha, costs, shortfall) + slack_term
+        return super().slackness(alpha, costs, shortfall) + mismatch * (mismatch / costs) / 4
 
     def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
         """The loss is a parabola between two kinks, so bisection finds the one with the minimum."""

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm.certificate.assessment import dominant_rows
+from qpsvm.certificate.gap import UNDILUTED_GAP
 from qpsvm.kernels.mercer import ASSUMED
+from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines import CLASSIFIERS, REGRESSORS
 from qpsvm.solution import Solution, Status
@@ -16,6 +19,14 @@ from qpsvm.solution import Solution, Status
 # A range of b narrower than this share of the decision values is a certified answer's own error.
 WIDE_INTERVAL = 1e-7
 ASSUMED_NOTE = "The kernel is too large to test in full, so its validity is assumed."
+
+
+def named_rows(rows: Indices) -> str:
+    """Return words such as "rows 5, 13 and 48", with a count in place of all but five of many."""
+    if len(rows) == 1:
+        return f"row {rows[0]}"
+    last = f"{len(rows) - 5} more" if len(rows) > 6 else rows[-1]
+    return f"rows {', '.join(map(str, rows[: min(5, len(rows) - 1)]))} and {last}"
 
 
 def margin_words(C: float) -> str:
@@ -64,8 +75,11 @@ def caveats(solution: Solution) -> list[str]:
     return notes
 
 
-def why_not_certified(solution: Solution, tol: float) -> str:
-    """Say how far from certified a solution is, and what to try."""
+def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | None = None) -> str:
+    """Say how far from certified a solution is, and what to try.
+
+    `row_numbers` are the user's own, if the problem is on only some of their rows.
+    """
     figures, problem = solution.certificate, solution.problem
     name, residual = max(figures.residuals.items(), key=lambda item: item[1])
     easier = "lower C" if "C" in problem.parameters else "raise nu"
@@ -75,6 +89,14 @@ def why_not_certified(solution: Solution, tol: float) -> str:
     }.get(solution.status, f"Scale the features, {easier}, or try another solver.")
     if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
+    if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
+        rows = dominant_rows(problem, solution.assessment)
+        rows = rows if row_numbers is None else row_numbers[rows]
+        outliers = (
+            f"Nearly all of the objective comes from {named_rows(rows)}, which can hide the error "
+            "in the others. Look there for a wild target or weight, such as a missing-value code."
+        )
+        advice = outliers if solution.status is Status.INACCURATE else f"{advice} {outliers}"
     return (
         f"{solution.stats.solver} is not certified at tol={tol:g} ({solution.status}): the gap is "
         f"{figures.gap:.2g} ± {figures.rounding:.1g}, and {name.replace('_', ' ')} is "

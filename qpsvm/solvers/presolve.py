@@ -2,6 +2,7 @@
 
 Rows of zero weight are dropped. Equal rows with the same y are merged, and their costs added.
 Where Σβ = 0, explicit features and regression targets are centred, which only moves b.
+A wild target that no model can reach is brought nearer, which changes no α.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.run import Answer, Origin
+
+_WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,4 +105,17 @@ def presolve(problem: BaseProblem, enabled: bool = True) -> Presolved:
         dual = replace(dual, costs=costs[dual.row])
     if dual.features is not None and dual.features is not data.narrow_features:
         dual = replace(dual, gram=Linear()._gram(dual.features, dual.features))
+    dual = _with_wild_targets_clipped(dual)
     return Presolved(problem, dual, rows, merged_into, shift, problem.target_shift, enabled)
+
+
+def _with_wild_targets_clipped(dual: Dual) -> Dual:
+    """Beyond the reach of any f(x), a target's α is on a bound however far away the target is."""
+    ordinary = _WILD * dual.target_scale
+    if abs(dual.target).max() <= ordinary or not dual.constraints.has_upper_bound:
+        return dual
+    # No score exceeds this, and so no offset is further than this from the best one for w = 0.
+    reach = float(dual.upper.sum() * abs(dual.gram.diagonal).max())
+    offsets = np.abs(dual.best_multipliers(np.zeros(dual.n_rows))).max(initial=0.0)
+    limit = offsets + max(3 * reach, ordinary)
+    return replace(dual, target=np.clip(dual.target, -limit, limit))

@@ -14,6 +14,7 @@ from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector
 from qpsvm.numerics.duplicates import first_equal
 from qpsvm.problems.base import BaseProblem
+from qpsvm.reporting.summary import named_rows
 from qpsvm.solvers.cancellation import combination_norm, dense_rows
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer
@@ -108,13 +109,18 @@ def refusal(problem: BaseProblem, witness: Vector, bound: float) -> NotSeparable
         (np.flatnonzero(witness * problem.y * sign > 0) for sign in (1, -1)), key=len
     )
     if not problem.intercept:
-        reason = f"a weighted mean of yᵢ φ(xᵢ) over {_named(np.flatnonzero(witness))} is zero"
+        reason = f"a weighted mean of yᵢ φ(xᵢ) over {named_rows(np.flatnonzero(witness))} is zero"
     elif len(many) == 1:
-        reason = f"{_named(np.sort([*few, *many]))} coincide but have opposite labels"
+        reason = f"{named_rows(np.sort([*few, *many]))} coincide but have opposite labels"
     elif len(few) == 1:
-        reason = f"{_named(few)} lies in the convex hull of {_named(many)} of the other class"
+        reason = (
+            f"{named_rows(few)} lies in the convex hull of {named_rows(many)} of the other class"
+        )
     else:
-        reason = f"the convex hull of {_named(few)} meets that of {_named(many)} of the other class"
+        reason = (
+            f"the convex hull of {named_rows(few)} meets that of {named_rows(many)} "
+            "of the other class"
+        )
     plane = "hyperplane" if problem.intercept else "hyperplane through the origin"
     space = "" if problem.data.narrow_features is not None else " in the kernel's feature space"
     is_float64 = problem.data.resolution <= 2 * UNIT_ROUNDOFF
@@ -129,10 +135,3 @@ def refusal(problem: BaseProblem, witness: Vector, bound: float) -> NotSeparable
         witness,
         bound,
     )
-
-
-def _named(rows: Indices) -> str:
-    if len(rows) == 1:
-        return f"row {rows[0]}"
-    last = f"{len(rows) - 5} more" if len(rows) > 6 else rows[-1]
-    return f"rows {', '.join(map(str, rows[: min(5, len(rows) - 1)]))} and {last}"

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qpsvm.certificate.gap import Certificate, ratio
+from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError, SolverFailedError, TooLargeError
+from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.summary import caveats, problem_line
