@@ -9,6 +9,7 @@ import pytest
 
 import qpsvm
 from experiments.robustness import medium, sweep
+from experiments.robustness.claims import hidden_error
 from experiments.robustness.double_double import DoubleDouble
 from experiments.robustness.kinds import MACHINES, make
 from experiments.robustness.oracle import Oracle
@@ -80,3 +81,13 @@ def test_the_rounding_floor_excuses_only_what_float64_cannot_hold(offset, excuse
         true = judge.evaluate(candidate)
         floor = medium.rounding_floor(judge, candidate, true)
         assert (medium.truth_of(float(true.gap), floor) == "beyond float64") == expected
+
+
+def test_an_answer_that_only_the_outliers_make_optimal_is_caught_by_its_predictions():
+    X, y = blobs(20)
+    targets = np.append(X[:-2, 0] + y[:-2], [1e15, -1e15])
+    oracle = Oracle(qpsvm.RegressionProblem(X, targets))
+    best = oracle.optimum().rounded()
+    right, flat = oracle.evaluate(best), oracle.evaluate(replace(best, w=best.w / 2))
+    assert flat.gap < 1e-12
+    assert hidden_error(oracle, flat, right) and not hidden_error(oracle, right, flat)

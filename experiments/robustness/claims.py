@@ -13,9 +13,12 @@ import numpy as np
 from numba.core import event
 
 import qpsvm
+from experiments.robustness.kinds import OUTLIERS
 from experiments.robustness.objectives import Evaluation, Objectives, Point, exact, extended
 
 TOL = 1e-8
+# A gap of TOL leaves predictions open to about its square root. This is a hundred times that.
+MOST_DRIFT = Decimal("0.01")
 FAULTS = ("false optimal", "false certificate", "false refusal", "overran", "traceback")
 
 
@@ -78,6 +81,21 @@ def verdict(judge: Objectives, solution: Any, true: Evaluation, lower: Decimal) 
         if error > claimed.rounding and (error.is_finite() or claimed.rounding < 1):
             return "false certificate", f"{detail}, off by {float(error):.2g}"
     return "certified" if solution.status == "optimal" else "not certified", detail
+
+
+@extended
+def hidden_error(judge: Objectives, true: Evaluation, rival: Evaluation) -> str | None:
+    """Say how an answer misleads, if a better model predicts the ordinary rows otherwise.
+
+    A common shift is left out, since b need not be unique. It still counts in which is better.
+    """
+    ordinary = np.flatnonzero(judge.counted[:-OUTLIERS])
+    better = rival.decisions[ordinary]
+    targets = judge.y[ordinary] if not judge.has_rho else better
+    drift, size = np.ptp(true.decisions[ordinary] - better), max(np.ptp(better), np.ptp(targets))
+    if rival.primal < true.primal and drift > MOST_DRIFT * size > 0:
+        return f"the ordinary rows' predictions are off by {float(drift / size):.2g} of their range"
+    return None
 
 
 @extended

@@ -19,6 +19,8 @@ KINDS = (
 )  # fmt: skip
 SOFT_KINDS = KINDS[:17]  # the others force the hard margin
 
+OUTLIERS = 2
+
 MACHINES = (
     "svc", "svc-combined-kernel", "svc-squared", "svc-no-intercept", "svc-squared-no-intercept",
     "svr", "svr-squared", "svr-no-intercept", "svr-squared-no-intercept",
@@ -51,7 +53,10 @@ class Data:
 
 
 def make(seed: int, most_rows: int = 40, machine: str = "svc") -> tuple[str, Any]:
-    """Return a problem of the kind that `seed` selects; one in four has a second kind mixed in."""
+    """Return a problem of the kind that `seed` selects; one in four has a second kind mixed in.
+
+    One in seven also has outliers.
+    """
     rng = np.random.default_rng(seed)
     kinds = _kinds(rng, seed)
     data = _draw(rng, kinds, int(rng.integers(6, most_rows + 1)), separations=(0.3, 1.0, 3.0))
@@ -59,11 +64,14 @@ def make(seed: int, most_rows: int = 40, machine: str = "svc") -> tuple[str, Any
         rng = np.random.default_rng([seed, MACHINES.index(machine)])
         if machine == "svc-combined-kernel" or rng.random() < 0.15:
             data = replace(data, kernel=_combined_kernel(rng, data))
-    return _problem(rng, machine, kinds, data)
+    return _with_outliers(seed, *_problem(rng, machine, kinds, data))
 
 
-def make_medium(seed: int, machine: str = "svc") -> tuple[str, Any]:
-    """Return a problem of 1,000 to 8,000 rows, often with wild weights or a combined kernel."""
+def make_medium(seed: int, machine: str = "svc", mild: bool = False) -> tuple[str, Any]:
+    """Return a problem of 1,000 to 8,000 rows, often with wild weights or a combined kernel.
+
+    With `mild`, its outliers are too small to hide the other rows.
+    """
     rng = np.random.default_rng([seed, MACHINES.index(machine)])
     kinds = _kinds(rng, seed)
     n = round(1000 * 8 ** rng.random())
@@ -86,7 +94,32 @@ def make_medium(seed: int, machine: str = "svc") -> tuple[str, Any]:
         if rng.random() < 0.5:
             data = replace(data, X=data.X * (rng.random(data.X.shape) < 0.4))
         kinds.append("sparse")
-    return _problem(rng, machine, kinds, data)
+    return _with_outliers(seed, *_problem(rng, machine, kinds, data), mild)
+
+
+def has_outliers(seed: int) -> bool:
+    """Whether the last `OUTLIERS` rows are wild. Seven shares no factor with the other cycles."""
+    return seed % 7 == 5
+
+
+def _with_outliers(seed: int, name: str, problem: Any, mild: bool = False) -> tuple[str, Any]:
+    """Add rows whose loss no model can remove: wild targets, or two heavy rows that disagree."""
+    if not has_outliers(seed) or problem.hard:
+        return name, problem
+    rng, n = np.random.default_rng([seed, 7]), len(problem.y)
+    rows = np.append(np.arange(n), [0] * OUTLIERS)
+    y, weights = problem.y[rows], problem.sample_weight[rows]
+    weights[n:] = np.median(weights[weights > 0])
+    changes: dict[str, Any] = {} if problem.machine == "one-class" else {"y": y}
+    if problem.machine in ("svr", "nu-svr") and rng.random() < 0.75:
+        unit = (np.ptp(y) or 1.0) * rng.choice([-1, 1], OUTLIERS)
+        y[n:] += unit * (100 if mild else 10 ** rng.uniform(6, 20))
+        name += " + wild targets"
+    else:
+        y[n:] = y[:n].min(), y[:n].max()
+        weights[n:] *= 100 if mild else 10 ** rng.uniform(6, 14)
+        name += " + heavy opposed rows"
+    return name, problem.replace(X=problem.X[rows], sample_weight=weights, **changes)
 
 
 def _kinds(rng: np.random.Generator, seed: int) -> list[str]:

@@ -22,12 +22,13 @@ from experiments.robustness.claims import (
     TOL,
     attempt,
     failure,
+    hidden_error,
     point_of,
     verdict,
     worst_figure,
 )
 from experiments.robustness.double_double import DoubleDouble
-from experiments.robustness.kinds import make_medium
+from experiments.robustness.kinds import has_outliers, make_medium
 from experiments.robustness.objectives import Evaluation, Point
 from experiments.robustness.report import Result
 
@@ -65,6 +66,12 @@ def trial(
             judging = time.perf_counter() - began
             outcome, detail = verdict(judge, answer, true, true.dual)
             truth = "attainable"
+            if outcome == "certified" and has_outliers(seed) and not problem.hard:
+                # The model for mild outliers is a rival, which the judge evaluates on this problem.
+                mild, _ = attempt(make_medium(seed, machine, True)[1], "auto", time_limit=limit)
+                rival = true if isinstance(mild, Exception) else judge.evaluate(point_of(mild))
+                if fault := hidden_error(judge, true, rival):
+                    outcome, detail = "false optimal", fault
             if outcome == "not certified":
                 floor = rounding_floor(judge, point, true)
                 truth = truth_of(float(worst_figure(judge, point, true)), floor)

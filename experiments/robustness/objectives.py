@@ -51,6 +51,7 @@ class Evaluation:
     dual: Decimal
     scale: Decimal  # S: the primal objective without its term -νWρ, where that is negative
     violations: np.ndarray  # how far each row is inside the margin, or outside the tube
+    decisions: np.ndarray  # f(x) for each row
 
     @property
     @extended
@@ -99,16 +100,16 @@ class Objectives(ABC):
 
     @extended
     def evaluate(self, point: Point) -> Evaluation:
-        primal, scale, violations = self._primal_terms(point)
-        return Evaluation(primal, self.dual(point.alpha), scale, violations)
+        primal, scale, violations, decisions = self._primal_terms(point)
+        return Evaluation(primal, self.dual(point.alpha), scale, violations, decisions)
 
     @extended
     def primal(self, alpha: np.ndarray, b: float, w: np.ndarray | None, **offsets: Any) -> Decimal:
         """Return the objective of a float64 model. A ν machine also needs `rho` or `epsilon`."""
         return self._primal_terms(Point(alpha, b, w, **offsets))[0]
 
-    def _primal_terms(self, point: Point) -> tuple[Decimal, Decimal, np.ndarray]:
-        """Return P, S, and each row's violation of its constraint at ξ = 0."""
+    def _primal_terms(self, point: Point) -> tuple[Decimal, Decimal, np.ndarray, np.ndarray]:
+        """Return P, S, each row's violation of its constraint at ξ = 0, and its f(x)."""
         if point.w is None:
             beta = exact(self.coefficients(point.alpha))
             scores = self.scores(beta)
@@ -136,12 +137,12 @@ class Objectives(ABC):
         if self.problem.hard:  # dividing the model by its least margin makes it feasible
             least = 1 - violations[self.counted].max()
             primal = squared_norm / 2 / least**2 if least > 0 else INFINITY
-            return primal, primal, violations
+            return primal, primal, violations, f
         slacks = np.maximum(violations, ZERO)
         losses = slacks**2 if self.squared else slacks
         scale = squared_norm / 2 + self.costs @ losses + self.total * epsilon
         rho_term = -self.total * rho
-        return scale + rho_term, scale + max(rho_term, ZERO), violations
+        return scale + rho_term, scale + max(rho_term, ZERO), violations, f
 
     @extended
     def dual(self, alpha: np.ndarray) -> Decimal:

@@ -15,11 +15,12 @@ from experiments.robustness.claims import (
     TOL,
     attempt,
     failure,
+    hidden_error,
     point_of,
     verdict,
     worst_figure,
 )
-from experiments.robustness.kinds import make
+from experiments.robustness.kinds import has_outliers, make
 from experiments.robustness.oracle import Optimum, Oracle
 from experiments.robustness.report import SOLVERS, Result
 
@@ -64,6 +65,10 @@ def trial(
     for solver, form in solvers:
         answer, seconds = attempt(problem, solver, form=form, time_limit=HANG_SECONDS)
         outcome, detail = outcome_of(oracle, optimum, answer)
+        if outcome == "certified" and has_outliers(seed) and not problem.hard:
+            true, best = oracle.evaluate(point_of(answer)), oracle.evaluate(optimum.rounded())
+            if fault := hidden_error(oracle, true, best):
+                outcome, detail = "false optimal", fault
         if seconds >= HANG_SECONDS and outcome not in FAULTS:
             outcome = "overran"
         results.append(Result(seed, machine, kind, truth, solver, form, seconds, outcome, detail))
