@@ -22,6 +22,7 @@ from qpsvm.problems.machines import CLASSIFIERS
 from qpsvm.solvers.request import check_request
 from qpsvm.studies.contestants import BASELINES, ScikitLearn, osqp_polishes, why_unsupported
 from qpsvm.studies.spec import Case, Contestant, Spec
+from qpsvm.studies.timing import Replay
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class Job:
     settings: dict[str, Any]
     traces_path: bool = False
     one_of_seeds: bool = False  # whether the study has several
+    replay: Replay | None = None  # of a stored row that is being verified
 
     @property
     def sources(self) -> dict[str, str]:

@@ -90,6 +90,7 @@ def _setup(job: Job, solver: Any) -> Setup:
         entry.options,
         memory_limit=limits["memory_limit_gb"] * 1e9,
         seed=job.seed,
+        replay=job.replay,
     )
 
 

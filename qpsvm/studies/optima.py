@@ -11,7 +11,7 @@ from qpsvm.solvers.run import new_run
 from qpsvm.studies.held_out import score_range
 from qpsvm.studies.jobs import Job
 
-_WANTED, _ENOUGH = 1e-10, 1e-8  # the gap that is asked for, and the largest that is stored
+_WANTED, ENOUGH = 1e-10, 1e-8  # the gap that is asked for, and the largest that is stored
 _LEAST_SECONDS = 60.0  # a study's own limit may be far too short for any solver to finish
 
 
@@ -21,13 +21,14 @@ def optima(
     """Return the manifest's entries. A new problem is solved once it has a job waiting."""
     found = {entry["key"]: entry for entry in known}
     for key, job in {job.loaded.key: job for job in waiting}.items():
-        if key not in found and (entry := _optimum(job)):
+        if key not in found and (entry := optimum_of(job)):
             found[key] = entry
     keys = {job.case.name: job.loaded.key for job in jobs}
     return [found[key] | {"problem": name} for name, key in keys.items() if key in found]
 
 
-def _optimum(job: Job) -> dict[str, Any] | None:
+def optimum_of(job: Job) -> dict[str, Any] | None:
+    """Return the manifest's entry for the job's problem, if its optimum can be certified."""
     seconds = max(job.settings["time_limit"], _LEAST_SECONDS)
     run = new_run(_WANTED, seconds, memory_limit=job.settings["memory_limit_gb"] * 1e9)
     try:
@@ -35,7 +36,7 @@ def _optimum(job: Job) -> dict[str, Any] | None:
     except QPSVMError:  # there is no optimum, which the rows will say
         return None
     certificate = solution.certificate
-    if not certificate.passes(_ENOUGH):
+    if not certificate.passes(ENOUGH):
         return None
     names = {"problem": job.case.name, "key": job.loaded.key}
     bracket = {"primal": certificate.primal, "dual": certificate.dual}

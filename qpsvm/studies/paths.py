@@ -45,7 +45,7 @@ def budget_points(
     iterations = whole.solution.stats.iterations
     budgets = np.unique(np.geomspace(1, max(iterations, 1), MOST_BUDGETS + 1).round().astype(int))
     points: list[Point] = []
-    for budget in budgets[:-1].tolist():
+    for budget in sorted(setup.replay.iterations - {0}) if setup.replay else budgets[:-1].tolist():
         yield None
         try:
             trial = timed_trial(loaded.problem, replace(setup, max_iter=budget))

@@ -138,9 +138,7 @@ class Results:
 
     def path(self, row: int) -> pd.DataFrame:
         """Return the iterates that a row reported. What an older row did not store is NaN."""
-        record = self.records[row]
-        older = [dict(zip(_POINT, point, strict=False)) for point in record.get("path", [])]
-        points = pd.DataFrame(record.get("points", older), columns=list(_POINT)).astype(float)
+        points = pd.DataFrame(points_of(self.records[row]), columns=list(_POINT)).astype(float)
         points["in_time"] = points.seconds <= self.manifest["settings"]["time_limit"]
         points["uncompiled_seconds"] = points.seconds - points.compile_seconds.fillna(0)
         if not self.presentation.compilation:
@@ -231,6 +229,12 @@ class Results:
         """Return what the study stored of a problem's certified optimum, if anything."""
         optima = self.manifest.get("optima", [])
         return next((entry for entry in optima if entry["problem"] == problem), {})
+
+
+def points_of(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a row's path. The oldest rows have only lists of iteration, seconds and gap."""
+    older = [dict(zip(_POINT, map(float, point), strict=False)) for point in row.get("path", [])]
+    return row.get("points", older)
 
 
 def _shifted_mean(seconds: pd.Series) -> float:

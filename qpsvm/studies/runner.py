@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,13 +16,14 @@ from qpsvm.io.files import read_text
 from qpsvm.reporting.progress import new_bar
 from qpsvm.studies.bundle import write_bundle
 from qpsvm.studies.dispatch import run_locally, run_on_cluster
-from qpsvm.studies.jobs import Job, plan, run_name
+from qpsvm.studies.jobs import Job, plan
+from qpsvm.studies.manifest import manifest_of
 from qpsvm.studies.optima import optima
 from qpsvm.studies.report import write_report
 from qpsvm.studies.results import Results
 from qpsvm.studies.spec import Spec, parse_spec
-from qpsvm.studies.store import Store, environment
-from qpsvm.studies.verify import Verification
+from qpsvm.studies.store import Store
+from qpsvm.studies.verify import Verification, verify_study
 
 Location = str | PathLike[str]
 
@@ -76,7 +76,7 @@ def run(
         stored = {} if rerun else store.rows()
         waiting = list({job.key: job for job in chosen if job.key not in stored}.values())
         known = store.manifest().get("optima", []) if store.manifest_path.exists() else []
-        manifest = _manifest(text, parsed, jobs, Path(spec).parent, store.folder)
+        manifest = manifest_of(text, parsed, jobs, Path(spec).parent, store.folder)
         store.write_manifest(manifest | {"optima": optima(jobs, waiting, known)})
         with closing(_rows(waiting, workers, scheduler, progress)) as rows:
             for _, row in rows:
@@ -153,45 +153,18 @@ def verify(
         accuracy_tolerance: How far a test score may be from the stored one.
 
     Returns:
-        A `Verification`, which lists the runs by outcome. It is `ok` if something was confirmed
-        and nothing contradicted.
+        A `Verification`, which lists the runs by outcome. It is `ok` if something was confirmed,
+        nothing contradicted and nothing missing.
 
     >>> verify("results").ok
     True
     """
-    results, faults, outcome = Results.read(Path(folder)), dict[str, str](), Verification()
-    spec = replace(parse_spec(results.manifest["spec"]), repeats=1)
-    home = Path(os.path.normpath(Path(folder).resolve() / results.manifest["spec_folder"]))
-    jobs = {job.name: job for job in plan(spec, home, faults)}
-    stored = {}
-    for row in results.records:
-        seed = row["seed"] if len(spec.seeds) > 1 else None
-        stored[run_name(row["problem"], row["label"], row["tolerance"], seed)] = row
-    waiting = []
-    for name in _matching(list(stored), only):
-        row, job = stored[name], jobs.get(name)
-        if job is None:
-            outcome.unchecked.append(
-                f"{name}: {faults.get(row['problem']) or faults.get(row['label'])}"
-            )
-        elif any(row[key] != job.loaded.facts[key] for key in ("data_hash", "test_hash")):
-            outcome.unchecked.append(f"{name}: the data differ")
-        elif row["source_hash"] != job.code.digest:
-            outcome.unchecked.append(f"{name}: the solver's source differs")
-        else:
-            waiting.append(_as_it_was_run(job, row))
-    again = dict(_rows(waiting, workers, scheduler, progress))
-    for job in waiting:
-        outcome.add(job.name, stored[job.name], again[job], accuracy_tolerance, job.loaded.test)
-    return outcome
-
-
-def _as_it_was_run(job: Job, row: dict[str, Any]) -> Job:
-    """Return the job that repeats a stored row's answer. Its path is not checked."""
-    options = job.contestant.options
-    if row.get("solver_polish"):  # qpsvm 0.1 left OSQP's polish on
-        options = {"polishing": True} | options
-    return replace(job, contestant=replace(job.contestant, options=options), traces_path=False)
+    return verify_study(
+        Path(folder),
+        lambda names: _matching(names, only),
+        lambda jobs: dict(_rows(jobs, workers, scheduler, progress)),
+        accuracy_tolerance,
+    )
 
 
 def _read(path: Path) -> tuple[str, Spec, list[Job]]:
@@ -232,42 +205,3 @@ def _rows(jobs: list[Job], workers: int, scheduler: str | None, progress: bool) 
                 bar.update(task, completed=done, description=f"{line[:50]:50}")
                 if not bar.console.is_terminal:
                     bar.console.out(line, highlight=False)
-
-
-def _problem_entry(job: Job) -> dict[str, Any]:
-    """Return a problem for the manifest. All but the plain classifier name their machine."""
-    problem = job.loaded.problem
-    entry = {"problem": job.case.name, "family": job.case.family} | job.loaded.facts
-    if split := job.case.split:
-        entry |= {"split": split.seed, "test_share": split.test_share, "split_of": split.of}
-    if problem.machine == "svc" and problem.intercept and not problem.squared:
-        return entry
-    return entry | {"machine": problem.machine, "C": None} | problem.parameters
-
-
-def _manifest(text: str, spec: Spec, jobs: list[Job], home: Path, out: Path) -> dict[str, Any]:
-    problems = {job.case.name: _problem_entry(job) for job in jobs}
-    contestants = {
-        job.contestant.label: {
-            k: v for k, v in asdict(job.contestant).items() if k not in ("key", "options", "path")
-        }
-        # Rows have a field `path` of their own.
-        | {"traces_path": job.contestant.path, "source_hash": job.code.digest}
-        for job in jobs
-    }
-    try:
-        spec_folder = Path(os.path.relpath(home.resolve(), out.resolve())).as_posix()
-    except ValueError:  # another drive
-        spec_folder = home.resolve().as_posix()
-    return {
-        "title": spec.title,
-        "spec": text,
-        "spec_folder": spec_folder,
-        "tiers": spec.tiers,
-        "seeds": spec.seeds,
-        "settings": jobs[0].settings,
-        "environment": environment(),
-        "problems": list(problems.values()),
-        "contestants": list(contestants.values()),
-        "runs": [[job.case.name, job.contestant.label, job.tolerance, job.key] for job in jobs],
-    }

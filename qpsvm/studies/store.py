@@ -19,6 +19,7 @@ from typing import Any
 import locket
 import psutil
 
+from qpsvm import __version__
 from qpsvm.io.files import write_atomically
 from qpsvm.reporting.tables import to_json
 
@@ -109,11 +110,18 @@ class Store:
             if file.read() not in (b"", b"\n"):
                 file.seek(0)
                 file.truncate(file.read().rfind(b"\n") + 1)
-            file.write(
-                to_json({k: v for k, v in row.items() if v not in (None, [])}).encode() + b"\n"
-            )
+            file.write(_line(row).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
+
+
+def _line(row: dict[str, Any]) -> str:
+    return to_json({name: value for name, value in row.items() if value not in (None, [])})
+
+
+def as_stored(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a row as it would be read back."""
+    return _with_infinities(json.loads(_line(row)))
 
 
 def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:
@@ -129,6 +137,7 @@ def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:
 def environment() -> dict[str, Any]:
     """Return the machine and the package versions that a row was measured with."""
     installed = {dist.name.lower(): dist.version for dist in metadata.distributions() if dist.name}
+    installed["qpsvm"] = __version__  # an editable installation's record may be out of date
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text(encoding="utf-8").splitlines() if cpuinfo.exists() else []
     models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]

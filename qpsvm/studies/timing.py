@@ -26,6 +26,13 @@ WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer 
 _TIME_GROWTH, _COUNT_GROWTH = 1.1, 1.25
 
 
+class Replay(NamedTuple):
+    """Where a stored path has its points, so that a new one can be compared with it."""
+
+    iterations: frozenset[int]
+    last: int | None = None  # where to stop a function that the clock stopped
+
+
 @dataclass(frozen=True)
 class Setup:
     """A solver, how it is given the problem, and when it is to stop."""
@@ -41,6 +48,7 @@ class Setup:
     max_iter: int | None = None
     memory_limit: float | None = None
     seed: int = 0
+    replay: Replay | None = None
 
 
 class Iterate(NamedTuple):
@@ -96,7 +104,7 @@ def timed_trial(
     run = new_run(setup.tol, setup.time_limit, setup.max_iter, setup.memory_limit, setup.options)
     run.seed, run.record_options = setup.seed, _first_call_only(listener)
     solver, polish = setup.solver, setup.polish
-    watch, estimator = _Watch(run, listener, only_to_warm_up), None
+    watch, estimator = _Watch(run, listener, only_to_warm_up, setup.replay), None
     if callable(solver):
         solver, run.report = watch.around(solver), watch.report
     elif solver in BASELINES:
@@ -148,7 +156,10 @@ class _Enough(BaseException):
 class _Watch:
     """Follows a user's function: keeps what it reports, and stops it at the time limit."""
 
-    def __init__(self, run: Run, listener: Listener, only_to_warm_up: bool) -> None:
+    def __init__(
+        self, run: Run, listener: Listener, only_to_warm_up: bool, replay: Replay | None
+    ) -> None:
+        self.replay = replay
         self.run, self.listener, self.only_to_warm_up = run, listener, only_to_warm_up
         self.iterates: list[Iterate] = []
         self.reports = self.iteration = 0
@@ -188,17 +199,26 @@ class _Watch:
         if self.run.seconds_left <= 0:
             self.ran_out_of_time = True
             raise _Enough(alpha, b, w)
-        if self.iterates:
-            first, last = self.iterates[0], self.iterates[-1]
-            if self.only_to_warm_up and seconds > first.seconds + WARM_UP_SECONDS:
-                raise _Enough(alpha, b, w)
-            if seconds < _TIME_GROWTH * last.seconds and self.reports < _COUNT_GROWTH * last.number:
-                return
-        copying = time.perf_counter()
-        alpha, b, w = (None if v is None else np.array(v, dtype=float) for v in (alpha, b, w))
-        self.iterates.append(Iterate(self.reports, self.iteration, seconds, (alpha, b, w)))
-        self.listener(self.iterates[-1])
-        self._pause_since(copying)
+        is_warm = self.iterates and seconds > self.iterates[0].seconds + WARM_UP_SECONDS
+        if self.only_to_warm_up and is_warm:
+            raise _Enough(alpha, b, w)
+        if self._is_due(seconds):
+            copying = time.perf_counter()
+            alpha, b, w = (None if v is None else np.array(v, dtype=float) for v in (alpha, b, w))
+            self.iterates.append(Iterate(self.reports, self.iteration, seconds, (alpha, b, w)))
+            self.listener(self.iterates[-1])
+            self._pause_since(copying)
+        if self.replay and self.replay.last is not None and self.iteration >= self.replay.last:
+            raise _Enough(alpha, b, w)
+
+    def _is_due(self, seconds: float) -> bool:
+        """Return whether to keep the iterate that was just reported."""
+        if not self.iterates:
+            return True
+        last = self.iterates[-1]
+        if self.replay:
+            return self.iteration in self.replay.iterations and self.iteration > last.iteration
+        return seconds >= _TIME_GROWTH * last.seconds or self.reports >= _COUNT_GROWTH * last.number
 
     def _pause_since(self, moment: float) -> None:
         pause = time.perf_counter() - moment

@@ -189,7 +189,8 @@ def test_verify_sorts_what_it_finds_and_touches_nothing(study):
 
     (study / "d.csv").write_text("0,0,-1\n9,9,1\n")
     outcome = experiment.verify(study / "out", only=["smo"])
-    assert outcome.ok
+    assert outcome.changed_status and not outcome.failed and not outcome.ok
+    assert outcome.missing == ["a_b|c: the data differ from those that were run"]
     assert "the data differ" in outcome.unchecked[0]
 
 

@@ -1,0 +1,208 @@
+"""Where a stored row and a fresh run of it disagree, and whether another machine could explain it.
+
+Rounding differs between processors. That may end a solver some iterations sooner or later, and its
+error may then differ by any factor. But after equally many iterations the two must be alike.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpsvm.solvers.request import NATIVE
+from qpsvm.studies.results import points_of
+
+Row = dict[str, Any]
+
+# Scaling rounds differently on other machines, which moves the optimum by far less than this.
+BRACKET_SLACK = 1e-10
+# A certified run may miss its tolerance by this factor elsewhere. Other rounding can stop a solver
+# an iteration sooner, and one iteration of an interior-point method is worth about a digit.
+MARGIN = 10
+# After equally many iterations, errors are nearly always within the first factor of each other. A
+# solver at the end of its precision may be off by the second.
+USUAL_FACTOR, LARGEST_FACTOR = 2, 30
+ROUNDING_LEVEL = 1e-11  # errors below this are all alike
+_FEW = 5  # iterations or support vectors that any two counts may differ by
+_EXCUSES = ("time_limit", "memory_limit", "iteration_limit")
+_SETTINGS = (
+    "kernel_check",
+    "solver_polish",
+    "got_tolerance",
+    "got_iteration_limit",
+    "got_time_limit",
+)
+_PACKAGES = {"svc": "scikit-learn", "libsvm": "scikit-learn", "liblinear": "scikit-learn"}
+_PACKAGES |= {"highs": "highspy", "proxqp": "proxsuite"}
+
+
+class Difference(NamedTuple):
+    words: str
+    contradicts: bool  # otherwise another processor or version may explain it
+
+
+class ScoreRule(NamedTuple):
+    """How far a held-out score may move."""
+
+    name: str  # "accuracy" or "rmse"
+    tolerance: float
+    unit: float  # 1 for accuracy; an error has the targets' units
+
+    def allows(self, was: float, now: float, error: float = 0.0) -> bool:
+        """Two answers that stopped in different places may differ by their `error` as well."""
+        return abs(was - now) <= (self.tolerance + 1e-12 + min(error, 1.0)) * self.unit
+
+
+def differences(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]:
+    """Yield what differs, the gravest first."""
+    (low, high), (new_low, new_high) = bracket(stored), bracket(again)
+    if max(low, new_low) > min(high, new_high):
+        was, now = f"[{low:.12g}, {high:.12g}]", f"[{new_low:.12g}, {new_high:.12g}]"
+        yield Difference(f"the optimum was in {was}, and is now in {now}", True)
+    elif stored["status"] == "optimal" and _is_lost(again, stored):
+        why = again.get("message") or f"its error is {final_error(again):.2g}"
+        yield Difference(f"it was certified, and is now {again['status']}: {why}", True)
+    if "raw_error" in stored and "raw_error" in again:
+        yield from _in_answers(stored, again, score)
+        yield from _in_settings(stored, again)
+    yield from _in_paths(stored, again, score)
+
+
+def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]:
+    same_code = _is_same_code(stored, again)
+    same_count = stored["iterations"] == again["iterations"]
+    if not same_count and "time_limit" in (stored["status"], again["status"]):
+        return  # the clock chose these answers
+    both_certified = stored["status"] == again["status"] == "optimal"
+    error = 0.0 if same_count or both_certified else max(final_error(stored), final_error(again))
+    name = score.name
+    if name in again and not score.allows(stored.get(name, math.nan), again[name], error):
+        yield _changed(name, stored, again, contradicts=True)
+
+    for name in ("raw_gap", "polished_gap", "raw_error", "polished_error"):
+        if name in again and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR:
+            # The gap means the same in every version, so a stored one may never be far better.
+            flatters = name.endswith("gap") and stored.get(name, 0.0) < again[name]
+            is_far = same_count and factor > LARGEST_FACTOR
+            yield _changed(name, stored, again, is_far and (same_code or flatters))
+    for name in ("iterations", "support"):
+        fewer, more = sorted(row.get(name, 0) for row in (stored, again))
+        if more > USUAL_FACTOR * fewer + _FEW:
+            yield _changed(name, stored, again, same_code)
+    is_same_run = same_count and math.isclose(stored["raw_gap"], again["raw_gap"], rel_tol=1e-3)
+    for name in ("solver_status", "form", "decomposed"):
+        if stored.get(name) != again.get(name):
+            yield _changed(name, stored, again, same_code and is_same_run)
+
+
+def _in_settings(stored: Row, again: Row) -> Iterator[Difference]:
+    """Compare what the solver was handed. Another version may hand over something else."""
+    if _is_same_code(stored, again):
+        was, now = _settings(stored), _settings(again)
+        for name in was | now:
+            if was.get(name) != now.get(name):
+                yield _changed(name, was, now, contradicts=True)
+
+
+def _settings(row: Row) -> Row:
+    options = {f"the option {k}": v for k, v in row.get("options", {}).items() if "time" not in k}
+    return options | {name: row.get(name) for name in _SETTINGS}
+
+
+def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]:
+    """Hold each stored point against the fresh one of the same iteration, and its neighbours."""
+    points, fresh = reached_points(stored, again), points_of(again)
+    is_function = ":" in stored.get("solver", "")  # its source is known to be the same
+    contradicts = is_function or _is_same_code(stored, again)
+    if fresh and not points_of(stored) and "raw_error" in stored and contradicts:
+        yield Difference("its path is missing", _is_same_code(stored, again))
+    places = np.searchsorted([p["iteration"] for p in fresh], [p["iteration"] for p in points])
+    for name in ("gap", "error", "excess", score.name):
+        factors = []
+        for point, place in zip(points, places.tolist(), strict=True):
+            if name not in point or name not in fresh[place]:
+                continue
+            near = [other[name] for other in fresh[max(place - 1, 0) : place + 2]]
+            nearest = min(max(point[name], min(near)), max(near))
+            if name == score.name:
+                is_off = not score.allows(point[name], nearest)
+            else:
+                is_off = _factor(point[name], nearest) > LARGEST_FACTOR
+                if point["iteration"] == fresh[place]["iteration"]:
+                    factors.append(_factor(point[name], fresh[place][name]))
+            if is_off:
+                change = _changed(name, point, fresh[place], contradicts).words
+                yield Difference(f"at iteration {point['iteration']}, {change}", contradicts)
+                return
+        if len(factors) > _FEW and median(factors) > USUAL_FACTOR:
+            words = f"its path's {name} is off by a factor of {median(factors):.2g}, in the median"
+            yield Difference(words, contradicts)
+            return
+
+
+def reached_points(stored: Row, again: Row) -> list[Row]:
+    """Return the stored points that the fresh path got as far as."""
+    last = max((point["iteration"] for point in points_of(again)), default=-1)
+    return [point for point in points_of(stored) if point["iteration"] <= last]
+
+
+def _changed(name: str, was: Row, now: Row, contradicts: bool) -> Difference:
+    before, after = (
+        f"{value:.6g}" if isinstance(value, float) else "absent" if value is None else value
+        for value in (was.get(name), now.get(name))
+    )
+    name = "the objective's excess" if name == "excess" else name
+    return Difference(f"{name} was {before}, and is now {after}", contradicts)
+
+
+def _factor(first: float | None, second: float) -> float:
+    """Return how many times one error is the other."""
+    if first is None:
+        return math.inf
+    smaller, larger = sorted(max(abs(error), ROUNDING_LEVEL) for error in (first, second))
+    return 1.0 if smaller == larger else larger / smaller
+
+
+def _is_same_code(stored: Row, again: Row) -> bool:
+    """Return whether both runs had the same versions of qpsvm and of the solver."""
+    solver = stored.get("solver", "auto")
+    names = ["qpsvm"] if solver in NATIVE else ["qpsvm", "cvxpy", _PACKAGES.get(solver, solver)]
+    was, now = (row.get("environment", {}).get("packages", {}) for row in (stored, again))
+    return all(was.get(name) == now.get(name) for name in names)
+
+
+def final_error(row: Row) -> float:
+    return row["polished_error"] if "polished_error" in row else row.get("raw_error", math.inf)
+
+
+def _is_lost(again: Row, stored: Row) -> bool:
+    """Return whether a run now fails to certify, by more than the margin and not for a limit."""
+    if again["status"] == "optimal" or again["status"] in _EXCUSES:
+        return False
+    return not final_error(again) <= MARGIN * stored["tolerance"]
+
+
+def gap_scale(row: Row) -> Any:
+    """Return S. Rows that do not store it have S = P."""
+    return row.get("gap_scale", row["primal"])
+
+
+def bracket(row: Row) -> tuple[float, float]:
+    """Return bounds on the optimum, widened by their rounding."""
+    if row.get("status") == "not_separable":  # a margin below m means an objective above 1 / 2m²
+        return 0.5 / max(row["margin_bound"], 1e-150) ** 2, math.inf
+    if row.get("status") == "trivial":  # the optimum of these machines is -½‖w‖²
+        return -0.5 * row["norm_bound"] ** 2, 0.0
+    if "dual" not in row:
+        return -math.inf, math.inf
+    # `rounding` is relative to S, as the gap is.
+    scale = gap_scale(row)
+    scale = scale if math.isfinite(scale) else abs(row["dual"])
+    slack = scale * (row.get("rounding", 0.0) + BRACKET_SLACK)
+    if not math.isfinite(slack):
+        return -math.inf, math.inf
+    return row["dual"] - slack, row["primal"] + slack
