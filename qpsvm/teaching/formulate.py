@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.assessment import assess
-from qpsvm.errors import QPSVMError
+from qpsvm.certificate.gap import Primal, primal
+from qpsvm.errors import NotCertifiedWarning, QPSVMError
 from qpsvm.kernels.factor import mercer_factor
-from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, summed_by
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
+from qpsvm.numerics.sums import Sums
+from qpsvm.problems.base import BaseProblem, Offsets, as_problem
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.losses import Interval
 from qpsvm.solvers.convex import formulations
+from qpsvm.solvers.convex.backends import find_backend
+from qpsvm.solvers.request import check_request
 from qpsvm.solvers.run import Run
 from qpsvm.teaching.latex import qp_in_latex
 from qpsvm.teaching.predictor import Predictor
@@ -23,6 +31,8 @@ from qpsvm.teaching.qp_files import write_mat, write_qps
 from qpsvm.teaching.standard_form import StandardForm, dual_matrices, primal_matrices
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
+_SAME_OBJECTIVE = 1e-3  # of S: about the error of a first-order backend at its own tolerance
+_NO_OBJECTIVE = 1e-7  # backends' tolerances are absolute too, which shows where the optimum is 0
 
 
 class Point(NamedTuple):
@@ -41,7 +51,9 @@ class ExtendedSolution(Predictor):
         problem: The machine without those constraints.
         alpha, coef, w, b, rho, epsilon: As in a `Solution`. If the primal was solved on explicit
             features, `coef` is None: with constraints on w, w is no longer Σ βᵢ xᵢ.
-        objective, status: As the backend reports them.
+        objective: The machine's primal objective P, recomputed for this very model.
+        qp_objective: The value of the QP that was solved, as the backend reports it.
+        status: The backend's own, or "inaccurate" if the two objectives part.
     """
 
     problem: BaseProblem
@@ -53,11 +65,15 @@ class ExtendedSolution(Predictor):
     epsilon: float | None
     objective: float
     status: str
+    qp_objective: float = math.nan
 
     def __repr__(self) -> str:
+        account = f"{self.status} by the backend's own account"
+        if self.status == "inaccurate":
+            account = f"inaccurate, since the QP's value of {self.qp_objective:.6g} is not its own"
         return (
-            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {self.status} by "
-            "the backend's own account. qpsvm's certificate does not cover added constraints."
+            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {account}. "
+            "qpsvm's certificate does not cover added constraints."
         )
 
 
@@ -114,13 +130,25 @@ class Formulation:
             raise ValueError(f"the name must end in .qps, .mps or .mat, but is {path.name!r}")
         write(self.sparse_matrices, path)
 
-    def solve_with(self, *constraints: Any, solver: str = "clarabel") -> ExtendedSolution:
+    def solve_with(
+        self,
+        *constraints: Any,
+        solver: str = "clarabel",
+        tol: float | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> ExtendedSolution:
         """Solve the QP with constraints of your own. No certificate covers the result.
 
+        To constrain the model, use the primal. A constraint on the dual changes the problem in
+        another way, so it warns if the model's objective is not the value of the QP.
+
         Args:
-            constraints: CVXPY constraints on the variables of `cvxpy.var_dict`. A kernel primal's
-                w and b belong to the Mercer factor, and cannot be constrained.
+            constraints: CVXPY constraints on the variables of this `cvxpy.var_dict`, and perhaps
+                on your own. A kernel primal's w and b belong to the Mercer factor, and cannot be
+                constrained.
             solver: Any installed CVXPY solver.
+            tol: Handed to the backend as each of its tolerances; by default it has its own.
+            options: Handed to the backend unchanged.
 
         Raises:
             QPSVMError: If the backend finds no solution.
@@ -136,7 +164,11 @@ class Formulation:
         used = {variable.name() for added in constraints for variable in added.variables()}
         if features is None and self.form == "primal" and used & {"w", "b"}:
             raise ValueError("to constrain w or b, use the linear kernel or a FeatureMap")
-        extended.solve(solver=solver.upper())
+        backend = find_backend(str(check_request(solver, "auto", "auto", None).solver))
+        if backend is None:
+            raise ValueError(f"added constraints need a CVXPY solver, not {solver!r}")
+        tolerances = {} if tol is None else dict.fromkeys(backend.tolerances, positive(tol, "tol"))
+        extended.solve(solver=solver.upper(), warm_start=False, **tolerances | dict(options or {}))
         if extended.status not in ("optimal", "optimal_inaccurate"):
             raise QPSVMError(f"{solver} finds the QP with these constraints {extended.status}")
 
@@ -149,10 +181,25 @@ class Formulation:
             w, b = None, np.mean(self._features @ w + b - self._K @ coef[self._rows])
         elif self.form == "primal":
             coef = None
-        return ExtendedSolution(
-            problem, problem.shaped(alpha), coef, w, float(b), *self._rho_and_epsilon(float(b)),
-            float(extended.value), extended.status,
-        )  # fmt: skip
+        b, value = float(b), float(extended.value)
+        offsets = Offsets(b, Interval(b, b), *self._rho_and_epsilon(b))
+        objective, scale = _models_objective(problem, coef, w, offsets)
+        status, share = extended.status, max(_SAME_OBJECTIVE, 10 * (tol or 0))
+        allowed = share * scale + _NO_OBJECTIVE
+        if not abs(objective - value) <= allowed < math.inf:
+            status = "inaccurate"
+            warnings.warn(self._parting(objective, value), NotCertifiedWarning, stacklevel=2)
+        numbers = b, offsets.rho, offsets.epsilon, objective
+        return ExtendedSolution(problem, problem.shaped(alpha), coef, w, *numbers, status, value)
+
+    def _parting(self, objective: float, value: float) -> str:
+        cause = "Either a constraint forces a slack up, or the backend needs a smaller tol."
+        if self.form == "dual":
+            cause = (
+                "A constraint on α is not a constraint on the model, so this model need not be the "
+                'best that meets it. Use form="primal" to constrain the model.'
+            )
+        return f"the model's objective is {objective:.6g}, but the QP's is {value:.6g}. {cause}"
 
     def _rho_and_epsilon(self, b: float) -> tuple[float | None, float | None]:
         """Return them from the solved CVXPY problem, where the machine has them."""
@@ -245,6 +292,19 @@ class Formulation:
             return formulations.primal(self._dual, self._features)
         # Through a factor, not K itself, so that every backend can take it.
         return formulations.dual(self._dual, formulations.norm_by_features(self._features))
+
+
+def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Primal:
+    """Return P and S of the model as it stands. A hard margin is only ever scaled up to be met."""
+    rows, dual = problem.kept, problem.kept_dual
+    if w is None:
+        scores = problem.data.gram.times(np.arange(len(coef)), rows, coef[rows])
+        squared_norm = float(coef @ scores)
+    else:
+        scores, squared_norm = problem.data.features @ w, float(w @ w)
+    shortfall = problem.shortfalls(Sums.exact(scores + offsets.b), offsets)
+    shortfall = np.maximum(shortfall[problem.dual.variables_of(rows)], 0.0)
+    return primal(dual.loss, dual.costs, squared_norm, shortfall, problem.offset_term(offsets))
 
 
 def formulate(problem: BaseProblem, *, form: str = "dual") -> Formulation:

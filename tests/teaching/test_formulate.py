@@ -4,7 +4,7 @@ import pytest
 from scipy import io, sparse
 
 import qpsvm
-from tests.helpers import every_machine, machine
+from tests.helpers import every_machine, four_points, machine
 
 
 @every_machine
@@ -107,3 +107,39 @@ def test_an_added_constraint_holds_and_is_said_not_to_be_certified():
     assert "certificate does not cover" in repr(extended)
     with pytest.raises(qpsvm.QPSVMError, match="infeasible"):
         qp.solve_with(w == 0)
+
+
+def test_a_constraint_on_another_formulations_variable_is_refused():
+    import cvxpy as cp
+
+    qp, other = (qpsvm.formulate(four_points(C=C), form="primal") for C in (1, 10))
+    own, foreign = qp.cvxpy.var_dict["w"], other.cvxpy.var_dict["w"]
+    for constraint in (foreign >= 0, own + foreign >= 0, cp.Variable(2, name="w") >= 0):
+        with pytest.raises(ValueError, match="variable w that is not this formulation's"):
+            qp.solve_with(constraint)
+    bound = cp.Variable()
+    assert abs(qp.solve_with(bound <= 0.1, cp.abs(own) <= bound).w).max() == pytest.approx(0.1)
+
+
+def test_a_constraint_on_the_dual_reports_the_models_own_objective():
+    problem = qpsvm.Problem([[1], [-1]], [1, -1], C=2)
+    qp = qpsvm.formulate(problem)
+    with pytest.warns(qpsvm.NotCertifiedWarning, match="not a constraint on the model"):
+        result = qp.solve_with(qp.cvxpy.var_dict["alpha"] <= 0.25)
+    # w = 1/2 leaves slacks that sum to 1.
+    assert (result.objective, result.qp_objective) == pytest.approx((2.125, 0.375))
+    assert result.status == "inaccurate" and "optimal" not in repr(result)
+
+
+def test_a_hard_margin_that_constraints_widen_keeps_its_own_objective():
+    qp = qpsvm.formulate(qpsvm.Problem([[1], [-1]], [1, -1], C=np.inf), form="primal")
+    assert qp.solve_with(qp.cvxpy.var_dict["w"] >= 3).objective == pytest.approx(4.5)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_solve_with_takes_a_tolerance_and_options():
+    qp = qpsvm.formulate(four_points(C=10), form="primal")
+    loose, tight = (abs(qp.solve_with(tol=tol).objective - 1) for tol in (1e-2, 1e-11))
+    assert tight < 1e-9 < 1e-6 < loose
+    with pytest.raises(qpsvm.QPSVMError, match="user_limit"):
+        qp.solve_with(options={"max_iter": 1})

@@ -25,6 +25,10 @@ class QP:
     problem: cp.Problem
     read: Callable[[], tuple[Vector, Any, Vector | None]]
 
+    def __post_init__(self) -> None:
+        for variable in self.problem.variables():
+            variable.belongs_to_a_qp = True
+
 
 def primal(dual: Dual, X: Features) -> QP:
     """Minimise ½‖w‖² plus the loss, with a constraint for each variable α of the dual.
@@ -114,5 +118,18 @@ def _coef(alpha: Any, sign: Vector, n_rows: int) -> Any:
 
 
 def with_constraints(qp: QP, constraints: list[Any]) -> cp.Problem:
-    """Return the QP with a user's constraints added. It shares the QP's variables."""
-    return cp.Problem(qp.problem.objective, [*qp.problem.constraints, *constraints])
+    """Return the QP with a user's constraints added, unless one of them could have no effect."""
+    extended = cp.Problem(qp.problem.objective, [*qp.problem.constraints, *constraints])
+    reached = {variable.id for variable in qp.problem.variables()}
+    others = [variable for variable in extended.variables() if variable.id not in reached]
+    # A variable of the user's own must be tied to the QP's, perhaps by way of further ones.
+    ties = [{variable.id for variable in added.variables()} for added in extended.constraints]
+    while new := set().union(*(tie for tie in ties if tie & reached)) - reached:
+        reached |= new
+    for variable in others:
+        if hasattr(variable, "belongs_to_a_qp") or variable.id not in reached:
+            raise ValueError(
+                f"a constraint is on a variable {variable.name()} that is not this formulation's. "
+                "Take the variables from the cvxpy.var_dict of the formulation that you solve."
+            )
+    return extended
