@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qpsvm
+from experiments.robustness import sweep
 from tests.helpers import every_solver
 
 KERNELS = pytest.mark.parametrize("kernel", [qpsvm.Linear(), qpsvm.RBF(0.3)], ids=repr)
@@ -96,3 +97,12 @@ def test_weights_beyond_float64_are_not_optimal_and_the_warning_names_their_rows
 def test_an_ordinary_problem_has_the_four_residuals_alone():
     X, y, _ = with_opposed_rows(1)
     assert len(qpsvm.solve(qpsvm.Problem(X, y, C=100)).certificate.residuals) == 4
+
+
+@pytest.mark.parametrize("machine", ["svc", "svr", "svr-no-intercept", "nu-svr", "svr-squared"])
+@pytest.mark.parametrize("seed", [0, 8, 14, 20])
+def test_the_sweeps_judge_finds_no_fault_among_outliers(machine, seed):
+    (result,) = sweep.trial(seed, [("auto", "auto")], machine, most_rows=16, outliers=True)
+    assert not result.fault, str(result)
+    if "wild targets" in result.kind and "squared" not in machine:
+        assert result.outcome == "certified", str(result)

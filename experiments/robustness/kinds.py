@@ -53,10 +53,7 @@ class Data:
 
 
 def make(seed: int, most_rows: int = 40, machine: str = "svc") -> tuple[str, Any]:
-    """Return a problem of the kind that `seed` selects; one in four has a second kind mixed in.
-
-    One in seven also has outliers.
-    """
+    """Return a problem of the kind that `seed` selects; one in four has a second kind mixed in."""
     rng = np.random.default_rng(seed)
     kinds = _kinds(rng, seed)
     data = _draw(rng, kinds, int(rng.integers(6, most_rows + 1)), separations=(0.3, 1.0, 3.0))
@@ -64,14 +61,11 @@ def make(seed: int, most_rows: int = 40, machine: str = "svc") -> tuple[str, Any
         rng = np.random.default_rng([seed, MACHINES.index(machine)])
         if machine == "svc-combined-kernel" or rng.random() < 0.15:
             data = replace(data, kernel=_combined_kernel(rng, data))
-    return _with_outliers(seed, *_problem(rng, machine, kinds, data))
+    return _problem(rng, machine, kinds, data)
 
 
-def make_medium(seed: int, machine: str = "svc", mild: bool = False) -> tuple[str, Any]:
-    """Return a problem of 1,000 to 8,000 rows, often with wild weights or a combined kernel.
-
-    With `mild`, its outliers are too small to hide the other rows.
-    """
+def make_medium(seed: int, machine: str = "svc") -> tuple[str, Any]:
+    """Return a problem of 1,000 to 8,000 rows, often with wild weights or a combined kernel."""
     rng = np.random.default_rng([seed, MACHINES.index(machine)])
     kinds = _kinds(rng, seed)
     n = round(1000 * 8 ** rng.random())
@@ -94,18 +88,14 @@ def make_medium(seed: int, machine: str = "svc", mild: bool = False) -> tuple[st
         if rng.random() < 0.5:
             data = replace(data, X=data.X * (rng.random(data.X.shape) < 0.4))
         kinds.append("sparse")
-    return _with_outliers(seed, *_problem(rng, machine, kinds, data), mild)
+    return _problem(rng, machine, kinds, data)
 
 
-def has_outliers(seed: int) -> bool:
-    """Whether the last `OUTLIERS` rows are wild. Seven shares no factor with the other cycles."""
-    return seed % 7 == 5
+def with_outliers(seed: int, name: str, problem: Any, mild: bool = False) -> tuple[str, Any]:
+    """Add last rows whose loss no model can remove: wild targets, or two heavy rows that disagree.
 
-
-def _with_outliers(seed: int, name: str, problem: Any, mild: bool = False) -> tuple[str, Any]:
-    """Add rows whose loss no model can remove: wild targets, or two heavy rows that disagree."""
-    if not has_outliers(seed) or problem.hard:
-        return name, problem
+    With `mild`, they are too small to hide the other rows.
+    """
     rng, n = np.random.default_rng([seed, 7]), len(problem.y)
     rows = np.append(np.arange(n), [0] * OUTLIERS)
     y, weights = problem.y[rows], problem.sample_weight[rows]

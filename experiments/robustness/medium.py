@@ -28,7 +28,7 @@ from experiments.robustness.claims import (
     worst_figure,
 )
 from experiments.robustness.double_double import DoubleDouble
-from experiments.robustness.kinds import has_outliers, make_medium
+from experiments.robustness.kinds import make_medium, with_outliers
 from experiments.robustness.objectives import Evaluation, Point
 from experiments.robustness.report import Result
 
@@ -46,9 +46,16 @@ NEGLIGIBLE = 1e-6
 
 
 def trial(
-    seed: int, solvers: list[tuple[str, str]], machine: str = "svc", limit: float = TIME_LIMIT
+    seed: int,
+    solvers: list[tuple[str, str]],
+    machine: str = "svc",
+    limit: float = TIME_LIMIT,
+    outliers: bool = False,
 ) -> list[Result]:
     kind, problem = make_medium(seed, machine)
+    if outliers := outliers and not problem.hard:
+        mild_problem = with_outliers(seed, kind, problem, mild=True)[1]
+        kind, problem = with_outliers(seed, kind, problem)
     start = warm_start(seed, problem, limit)
     kind = f"{len(problem.y)} rows, {type(problem.kernel).__name__}, {kind}"
     if start is not None:
@@ -66,9 +73,9 @@ def trial(
             judging = time.perf_counter() - began
             outcome, detail = verdict(judge, answer, true, true.dual)
             truth = "attainable"
-            if outcome == "certified" and has_outliers(seed) and not problem.hard:
+            if outcome == "certified" and outliers:
                 # The model for mild outliers is a rival, which the judge evaluates on this problem.
-                mild, _ = attempt(make_medium(seed, machine, True)[1], "auto", time_limit=limit)
+                mild, _ = attempt(mild_problem, "auto", time_limit=limit)
                 rival = true if isinstance(mild, Exception) else judge.evaluate(point_of(mild))
                 if fault := hidden_error(judge, true, rival):
                     outcome, detail = "false optimal", fault

@@ -56,7 +56,7 @@ class Result:
         )
 
 
-Trial = Callable[[int, list[tuple[str, str]], str], list[Result]]
+Trial = Callable[..., list[Result]]
 
 
 def flags(description: str | None, problems: int, solvers: list[str]) -> argparse.ArgumentParser:
@@ -109,7 +109,8 @@ def run(trial: Trial, arguments: argparse.Namespace) -> None:
 def _guarded(trial: Trial, seed: int, solvers: list[tuple[str, str]], machine: str) -> list[Result]:
     """Count an error in stating or judging a problem as a fault, so that the sweep goes on."""
     try:
-        return trial(seed, solvers, machine)
+        # Seven shares no factor with the cycles of the kinds and the machines.
+        return trial(seed, solvers, machine, outliers=seed % 7 == 5)
     except Exception as error:
         detail = failure(error)[1]
         return [Result(seed, machine, "?", "attainable", *solvers[0], 0.0, "traceback", detail)]

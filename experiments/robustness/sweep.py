@@ -20,7 +20,7 @@ from experiments.robustness.claims import (
     verdict,
     worst_figure,
 )
-from experiments.robustness.kinds import has_outliers, make
+from experiments.robustness.kinds import make, with_outliers
 from experiments.robustness.oracle import Optimum, Oracle
 from experiments.robustness.report import SOLVERS, Result
 
@@ -55,9 +55,15 @@ def outcome_of(oracle: Oracle, optimum: Optimum, answer: Any) -> tuple[str, str]
 
 
 def trial(
-    seed: int, solvers: list[tuple[str, str]], machine: str = "svc", most_rows: int = 40
+    seed: int,
+    solvers: list[tuple[str, str]],
+    machine: str = "svc",
+    most_rows: int = 40,
+    outliers: bool = False,
 ) -> list[Result]:
     kind, problem = make(seed, most_rows, machine)
+    if outliers := outliers and not problem.hard:
+        kind, problem = with_outliers(seed, kind, problem)
     oracle = Oracle(problem)
     optimum = oracle.optimum()
     truth = truth_of(oracle, optimum)
@@ -65,7 +71,7 @@ def trial(
     for solver, form in solvers:
         answer, seconds = attempt(problem, solver, form=form, time_limit=HANG_SECONDS)
         outcome, detail = outcome_of(oracle, optimum, answer)
-        if outcome == "certified" and has_outliers(seed) and not problem.hard:
+        if outcome == "certified" and outliers:
             true, best = oracle.evaluate(point_of(answer)), oracle.evaluate(optimum.rounded())
             if fault := hidden_error(oracle, true, best):
                 outcome, detail = "false optimal", fault
