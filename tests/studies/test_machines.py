@@ -11,6 +11,7 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.studies import dispatch, report
 from qpsvm.studies.report import summary_page
 from qpsvm.studies.results import Results
+from qpsvm.studies.tables import detail_tables
 from qpsvm.studies.verify import Verification
 from tests.helpers import HERE
 
@@ -56,7 +57,7 @@ def test_regression_reports_its_held_out_error(results):
     # Through the origin it is 2x, which misses them by 0.5 and 1.
     assert runs.rmse["origin"].tolist() == pytest.approx([math.sqrt(0.625)] * 2, rel=1e-5)
     assert runs.accuracy["origin"].isna().all()
-    assert "RMSE" in summary_page(results).text()
+    assert any("test RMSE" in item.caption for item in detail_tables(results))
 
 
 def test_what_cannot_be_solved_counts_against_nobody(results):
