@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import weigh_classes
 from qpsvm.estimator.kernel_base import KernelSVM
-from qpsvm.estimator.probability import calibrate, probabilities
+from qpsvm.estimator.probability import calibrate, released_probabilities
 from qpsvm.model import Model
 from qpsvm.numerics.arrays import Matrix, Vector
 
@@ -50,13 +52,19 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
 
         def refit(kept: Vector) -> Model:
-            return self._train(rows, y, kernel, combined * kept).model
+            fold = copy.copy(self)._suited_to(y, combined * kept)
+            return fold._train(rows, y, kernel, combined * kept).model
 
-        self._sigmoids = None
+        self.__dict__.pop("_sigmoids", None)  # of an earlier fit by version 0.1.0
         if self._has_probability():
             counted = np.where(combined > 0, weights, 0.0)
-            self._sigmoids = calibrate(training.model, refit, rows, y, counted, self.random_state)
+            sigmoids = calibrate(training.model, refit, rows, y, counted, self.random_state)
+            self._training = replace(training, model=replace(training.model, sigmoids=sigmoids))
         training.warn()
+        return self
+
+    def _suited_to(self, y: Any, weights: Vector) -> Self:
+        """Change any parameter that a fold with these weights does not allow."""
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
@@ -78,11 +86,13 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     @available_if(_has_probability)
     def predict_proba(self, X: Any) -> Matrix:
         """Return an estimate of each class's probability. It needs `probability=True`."""
-        values = self._values(X)
-        sigmoids = getattr(self, "_sigmoids", None)
-        if sigmoids is None:
+        check_is_fitted(self)
+        model = self._training.model
+        if calibrators := getattr(self, "_sigmoids", None):
+            return released_probabilities(calibrators, model, self._values(X))
+        if model.sigmoids is None:
             raise NotFittedError("predict_proba needs a fit with probability=True")
-        return probabilities(sigmoids, self._training.model, values)
+        return model.probabilities(self._new_rows(X), self.n_threads)
 
     @available_if(_has_probability)
     def predict_log_proba(self, X: Any) -> Matrix:
@@ -141,3 +151,8 @@ class NuSVC(KernelClassifier):
 
     def _parameters(self) -> dict[str, Any]:
         return {"nu": self.nu}
+
+    def _suited_to(self, y: Any, weights: Vector) -> Self:
+        totals = [math.fsum(weights[y == label]) for label in self.classes_]
+        self.nu = min(self.nu, 2 * min(totals) / (min(totals) + max(totals)))
+        return self

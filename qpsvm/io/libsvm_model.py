@@ -74,8 +74,10 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
     header = {
         "rho": [float(machine.b) for machine in model.machines],
         "label": labels.tolist(),
-        "nr_sv": np.bincount(owners, minlength=len(labels)).tolist(),
     }
+    if model.sigmoids is not None:  # there the first label has the chance 1 / (1 + exp(A·f + B))
+        header["probA"], header["probB"] = (model.sigmoids * [-1, 1] + 0.0).T.tolist()
+    header["nr_sv"] = np.bincount(owners, minlength=len(labels)).tolist()
     return header, -coefficient_table(model, n_vectors), np.argsort(owners, kind="stable")
 
 
@@ -109,11 +111,12 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         raise ValueError("it is cut short: the line SV is missing")
     start = lines.index(["SV"]) + 1
     header, notes = _read_header(lines[: start - 1]), []
-    if unused := [key for key in _PROBABILITY_KEYS if key in header]:
-        notes.append(f"its probability estimates ({', '.join(unused)}) are not used")
     if not text.rstrip(" \t").endswith("\n"):
         notes.append("it has no final line break, so its last support vector may be cut short")
     kind = _our_name(_SVM_TYPES, header["svm_type"][0], "types")
+    has_sigmoids = kind in CLASSIFIERS and {"probA", "probB"} <= header.keys()
+    if not has_sigmoids and (unused := [key for key in _PROBABILITY_KEYS if key in header]):
+        notes.append(f"its probability estimates ({', '.join(unused)}) are not used")
     name = _our_name(_KERNEL_TYPES, header["kernel_type"][0], "kernels")
     numbers = {
         key: (int if key == "degree" else float)(header[key][0]) for key in parameters_of(name)
@@ -142,6 +145,8 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         machines = [replace(machine, b=machine.b + machine.coef.sum()) for machine in machines]
     kernel, width = KERNELS[name](**numbers), vectors.shape[1]
     model = Model(kernel, classes, vectors, machines, width, tie_order=rank, kind=kind)
+    if has_sigmoids:
+        model = replace(model, sigmoids=_pair_sigmoids(header, rank))
     return SavedModel(model, Layout(width, exact_width=False, first_index=first_index)), notes
 
 
@@ -178,6 +183,14 @@ def _read_vectors(rows: list[list[str]], n_coefficients: int) -> tuple[Matrix, F
     first_index = 0 if (vectors.indices == 0).any() else 1
     vectors.resize(len(rows), max(vectors.shape[1], first_index + 1))
     return table.T, as_features(vectors[:, first_index:]), first_index
+
+
+def _pair_sigmoids(header: dict[str, list[str]], rank: Any) -> Matrix:
+    """Return the sigmoids in our order. Where a pair's classes change places, so do its chances."""
+    first, second = rank[np.array(class_pairs(len(rank))).T]
+    A, B = (as_vector(header[key], key, len(first)) for key in ("probA", "probB"))
+    order = np.lexsort([np.maximum(first, second), np.minimum(first, second)])
+    return np.column_stack([-A, np.where(first < second, B, -B)])[order]
 
 
 def _pair_machines(table: Matrix, rhos: Vector, counts: Indices, rank: Indices) -> list[Machine]:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,12 @@ from qpsvm.numerics.columns import UsedColumns
 from qpsvm.problems.machines import CLASSIFIERS, MACHINES
 from qpsvm.reporting.tables import to_json
 
-FORMAT, VERSION = "qpsvm-model", 2
+FORMAT, VERSION = "qpsvm-model", 3
 # Version 1 knows one problem: the classifier that has these settings.
 _IMPLIED_BY_VERSION_1 = {"squared": False, "intercept": True, "intercept_scaling": None}
 _MODEL_KEYS = (
     *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
-    *("selection", "scaling", "certificates", "machines", "vectors"),
+    *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids"),
 )
 _SAME_DECISION = 1e-12  # decision values that differ by less differ only by rounding
 
@@ -67,7 +67,8 @@ def load(path: str | PathLike[str]) -> SavedModel:
         path: The file. One that is damaged, or of a later format version, is a `ValueError`.
 
     Returns:
-        A model with `predict`, `decision_function`, `classes`, `parameters` and `certificates`.
+        A model with `predict`, `decision_function`, `predict_proba`, `classes`, `parameters` and
+        `certificates`.
 
     >>> import qpsvm
     >>> save(qpsvm.solve(qpsvm.Problem([[0], [2]], ["no", "yes"])), "model.json")
@@ -129,8 +130,11 @@ def _encode(saved: SavedModel) -> str:
     if sparse.issparse(vectors):
         assert vectors is not None
         vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
-    version, parameters = VERSION, saved.parameters
-    if _fits_version_1(saved):
+    # The file gets the oldest version that holds it, which more installations can read.
+    version, parameters = 2, saved.parameters
+    if model.sigmoids is not None:
+        version = 3
+    elif _fits_version_1(saved):
         version = 1
         parameters = {k: v for k, v in parameters.items() if k not in _IMPLIED_BY_VERSION_1}
     body: dict[str, Any] = {
@@ -147,6 +151,8 @@ def _encode(saved: SavedModel) -> str:
     }
     if version > 1 or model.kind != "svc":
         body = {"machine": model.kind, "one_vs_rest": model.one_vs_rest} | body
+    if model.sigmoids is not None:
+        body["sigmoids"] = model.sigmoids
     plain = json.loads(to_json(body))
     content = {"format": FORMAT, "version": version, "sha256": _checksum(plain), "model": plain}
     return json.dumps(content, ensure_ascii=False) + "\n"
@@ -208,6 +214,10 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     model = Model(
         kernel, classes, vectors, machines, d, tie_order=ties, kind=kind, one_vs_rest=one_vs_rest
     )
+    if "sigmoids" in body:
+        if kind not in CLASSIFIERS or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):
+            raise ValueError("its sigmoids are not two numbers for each pair of classes")
+        model = replace(model, sigmoids=as_features(body["sigmoids"], "sigmoids"))
     return SavedModel(model, layout, scaling, selection, parameters, certificates)
 
 

@@ -60,6 +60,13 @@ class SavedModel:
         model, rows = self._ready(X)
         return model.predict(rows, break_ties=self.parameters.get("break_ties", False))
 
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Return an estimate of each class's probability, if the model was trained to give one."""
+        if self._model.sigmoids is None:
+            raise ValueError("this model has no probabilities: fit an SVC with probability=True")
+        model, rows = self._ready(X)
+        return model.probabilities(rows)
+
     def _reading(self, options: Reading) -> Reading:
         """Return how to read a file for this model."""
         is_precomputed = isinstance(self._model.kernel, Precomputed)

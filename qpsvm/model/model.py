@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +15,7 @@ from scipy import sparse
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.points import Points
 from qpsvm.model.predictor import Predictor
+from qpsvm.model.probability import class_probabilities
 from qpsvm.numerics.arrays import (
     Features,
     Indices,
@@ -71,6 +72,7 @@ class Model:
     tie_order: Indices | None = None  # of the classes, where it is not their own: LIBSVM's models
     kind: str = "svc"  # the machine's name, as in `problems.machines`
     one_vs_rest: bool = False  # a machine for each of three or more classes, positive for its own
+    sigmoids: Matrix | None = None  # for probabilities: a slope and an intercept for each pair
 
     def decision_values(
         self, X: Any, n_threads: int | None = None, then: Callable[[Matrix], Any] = np.asarray
@@ -153,6 +155,11 @@ class Model:
 
     def decision_function(self, X: Any, shape: str, n_threads: int | None = None) -> NDArray[Any]:
         return self.decision_values(X, n_threads, lambda values: self.shaped(values, shape))
+
+    def probabilities(self, X: Any, n_threads: int | None = None) -> Matrix:
+        assert self.sigmoids is not None
+        coupled = partial(class_probabilities, sigmoids=self.sigmoids, n_classes=len(self.classes))
+        return self.decision_values(X, n_threads, coupled)
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:

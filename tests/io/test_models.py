@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_wine
 
 import qpsvm
+from qpsvm.io.model_file import VERSION
 from tests.helpers import HERE, blobs
 
 X, y = load_wine(return_X_y=True)
@@ -42,7 +43,7 @@ def test_version_1_still_opens():
 
 def test_a_damaged_or_newer_file_is_refused(tmp_path):
     text, path = (HERE / "samples/model-v1.json").read_text(), tmp_path / "m.json"
-    newer = json.dumps(json.loads(text) | {"version": 3})
+    newer = json.dumps(json.loads(text) | {"version": VERSION + 1})
     for content, message in [
         (text[:200], "damaged"),
         (text.replace("yes", "yep"), "checksum"),
@@ -104,3 +105,36 @@ def test_we_read_and_check_real_libsvms_models(cli, labels, kernel):
     assert code == 1
     assert all(1e-8 < pair["certificate"]["gap"] < 1e-2 for pair in json.loads(out)["pairs"])
     assert cli("check data --model m -C 0.5 --tol 1e-2")[0] == 0
+
+
+@pytest.mark.parametrize("format", ["qpsvm", "libsvm"])
+def test_probabilities_are_saved(tmp_path, format):
+    svc = qpsvm.SVC(probability=True).fit(X, y)
+    qpsvm.save(svc, tmp_path / "m", format=format)
+    assert qpsvm.load(tmp_path / "m").predict_proba(X) == pytest.approx(svc.predict_proba(X))
+    qpsvm.save(qpsvm.SVC().fit(X, y), tmp_path / "m", format=format)
+    with pytest.raises(ValueError, match="no probabilities"):
+        qpsvm.load(tmp_path / "m").predict_proba(X)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [7, 3, 5], [1, -1, -1], [2, 4, 4]])
+def test_libsvm_and_we_get_the_same_probabilities_from_each_others_files(tmp_path, labels):
+    libsvm, truth, path = pytest.importorskip("libsvm.svmutil"), np.array(labels)[y], tmp_path / "m"
+
+    def assert_alike():
+        peer = libsvm.svm_load_model(str(path))
+        theirs = np.array(libsvm.svm_predict(truth, X, peer, "-b 1 -q")[2])
+        # LIBSVM ends its coupling at an error of 0.005 / k.
+        expected = pytest.approx(theirs[:, np.argsort(peer.get_labels())], abs=5e-3)
+        assert qpsvm.load(path).predict_proba(X) == expected
+
+    libsvm.svm_save_model(str(path), libsvm.svm_train(truth, X, "-b 1 -q"))
+    assert_alike()
+    qpsvm.save(qpsvm.SVC(probability=True).fit(X, truth), path, format="libsvm")
+    assert_alike()
+
+
+def test_version_3_still_opens():
+    """The sample is f(x) = x - 1, whose sigmoid meets Platt's targets of 1/3 and 2/3."""
+    model = qpsvm.load(HERE / "samples/model-v3.json")
+    assert model.predict_proba([[0], [2]])[:, 1] == pytest.approx([1 / 3, 2 / 3], abs=1e-5)

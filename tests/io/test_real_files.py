@@ -251,7 +251,7 @@ def test_nothing_in_our_own_model_file_is_passed_over(tmp_path):
     ("text", "note"),
     [
         (MODEL.rstrip(), "no final line break"),
-        (MODEL.replace("nr_sv", "probA -2\nprobB 0\nnr_sv"), "probA, probB"),
+        (MODEL.replace("nr_sv", "probA -2\nnr_sv"), r"\(probA\) are not used"),
     ],
 )
 def test_what_is_unused_or_in_doubt_in_a_libsvm_model_is_noted(tmp_path, text, note):
