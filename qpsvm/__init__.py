@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from qpsvm import released  # noqa: F401  (lets the pickles of earlier releases load)
+
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from qpsvm import experiment, plot, theory
-    from qpsvm.certificate.assessment import Certificate
+    from qpsvm.certificate.gap import Certificate
     from qpsvm.errors import (
         IndefiniteKernelError,
         NotCertifiedWarning,
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
         TrivialSolutionError,
     )
     from qpsvm.estimator import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
-    from qpsvm.io.model_file import load, save
+    from qpsvm.formulation.formulate import formulate
+    from qpsvm.io.models.model_file import load, save
     from qpsvm.io.read import load_data
     from qpsvm.kernels.definitions import (
         RBF,
@@ -31,18 +34,17 @@ if TYPE_CHECKING:
         Sigmoid,
     )
     from qpsvm.pipeline import solve
-    from qpsvm.primal_answer import certify
-    from qpsvm.problems.classification import Problem
-    from qpsvm.problems.nu_classification import NuProblem
-    from qpsvm.problems.one_class import OneClassProblem
-    from qpsvm.problems.regression import NuRegressionProblem, RegressionProblem
+    from qpsvm.problems.machines.classification import Problem
+    from qpsvm.problems.machines.nu_classification import NuProblem
+    from qpsvm.problems.machines.one_class import OneClassProblem
+    from qpsvm.problems.machines.regression import NuRegressionProblem, RegressionProblem
     from qpsvm.selection.path import solution_path
     from qpsvm.selection.sweep import sweep
-    from qpsvm.solution import Solution, Status
+    from qpsvm.solution.solution import Solution, Status
     from qpsvm.studies.compare import compare
-    from qpsvm.teaching.exact import solve_exact
+    from qpsvm.teaching.exact.solution import solve_exact
     from qpsvm.teaching.explain import explain
-    from qpsvm.teaching.formulate import formulate
+    from qpsvm.teaching.marking.certify import certify
     from qpsvm.teaching.trace import trace
 
 __all__ = [
@@ -58,25 +60,25 @@ __all__ = [
 # Each name is imported on first use, so that `import qpsvm` and `qpsvm --help` cost nothing.
 _MODULES = ("experiment", "plot", "theory")
 _HOMES = {
-    "certificate": "Certificate",
+    "certificate.gap": "Certificate",
     "errors": "IndefiniteKernelError NotCertifiedWarning NotSeparableError QPSVMError "
     "SolverFailedError TooLargeError TrivialSolutionError",
     "estimator": "SVC SVR LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
-    "io.model_file": "load save",
+    "io.models.model_file": "load save",
     "io.read": "load_data",
     "kernels.definitions": "FeatureMap Function Laplacian Linear Polynomial Precomputed RBF "
     "Sigmoid",
     "pipeline": "solve",
-    "primal_answer": "certify",
-    "problems.classification": "Problem",
-    "problems.nu_classification": "NuProblem",
-    "problems.one_class": "OneClassProblem",
-    "problems.regression": "NuRegressionProblem RegressionProblem",
-    "solution": "Solution Status",
+    "teaching.marking.certify": "certify",
+    "problems.machines.classification": "Problem",
+    "problems.machines.nu_classification": "NuProblem",
+    "problems.machines.one_class": "OneClassProblem",
+    "problems.machines.regression": "NuRegressionProblem RegressionProblem",
+    "solution.solution": "Solution Status",
     "studies.compare": "compare",
-    "teaching.exact": "solve_exact",
+    "teaching.exact.solution": "solve_exact",
     "teaching.explain": "explain",
-    "teaching.formulate": "formulate",
+    "formulation.formulate": "formulate",
     "selection.path": "solution_path",
     "selection.sweep": "sweep",
     "teaching.trace": "trace",

@@ -12,16 +12,16 @@ from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.progress import Progress, progress_bar
-from qpsvm.reporting.summary import why_not_certified
-from qpsvm.solution import Raw, Solution, Stats, Status
+from qpsvm.solution.solution import Raw, Solution, Stats, Status
+from qpsvm.solution.summary import why_not_certified
 from qpsvm.solvers.attempts import proposals
-from qpsvm.solvers.choice import with_kernel_cache
-from qpsvm.solvers.finish import finish, is_better
+from qpsvm.solvers.auto import with_kernel_cache
+from qpsvm.solvers.polish.finish import finish, is_better
 from qpsvm.solvers.presolve import presolve as presolve_problem
+from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_opposite_duplicates
+from qpsvm.solvers.refusals.trivial import TrivialSolutionCheck
 from qpsvm.solvers.request import Solver, check_request
 from qpsvm.solvers.run import Run, as_count, new_run
-from qpsvm.solvers.separability import SeparabilityCheck, refuse_opposite_duplicates
-from qpsvm.solvers.trivial import TrivialSolutionCheck
 from qpsvm.solvers.warm_start import warm_answer
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import qpsvm
 from qpsvm.kernels.names import named_kernel
-from qpsvm.problems.machines import named_problem
+from qpsvm.problems.machines.by_name import named_problem
 
 HERE = Path(__file__).parent
 CASES = {case["name"]: case for case in json.loads((HERE / "cases/cases.json").read_text())}

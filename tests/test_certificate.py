@@ -10,7 +10,7 @@ import qpsvm
 from experiments.robustness.kinds import make
 from experiments.robustness.oracle import Oracle
 from qpsvm.certificate.assessment import assess
-from qpsvm.problems.losses import Hinge
+from qpsvm.problems.loss import Hinge
 from tests.helpers import blobs, four_points
 
 

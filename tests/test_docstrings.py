@@ -34,7 +34,7 @@ def test_every_public_name_has_an_example(home):
 @pytest.mark.parametrize("name", MODULES)
 def test_examples_are_true(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # some examples write files
-    if name == "qpsvm.studies.runner":  # its examples share one small study
+    if name == "qpsvm.studies.commands":  # its examples share one small study
         (tmp_path / "study.toml").write_text(STUDY)
         qpsvm.experiment.run("study.toml", "results")
     result = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS, verbose=False)

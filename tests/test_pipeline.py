@@ -18,7 +18,7 @@ from numba.core import event
 from threadpoolctl import threadpool_info
 
 import qpsvm
-from qpsvm.solvers.working_set import solve_in_blocks
+from qpsvm.solvers.decomposition.working_set import solve_in_blocks
 from tests.helpers import BACKENDS, SOLVERS, blobs, every_solver, four_points
 
 PROBLEM = qpsvm.Problem(*blobs(150), C=10, kernel=qpsvm.RBF(0.5))
@@ -44,7 +44,7 @@ def test_bad_requests_are_named(arguments, message):
 
 
 def test_an_absent_backend_says_how_to_get_it(monkeypatch):
-    monkeypatch.setattr("qpsvm.solvers.convex.backends.installed_backends", lambda: ["osqp"])
+    monkeypatch.setattr("qpsvm.formulation.backends.installed_backends", lambda: ["osqp"])
     with pytest.raises(ValueError, match="pip install ecos"):
         qpsvm.solve(PROBLEM, "ecos")
     assert "pip install ecos" in repr(qpsvm.compare(PROBLEM, solvers=["ecos"]))
@@ -184,7 +184,7 @@ def test_compilation_is_not_charged_to_the_time_limit():
 
 
 def test_a_warm_starts_first_pass_stops_at_the_time_limit(monkeypatch):
-    monkeypatch.setattr("qpsvm.solvers.iterate._WORK_BETWEEN_CHECKS", 1)
+    monkeypatch.setattr("qpsvm.solvers.decomposition.iterate._WORK_BETWEEN_CHECKS", 1)
     with pytest.warns(qpsvm.NotCertifiedWarning):
         solution = qpsvm.solve(PROBLEM, "smo", warm_start=np.ones(150), time_limit=1e-9)
     assert (solution.status, len(solution.support)) == ("time_limit", 16)
@@ -196,7 +196,7 @@ def test_a_backends_later_failure_keeps_its_earlier_answer(monkeypatch):
             raise qpsvm.SolverFailedError("it gave up")
         return solve_in_blocks(dual, method, run, start)
 
-    monkeypatch.setattr("qpsvm.solvers.choice.solve_in_blocks", once)
+    monkeypatch.setattr("qpsvm.solvers.auto.solve_in_blocks", once)
     with pytest.warns(qpsvm.NotCertifiedWarning):
         solution = qpsvm.solve(PROBLEM, "osqp", decompose=True, tol=1e-16)
     assert solution.objective == pytest.approx(qpsvm.solve(PROBLEM, "interior-point").objective)

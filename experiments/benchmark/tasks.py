@@ -18,7 +18,7 @@ import qpsvm
 from qpsvm.kernels.names import named_kernel
 from qpsvm.numerics.arrays import as_features, dense
 from qpsvm.numerics.compile_clock import working_time
-from qpsvm.problems.machines import named_problem
+from qpsvm.problems.machines.by_name import named_problem
 
 LEAST_SECONDS = 1.5  # quick work is repeated this long, so that one burst of noise cannot decide
 REPEATS, MOST_SECONDS = 3, 4  # slower work is repeated three times, or for this long

@@ -13,7 +13,7 @@ from experiments.benchmark import datasets as data
 from experiments.benchmark import tasks
 from experiments.benchmark.timing import measure
 from qpsvm.reporting.tables import Table
-from qpsvm.solvers import choice
+from qpsvm.solvers import auto as choice
 
 _RBF, _WIDE_RBF = {"kernel": qpsvm.RBF(0.1)}, {"kernel": qpsvm.RBF(1.0)}
 # The threshold, another value for it, and a problem on which the two choose differently.

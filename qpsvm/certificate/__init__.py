@@ -3,8 +3,6 @@
 `gap` is the duality argument, `rounding` its error analysis, and `assessment` puts them together.
 """
 
-# Pickles of fitted estimators name `qpsvm.certificate.Certificate`.
-from qpsvm.certificate.assessment import certify
-from qpsvm.certificate.gap import Certificate
+from qpsvm.released import restore_names
 
-__all__ = ["Certificate", "certify"]
+restore_names(__name__)

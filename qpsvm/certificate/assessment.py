@@ -11,7 +11,6 @@ import numpy as np
 
 from qpsvm.certificate import rounding
 from qpsvm.certificate.dilution import gap_by_terms, shares_of
-from qpsvm.certificate.fitted import read_fitted
 from qpsvm.certificate.gap import UNDILUTED_GAP, Certificate, primal, relative_gap
 from qpsvm.certificate.nonconvexity import check_support, nonconvexity_bound
 from qpsvm.certificate.rounding import Evaluation, Imbalance
@@ -23,6 +22,7 @@ from qpsvm.numerics.sums import Sums
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, Offsets, as_problem
 from qpsvm.problems.dual import for_each_variable, sum_by_row
+from qpsvm.problems.fitted import read_fitted
 from qpsvm.problems.stack import ProblemStack
 
 

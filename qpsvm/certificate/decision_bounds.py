@@ -34,7 +34,7 @@ from qpsvm.numerics.arrays import (
 from qpsvm.numerics.sums import precise_product
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.losses import Interval
+from qpsvm.problems.loss import Interval
 
 Bounds = tuple[Vector, Vector]  # the low and the high end for each row
 

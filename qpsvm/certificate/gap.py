@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from qpsvm.certificate.dilution import shares_of
-from qpsvm.notebook import html_table
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.problems.dual import Dual
-from qpsvm.problems.losses import Loss
+from qpsvm.problems.loss import Loss
+from qpsvm.reporting.notebook import html_table
 
 UNDILUTED_GAP = "undiluted_gap"
 

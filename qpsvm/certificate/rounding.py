@@ -20,7 +20,7 @@ from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, t
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
 from qpsvm.numerics.threads import for_each_problem
 from qpsvm.problems.dual import Dual, sum_by_row
-from qpsvm.problems.losses import Loss
+from qpsvm.problems.loss import Loss
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 

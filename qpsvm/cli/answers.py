@@ -12,7 +12,7 @@ B_HELP = "The intercept, such as -2 or 1/3; by default the best."
 
 def read_answer(problem: Any, alpha: Path | None, w: str | None, b: str | None) -> dict[str, Any]:
     """Return the keywords that give this answer to `qpsvm.explain`."""
-    from qpsvm.io.alpha_file import read_alpha
+    from qpsvm.io.readers.alpha_file import read_alpha
 
     answer: dict[str, Any] = {"alpha": None}
     if alpha is not None:

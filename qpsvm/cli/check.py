@@ -47,7 +47,7 @@ def check(
       qpsvm check heart_scale --model heart_scale.model -C 1
       qpsvm check four-points --hard -w 1,-1 -b -1 -w 2,-2 -b -2 --format csv
     """
-    from qpsvm.reporting.summary import ASSUMED_NOTE
+    from qpsvm.solution.summary import ASSUMED_NOTE
 
     if bool(alpha or w) == bool(model) or (b and model):
         raise ValueError("give --alpha FILE or -w, with -b if you have it; or give --model FILE")
@@ -104,7 +104,7 @@ def _of_models(
     paths: list[Path], data: str, stated: Any, reading: Any, class_weight: str | None, tol: float
 ) -> Iterator[tuple[str, Any]]:
     """Yield the same for each machine of each model."""
-    from qpsvm.io.answers import answers_in_model
+    from qpsvm.io.models.answers import answers_in_model
     from qpsvm.teaching.explain import explain
 
     for path in paths:
@@ -117,7 +117,7 @@ def _of_models(
 
 def _result(name: str, report: Any, tol: float) -> dict[str, Any]:
     from qpsvm.teaching.kkt_report import reported_violation
-    from qpsvm.teaching.verdict import NOT_OPTIMAL
+    from qpsvm.teaching.marking.verdict import NOT_OPTIMAL
 
     if isinstance(report, Exception):
         return {"answer": name, "verdict": _UNREADABLE, "optimal": False, "findings": [str(report)]}

@@ -19,7 +19,7 @@ def convert(
       qpsvm convert wdbc.json wdbc.model --to libsvm
     """
     from qpsvm.io.files import check_writable
-    from qpsvm.io.model_file import load, save
+    from qpsvm.io.models.model_file import load, save
 
     check_writable(target, source)
     saved = load(source)

@@ -131,7 +131,7 @@ def verify(
 
 def _print_summary(folder: Path, format: str, **presentation: Any) -> None:
     from qpsvm.reporting.tables import to_json
-    from qpsvm.studies.report import summary_page
+    from qpsvm.studies.report.write import summary_page
     from qpsvm.studies.results import Results
 
     results = Results.read(folder).presented(**presentation)

@@ -22,10 +22,10 @@ def predict(
       qpsvm predict wdbc --model wdbc.json --output labels.txt
     """
     from qpsvm.io.files import check_writable, write_atomically
-    from qpsvm.io.model_file import load
+    from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
     from qpsvm.io.scores import score_name
-    from qpsvm.problems.machines import REGRESSORS
+    from qpsvm.problems.machines.by_name import REGRESSORS
     from qpsvm.reporting.tables import to_csv, to_json
 
     if output is not None:

@@ -43,12 +43,12 @@ def train(
       qpsvm train diabetes --machine svr -C 100 --epsilon 10 --scale standard --cv 5
     """
     from qpsvm.io.files import check_writable
-    from qpsvm.io.model_file import save
+    from qpsvm.io.models.model_file import save
     from qpsvm.kernels.mercer import ASSUMED
     from qpsvm.reporting.progress import progress_bar
-    from qpsvm.reporting.summary import ASSUMED_NOTE, parameter_words
     from qpsvm.reporting.tables import to_json
     from qpsvm.selection.trainer import Trainer
+    from qpsvm.solution.summary import ASSUMED_NOTE, parameter_words
 
     if model is not None:
         check_writable(model, data, test)
@@ -104,7 +104,7 @@ def _solver_words(stats: Any) -> str:
 
 
 def _print(result: dict[str, Any], parameters: str, scores: dict[str, Any]) -> None:
-    from qpsvm.io.label_column import column_title
+    from qpsvm.io.readers.label_column import column_title
 
     tasks = {"svr": "regression", "nu-svr": "regression", "one-class": "one class"}
     task = tasks.get(result["machine"], f"classes {result['classes']}")

@@ -21,12 +21,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model import Model
-from qpsvm.multiclass import Training, class_weights, train
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.training_set import as_weights
-from qpsvm.reporting.summary import ASSUMED_NOTE
+from qpsvm.solution.summary import ASSUMED_NOTE
 from qpsvm.solvers.run import new_run
+from qpsvm.training.train import Training, class_weights, train
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

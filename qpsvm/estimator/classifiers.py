@@ -18,7 +18,7 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import weigh_classes
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate, released_probabilities
-from qpsvm.model import Model
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Matrix, Vector
 
 

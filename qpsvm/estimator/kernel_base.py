@@ -18,9 +18,9 @@ from qpsvm.estimator.base import BaseSVM
 from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.names import named_kernel
 from qpsvm.kernels.points import Points
-from qpsvm.model import coefficient_table
-from qpsvm.multiclass import Training
+from qpsvm.model.trained import coefficient_table
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
+from qpsvm.training.train import Training
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -20,10 +20,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import BaseSVM, weigh_classes
 from qpsvm.kernels.definitions import Linear
-from qpsvm.model import Machine, Model
-from qpsvm.multiclass import Training
+from qpsvm.model.trained import Machine, Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, positive, summed_by
 from qpsvm.problems.base import BaseProblem, as_flag
+from qpsvm.training.train import Training
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
 from qpsvm.errors import TrivialSolutionError
-from qpsvm.model import Model, class_pairs
 from qpsvm.model.probability import fit_sigmoid
+from qpsvm.model.trained import Model, class_pairs
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 
 _FOLDS = 5  # as in LIBSVM

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.io.dataset import Dataset, as_label, as_labels, label_keys
-from qpsvm.multiclass import class_weights
 from qpsvm.numerics.arrays import Features, Mask, Matrix, Vector, dense
-from qpsvm.problems.machines import CLASSIFIERS
+from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.training.train import class_weights
 
 REST = "rest"
 _MOST_DENSE_CELLS = 2**28  # scaling fills in a sparse table; this many cells are 2 GiB

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.io import builtin, public
-from qpsvm.io.arff import arff_lines, is_arff
-from qpsvm.io.array_file import read_arrays
-from qpsvm.io.cells import sheet_lines, text_lines
 from qpsvm.io.dataset import Dataset, Reading, as_targets
 from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.prepare import Selection, positive_class
-from qpsvm.io.sparse_text import is_sparse_text, read_sparse_text
-from qpsvm.io.table import read_table
-from qpsvm.problems.machines import MACHINES, REGRESSORS
+from qpsvm.io.readers.arff import arff_lines, is_arff
+from qpsvm.io.readers.array_file import read_arrays
+from qpsvm.io.readers.cells import sheet_lines, text_lines
+from qpsvm.io.readers.sparse_text import is_sparse_text, read_sparse_text
+from qpsvm.io.readers.table import read_table
+from qpsvm.problems.machines.by_name import MACHINES, REGRESSORS
 
 _HAND_EXAMPLE_ROWS = 8  # in a two-class example this small, a class of one row is usual
 _NOT_READ = {

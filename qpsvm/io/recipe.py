@@ -17,7 +17,7 @@ from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
 from qpsvm.numerics.arrays import Features
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines import CLASSIFIERS, MACHINES, named_problem
+from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES, named_problem
 
 # The parameters that only some machines have, as they are when the user does not give them.
 NOT_GIVEN = {"C": 1.0, "squared": False, "intercept": True, "nu": None, "epsilon": None}

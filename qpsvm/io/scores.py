@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from qpsvm.io.dataset import label_keys
-from qpsvm.problems.machines import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
 
 _WORDS = {"accuracy": "accuracy", "rmse": "RMS error", "share_outside": "share outside"}
 

@@ -18,8 +18,8 @@ from qpsvm.kernels.native import LinearGram, native_gram, native_grams_against
 from qpsvm.kernels.panels import Formula
 from qpsvm.kernels.points import Points, is_numeric_table
 from qpsvm.kernels.stored import StoredGram
-from qpsvm.notebook import html_table
 from qpsvm.numerics.arrays import Features, Matrix, as_features, positive
+from qpsvm.reporting.notebook import html_table
 
 # A power multiplies its base's rounding error by the degree: here float64 keeps only six digits.
 MAX_DEGREE = 10**9

@@ -1,6 +1,5 @@
 """The trained model, which holds support vectors or w and never the training set."""
 
-# Pickles of fitted estimators name `qpsvm.model.Machine` and `qpsvm.model.Model`.
-from qpsvm.model.model import Machine, Model, class_pairs, coefficient_table
+from qpsvm.released import restore_names
 
-__all__ = ["Machine", "Model", "class_pairs", "coefficient_table"]
+restore_names(__name__)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from qpsvm.kernels.definitions import Precomputed
-from qpsvm.model.model import Machine, Model
+from qpsvm.model.trained import Machine, Model
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
 

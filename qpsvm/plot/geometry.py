@@ -18,10 +18,10 @@ from qpsvm.plot.scene import CLASSES, REGRESSION, Scene, Support, scene_of, scen
 from qpsvm.plot.style import COLOURS, axes, expect, finish, literal, name_plane
 from qpsvm.plot.tube import draw_tube
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.classification import Problem
-from qpsvm.problems.machines import CLASSIFIERS
-from qpsvm.solution import Solution
-from qpsvm.teaching.feature_space import norm_to_project_on
+from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.machines.classification import Problem
+from qpsvm.solution.solution import Solution
+from qpsvm.teaching.theory.feature_space import norm_to_project_on
 
 _BINS = 40
 _TALLEST_BAR = 1.4  # the classes' lines are 2 apart

@@ -11,10 +11,10 @@ from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, as_features, dense, in_column_order, positive
 from qpsvm.plot.style import axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.machines import CLASSIFIERS
+from qpsvm.problems.machines.by_name import CLASSIFIERS
 from qpsvm.selection.path import SolutionPath
 from qpsvm.selection.sweep import along_path
-from qpsvm.solution import Solution
+from qpsvm.solution.solution import Solution
 
 _PATH_POINTS = 400  # values of C at which a path is drawn, besides its breakpoints
 

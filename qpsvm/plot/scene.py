@@ -23,9 +23,9 @@ from qpsvm.numerics.arrays import (
 )
 from qpsvm.plot.style import kernel_words
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines import CLASSIFIERS, REGRESSORS
-from qpsvm.reporting.summary import parameter_words
-from qpsvm.solution import Solution, Status
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.solution.solution import Solution, Status
+from qpsvm.solution.summary import parameter_words
 
 CLASSES, REGRESSION, ONE_CLASS = "classes", "regression", "one-class"
 _NOISE = 1e-7  # in another's answer, a smaller share of the largest α or of f counts as zero

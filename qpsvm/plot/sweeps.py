@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from pandas import DataFrame
 
 from qpsvm.plot.style import COLOURS, axes, expect, finish, kernel_words, literal, series
-from qpsvm.reporting.summary import ASSUMED_NOTE
 from qpsvm.selection.sweep import NOT_SEPARABLE, NU_TOO_LARGE, TRIVIAL, Sweep
+from qpsvm.solution.summary import ASSUMED_NOTE
 
 _SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε", "gamma": "γ", "kernel": "k"}
 _MEASURES = {

@@ -17,11 +17,11 @@ from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector, read_only
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.spelling import for_stdout
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.dual import Dual, for_each_variable
-from qpsvm.problems.losses import Hinge, Interval, Loss
+from qpsvm.problems.loss import Hinge, Interval, Loss
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.reporting.spelling import for_stdout
 
 
 class Offsets(NamedTuple):

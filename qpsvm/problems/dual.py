@@ -21,7 +21,7 @@ from qpsvm.numerics.arrays import Features, Indices, Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import Number, total
 from qpsvm.problems.constraints import Constraints, Group
-from qpsvm.problems.losses import HardMargin, Interval, Loss, SquaredHinge
+from qpsvm.problems.loss import HardMargin, Interval, Loss, SquaredHinge
 
 
 def sum_by_row(values: Any, n_rows: int) -> Any:

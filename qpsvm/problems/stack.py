@@ -10,8 +10,8 @@ import numpy as np
 from qpsvm.kernels.gram import SubsetGram
 from qpsvm.numerics.arrays import Indices, Mask
 from qpsvm.numerics.caching import cached_property
-from qpsvm.problems.classification import Problem
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.training_set import TrainingSet
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from qpsvm.numerics.spelling import for_stdout
+from qpsvm.reporting.spelling import for_stdout
 
 _LATEX = {character: "\\" + character for character in "#%&_{}"} | {
     "$": r"\ensuremath{\$}",  # the dollar of text mode is a bitmap in a plain installation

@@ -32,9 +32,9 @@ from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Matrix, Vector, dense, po
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute, solve
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.classification import Problem
-from qpsvm.reporting.summary import why_not_certified
-from qpsvm.solution import Solution, Status
+from qpsvm.problems.machines.classification import Problem
+from qpsvm.solution.solution import Solution, Status
+from qpsvm.solution.summary import why_not_certified
 from qpsvm.solvers.run import Run
 
 MOST_ROWS = 2000  # K is stored, and so is α at each of several breakpoints a row

@@ -17,10 +17,10 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, as_vector, positive
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_nu, as_problem
-from qpsvm.problems.machines import CLASSIFIERS, REGRESSORS
-from qpsvm.reporting.summary import ASSUMED_NOTE
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
 from qpsvm.selection.leave_one_out import is_leave_one_out, solve_subset
-from qpsvm.solution import Solution
+from qpsvm.solution.solution import Solution
+from qpsvm.solution.summary import ASSUMED_NOTE
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run, new_run
 from qpsvm.solvers.together import run_together

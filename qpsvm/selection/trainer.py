@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from qpsvm.io.dataset import label_keys
+from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.prepare import parse_class_weights, row_weights
 from qpsvm.io.recipe import Prepared, Recipe
-from qpsvm.io.saved import SavedModel
 from qpsvm.io.scores import Score
-from qpsvm.multiclass import Training, train
 from qpsvm.numerics.arrays import Indices
-from qpsvm.problems.machines import CLASSIFIERS
+from qpsvm.problems.machines.by_name import CLASSIFIERS
 from qpsvm.reporting.progress import Progress
 from qpsvm.solvers.run import Run, new_run
+from qpsvm.training.train import Training, train
 
 
 @dataclass(frozen=True)

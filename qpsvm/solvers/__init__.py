@@ -1,1 +1,1 @@
-"""Solvers propose. Each sees only a `Dual` and the limits of its `Run`; `choice` picks them."""
+"""Solvers propose. Each sees only a `Dual` and the limits of its `Run`; `auto` picks them."""

@@ -1,4 +1,4 @@
-"""Make the attempts that `choice` lists, one after another, and hand over what each proposes."""
+"""Make the attempts that `auto` lists, one after another, and hand over what each proposes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qpsvm.errors import SolverFailedError
-from qpsvm.solvers.choice import choose_attempts
+from qpsvm.solvers.auto import choose_attempts
 from qpsvm.solvers.custom import solve_custom
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request

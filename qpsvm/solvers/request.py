@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias
 
-from qpsvm.solvers.convex.backends import BACKENDS, find_backend, how_to_install, installed_backends
+from qpsvm.formulation.backends import BACKENDS, find_backend, how_to_install, installed_backends
 
 Solver: TypeAlias = str | Callable[..., Any]
 

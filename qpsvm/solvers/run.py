@@ -11,17 +11,15 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
-from qpsvm.errors import TooLargeError
+from qpsvm.numerics import memory
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.progress import Progress
-from qpsvm.solution import Status
-from qpsvm.solvers.scores import Scores
+from qpsvm.solution.solution import Status
+from qpsvm.solvers.decomposition.scores import Scores
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")
-_ALWAYS_FITS = 2**26  # bytes not worth asking the system about
 
 
 class Origin(Enum):
@@ -134,24 +132,11 @@ class Run:
 
     def fits(self, size: float) -> bool:
         """Return whether `size` bytes are within the memory limit."""
-        return size <= self._memory(size)
+        return size <= memory.available_bytes(size, self.memory_limit, self.cache_bytes)
 
     def reserve(self, size: float, what: str, way_round: str) -> None:
-        """Refuse, before anything is allocated, work that needs more than `size` bytes allow."""
-        if not self.fits(size):
-            raise TooLargeError(
-                f"{what} needs about {size / 1e9:.3g} GB, but the limit is "
-                f"{self._memory(size) / 1e9:.3g} GB. {way_round}"
-            )
-
-    def _memory(self, size: float) -> float:
-        if self.memory_limit is not None:
-            return self.memory_limit - self.cache_bytes
-        return (
-            _ALWAYS_FITS
-            if size <= _ALWAYS_FITS
-            else psutil.virtual_memory().total / 2 - self.cache_bytes
-        )
+        """Refuse work that needs `size` bytes, if that is beyond the memory limit."""
+        memory.reserve(size, what, way_round, self.memory_limit, self.cache_bytes)
 
 
 def new_run(

@@ -9,7 +9,7 @@ import numpy as np
 from qpsvm.certificate.assessment import as_alpha
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution import Solution
+from qpsvm.solution.solution import Solution
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from qpsvm.io.files import check_writable
-from qpsvm.studies.jobs import Job
 from qpsvm.studies.results import Results
-from qpsvm.studies.store import Store
+from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.store import Store
 
 _README = """\
 # {title}

@@ -12,21 +12,21 @@ import numpy as np
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError, SolverFailedError, TooLargeError
+from qpsvm.formulation.backends import find_backend, how_to_install
 from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.reporting.summary import caveats, problem_line
 from qpsvm.reporting.tables import Page, Printable, Table, number
-from qpsvm.solution import Solution, Status
-from qpsvm.solvers.convex.backends import find_backend, how_to_install
+from qpsvm.solution.solution import Solution, Status
+from qpsvm.solution.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, Solver, check_request
 from qpsvm.solvers.run import new_run
-from qpsvm.studies.contestants import BASELINES, ScikitLearn, why_unsupported
-from qpsvm.studies.judge import Judge
-from qpsvm.studies.timing import Setup, Trial, timed_trials
-from qpsvm.studies.warm_up import warm_up
-from qpsvm.studies.worker import Stopped, Worker, hard_cap
+from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, why_unsupported
+from qpsvm.studies.run.judge import Judge
+from qpsvm.studies.run.timing import Setup, Trial, timed_trials
+from qpsvm.studies.run.warm_up import warm_up
+from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
 
 if TYPE_CHECKING:
     import pandas as pd

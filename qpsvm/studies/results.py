@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.solvers.run import PHASES
-from qpsvm.studies.handed import handed_in_0_1
 from qpsvm.studies.presentation import Presentation, chosen
+from qpsvm.studies.run.store import Store
+from qpsvm.studies.solver_options import handed_in_0_1
 from qpsvm.studies.spec import parse_spec
-from qpsvm.studies.store import Store
 
 SHIFT_SECONDS = 0.01  # keeps the geometric mean from being ruled by the tiniest problems
 _CLAIMS = ("optimal", "converged")

@@ -14,10 +14,10 @@ from typing import Any
 from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import Recipe
 from qpsvm.kernels.names import KERNELS, parameters_of
-from qpsvm.problems.machines import MACHINES
+from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.solvers.request import NATIVE
-from qpsvm.studies.contestants import BASELINES
 from qpsvm.studies.presentation import Presentation
+from qpsvm.studies.run.contestants import BASELINES
 
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 MOST_RUNS = 10**6

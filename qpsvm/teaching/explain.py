@@ -10,18 +10,18 @@ import numpy as np
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
+from qpsvm.model.predicts import Predictor
 from qpsvm.numerics.arrays import positive
-from qpsvm.primal_answer import warn_if_undecided
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.reporting.summary import ASSUMED_NOTE, caveats, problem_line
+from qpsvm.problems.notation import notation_of
 from qpsvm.reporting.tables import Page, Printable, Table
-from qpsvm.solution import Solution
-from qpsvm.teaching.answer import Answer
-from qpsvm.teaching.exact import ExactSolution
+from qpsvm.solution.solution import Solution
+from qpsvm.solution.summary import ASSUMED_NOTE, caveats, problem_line
+from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
-from qpsvm.teaching.notation import notation_of
-from qpsvm.teaching.predictor import Predictor
-from qpsvm.teaching.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
+from qpsvm.teaching.marking.certify import warn_if_undecided
+from qpsvm.teaching.marking.submission import Answer
+from qpsvm.teaching.marking.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -20,13 +20,13 @@ from qpsvm.certificate.gap import Certificate, primal
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, Offsets
-from qpsvm.problems.losses import Interval
-from qpsvm.problems.machines import CLASSIFIERS, REGRESSORS
-from qpsvm.reporting.summary import WIDE_INTERVAL
-from qpsvm.solution import Solution
-from qpsvm.teaching.answer import Answer
-from qpsvm.teaching.exact import ExactSolution
-from qpsvm.teaching.notation import kkt_condition, notation_of
+from qpsvm.problems.loss import Interval
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.notation import kkt_condition, notation_of
+from qpsvm.solution.solution import Solution
+from qpsvm.solution.summary import WIDE_INTERVAL
+from qpsvm.teaching.exact.solution import ExactSolution
+from qpsvm.teaching.marking.submission import Answer
 
 # A row whose violation is larger is pointed out. Only the certificate decides what is optimal.
 ROW_TOLERANCE = 1e-6

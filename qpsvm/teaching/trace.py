@@ -12,13 +12,13 @@ from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import Vector
 from qpsvm.pipeline import execute
-from qpsvm.primal_answer import assess_primal
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.machines import REGRESSORS
-from qpsvm.solution import Status
+from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.solution.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
 from qpsvm.solvers.run import InteriorStep, Run, SMOStep, new_run
-from qpsvm.teaching.answer import Answer, Optimum
+from qpsvm.teaching.marking.certify import assess_primal
+from qpsvm.teaching.marking.submission import Answer, Optimum
 
 _SMO_COLUMNS = ["i", "j", "step", "clipped", "objective", "violation", "gap"]
 _BRACKET_COLUMNS = ["primal", "dual", "gap"]

@@ -9,7 +9,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 import qpsvm
-from qpsvm.problems.machines import named_problem
+from qpsvm.problems.machines.by_name import named_problem
 from tests.helpers import MACHINES, blobs, every_machine
 
 X, Y = blobs(24, 4)

@@ -9,8 +9,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 import qpsvm
-from qpsvm.model import class_pairs
 from qpsvm.model.probability import class_probabilities, fit_sigmoid
+from qpsvm.model.trained import class_pairs
 from tests.helpers import blobs
 
 

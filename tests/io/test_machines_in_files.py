@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import qpsvm
-from qpsvm.problems.machines import REGRESSORS, named_problem
+from qpsvm.problems.machines.by_name import REGRESSORS, named_problem
 from tests.helpers import HERE
 
 rng = np.random.default_rng(0)

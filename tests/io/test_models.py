@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_wine
 
 import qpsvm
-from qpsvm.io.model_file import VERSION
+from qpsvm.io.models.model_file import VERSION
 from tests.helpers import HERE, blobs
 
 X, y = load_wine(return_X_y=True)

@@ -12,7 +12,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 import qpsvm
-from qpsvm.io.alpha_file import read_alpha
+from qpsvm.io.readers.alpha_file import read_alpha
 from qpsvm.numerics.arrays import dense
 from tests.helpers import HERE
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.solvers import trivial
+from qpsvm.solvers.refusals import trivial
 from tests.helpers import blobs, case_table, every_solver, machine
 
 RBF = qpsvm.RBF(0.5)

@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 import qpsvm
 from experiments.robustness.oracle import Oracle
 from qpsvm.numerics.arrays import dense
-from qpsvm.problems.machines import named_problem
+from qpsvm.problems.machines.by_name import named_problem
 from tests.helpers import BACKENDS, MACHINES, blobs, every_machine, every_solver, machine, public
 
 

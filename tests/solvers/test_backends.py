@@ -3,8 +3,8 @@
 import pytest
 
 import qpsvm
+from qpsvm.formulation.backends import how_to_install, installed_backends
 from qpsvm.pipeline import execute
-from qpsvm.solvers.convex.backends import how_to_install, installed_backends
 from qpsvm.solvers.run import new_run
 from tests.helpers import blobs
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.solvers.chunking import solve_by_chunking
 from qpsvm.solvers.run import Run
+from qpsvm.solvers.smo.chunking import solve_by_chunking
 from tests.helpers import blobs, machine, may_be_uncertified
 
 

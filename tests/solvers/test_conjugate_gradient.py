@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from qpsvm.solvers.conjugate_gradient import newton_direction
+from qpsvm.solvers.linear.conjugate_gradient import newton_direction
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import qpsvm
-from qpsvm.solvers import choice
-from qpsvm.solvers.scores import Scores
+from qpsvm.solvers import auto as choice
+from qpsvm.solvers.decomposition.scores import Scores
 from tests.helpers import blobs, every_machine, machine
 
 

@@ -12,7 +12,7 @@ import qpsvm
 from qpsvm.certificate.assessment import assess_stack
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.solvers import choice
+from qpsvm.solvers import auto as choice
 
 KERNELS = [qpsvm.RBF(0.5), qpsvm.Polynomial(2), qpsvm.Laplacian(0.5)]
 

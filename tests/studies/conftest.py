@@ -2,8 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from qpsvm.studies import dispatch, report
-from qpsvm.studies.worker import Worker
+from qpsvm.studies.report import write as report
+from qpsvm.studies.run import dispatch
+from qpsvm.studies.run.worker import Worker
 
 
 @pytest.fixture

@@ -8,11 +8,12 @@ import pytest
 
 from qpsvm import experiment
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.studies import dispatch, report
-from qpsvm.studies.report import summary_page
+from qpsvm.studies.report import write as report
+from qpsvm.studies.report.tables import detail_tables
+from qpsvm.studies.report.write import summary_page
 from qpsvm.studies.results import Results
-from qpsvm.studies.tables import detail_tables
-from qpsvm.studies.verify import Verification
+from qpsvm.studies.run import dispatch
+from qpsvm.studies.verify.verification import Verification
 from tests.helpers import HERE
 
 pytestmark = pytest.mark.usefixtures("no_figures", "shared_worker")

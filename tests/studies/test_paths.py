@@ -5,10 +5,11 @@ import pytest
 
 import qpsvm
 from qpsvm import experiment
-from qpsvm.studies import dispatch, runner
-from qpsvm.studies.paths import in_order
+from qpsvm.studies import commands
 from qpsvm.studies.results import Results
-from qpsvm.studies.verify import Verification
+from qpsvm.studies.run import dispatch
+from qpsvm.studies.run.paths import in_order
+from qpsvm.studies.verify.verification import Verification
 
 SPEC = """
 tiers = [1e-3, 1e-8]
@@ -41,7 +42,7 @@ def study(tmp_path_factory, lasting_worker):
         (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dispatch, "Worker", lambda threads: lasting_worker)
-        patch.setattr(runner, "report", lambda folder: None)
+        patch.setattr(commands, "report", lambda folder: None)
         experiment.run(folder / "s.toml", folder / "out")
         yield folder, Results.read(folder / "out")
 

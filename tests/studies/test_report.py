@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from qpsvm import experiment
-from qpsvm.studies.curves import curves
-from qpsvm.studies.figures import figures
-from qpsvm.studies.notes import caveats
-from qpsvm.studies.panels import solver_style
+from qpsvm.studies.report.curves import curves
+from qpsvm.studies.report.figures import figures
+from qpsvm.studies.report.notes import caveats
+from qpsvm.studies.report.panels import solver_style
+from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
 from qpsvm.studies.results import Results
 from qpsvm.studies.spec import parse_spec
-from qpsvm.studies.tables import detail_tables, options_tables, summary_tables
 from tests.helpers import HERE
 
 SPEC = 'solvers = ["smo"]\nproblems = ["xor"]\n'

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from qpsvm import experiment
-from qpsvm.studies import dispatch, runner
+from qpsvm.studies import commands
+from qpsvm.studies.run import dispatch
 from tests.helpers import HERE
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
@@ -39,7 +40,7 @@ def original(tmp_path_factory, lasting_worker):
     (folder / "mine.py").write_text(PEGASOS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dispatch, "Worker", lambda threads: lasting_worker)
-        patch.setattr(runner, "report", lambda folder: None)
+        patch.setattr(commands, "report", lambda folder: None)
         experiment.run(folder / "s.toml", folder / "out")
     return folder
 

@@ -1,1 +1,1 @@
-"""The only code that imports CVXPY. `backends` does not, so names can be checked without it."""
+"""Hand a QP, whole or a block, to a CVXPY backend."""

@@ -10,14 +10,14 @@ import cvxpy as cp
 import numpy as np
 
 from qpsvm.errors import SolverFailedError
+from qpsvm.formulation import cvxpy_form
+from qpsvm.formulation.backends import BYTES_PER_ENTRY, Backend
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.problems.dual import Dual
-from qpsvm.solution import Status
-from qpsvm.solvers.block import Block, feasible_ascent_step
-from qpsvm.solvers.convex import formulations
-from qpsvm.solvers.convex.backends import BYTES_PER_ENTRY, Backend
+from qpsvm.solution.solution import Status
 from qpsvm.solvers.convex.scaling import Units, natural_units
+from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
 from qpsvm.solvers.run import Answer, Run
 
 _RESCALINGS = 3
@@ -68,7 +68,7 @@ class BackendSolver:
         with run.phase("kernel"):
             if dual.features is not None:
                 X, origin = dual.features / np.sqrt(units.kernel), np.zeros(n)
-                norm = formulations.norm_by_features(X)
+                norm = cvxpy_form.norm_by_features(X)
             else:
                 K = dual.gram.square(np.arange(n))[:, :n] / units.kernel
                 if form == "primal":
@@ -79,9 +79,9 @@ class BackendSolver:
             with run.phase("compile"):
                 scaled = units.applied_to(dual)
                 qp = (
-                    formulations.primal(scaled, X)
+                    cvxpy_form.primal(scaled, X)
                     if form == "primal"
-                    else formulations.dual(scaled, norm)
+                    else cvxpy_form.dual(scaled, norm)
                 )
             answer = _call(qp, self.backend, run.tol, run)
         b, w = answer.b, None
@@ -96,16 +96,14 @@ class BackendSolver:
         origin = K[shortest_row(K)] if sums_to_zero else np.zeros(len(K))
         return mercer_factor(K, sums_to_zero, self.resolution), origin
 
-    def _squared_norm(
-        self, K: Matrix, sums_to_zero: bool
-    ) -> tuple[formulations.SquaredNorm, Vector]:
+    def _squared_norm(self, K: Matrix, sums_to_zero: bool) -> tuple[cvxpy_form.SquaredNorm, Vector]:
         """Return ‖w‖² in a form that the backend takes, and the kernel values of its origin."""
         if not self.backend.takes_quadratic:
             factor, origin = self._factor(K, sums_to_zero)
-            return formulations.norm_by_features(factor), origin
+            return cvxpy_form.norm_by_features(factor), origin
         if sums_to_zero and not self.valid_by_construction:
-            return formulations.norm_by_kernel(centred(K)), K.mean(axis=0)
-        return formulations.norm_by_kernel(K), np.zeros(len(K))
+            return cvxpy_form.norm_by_kernel(centred(K)), K.mean(axis=0)
+        return cvxpy_form.norm_by_kernel(K), np.zeros(len(K))
 
     def solve_block(self, block: Block, goal: float, run: Run) -> Vector:
         """Solve a block of the working-set loop."""
@@ -122,7 +120,7 @@ class BackendSolver:
                 norm, _ = self._squared_norm(block.hessian / units.kernel, bool(constraints.groups))
                 scaled = replace(constraints, upper=constraints.upper / units.alpha)
                 start = block.alpha / units.alpha
-                qp = formulations.block_dual(scaled, start, gradient / units.decision, norm)
+                qp = cvxpy_form.block_dual(scaled, start, gradient / units.decision, norm)
             # A backend's tolerance is not a KKT violation. If it proves too loose, it is tightened.
             tol = float(np.clip(goal / units.decision / 10, _TIGHTEST, 1e-3))
             enough = max(goal, block.violation(block.alpha) / 2)
@@ -134,7 +132,7 @@ class BackendSolver:
                 tol = max(tol / 1e4, _TIGHTEST)
 
 
-def _call(qp: formulations.QP, backend: Backend, tol: float, run: Run) -> Answer:
+def _call(qp: cvxpy_form.QP, backend: Backend, tol: float, run: Run) -> Answer:
     """Solve in CVXPY's three steps: `Problem.solve` would hide a Ctrl-C and warn on its own."""
     run.use(backend.name)
     name, allowed = backend.name.upper(), run.iterations_left(backend.iterations)

@@ -14,9 +14,9 @@ from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, dense
 from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.dual import Dual
+from qpsvm.solvers.decomposition.scores import Scores
 from qpsvm.solvers.polish.faces import Face, FeatureFace, KernelFace, RidgeFace
 from qpsvm.solvers.run import Answer, Origin, Run
-from qpsvm.solvers.scores import Scores
 
 MOST_ROUNDS = 10  # factorisations for one solver's answer
 MOST_FREE = 4000  # a kernel face is cubic in its variables: about a second at this size

@@ -1,0 +1,329 @@
+"""The textbook QP on the user's own rows, to read, to extend, or to hand to any other solver."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpsvm.certificate.assessment import assess
+from qpsvm.certificate.gap import Primal, primal
+from qpsvm.errors import NotCertifiedWarning, QPSVMError
+from qpsvm.formulation import cvxpy_form
+from qpsvm.formulation.backends import find_backend, installed_backends
+from qpsvm.formulation.files import write_mat, write_qps
+from qpsvm.formulation.latex import qp_in_latex
+from qpsvm.formulation.standard_form import StandardForm, dual_matrices, primal_matrices
+from qpsvm.kernels.factor import mercer_factor
+from qpsvm.model.predicts import Predictor
+from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
+from qpsvm.numerics.memory import reserve
+from qpsvm.numerics.sums import Sums
+from qpsvm.problems.base import BaseProblem, Offsets, as_problem
+from qpsvm.problems.dual import Dual
+from qpsvm.problems.loss import Interval
+
+_MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
+_SAME_OBJECTIVE = 1e-3  # of S: about the error of a first-order backend at its own tolerance
+_NO_OBJECTIVE = 1e-7  # backends' tolerances are absolute too, which shows where the optimum is 0
+
+
+class Point(NamedTuple):
+    """An answer in the order that `certify` and a user's solver use. Regression's α is n × 2."""
+
+    alpha: Vector | None
+    b: float
+    w: Vector | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExtendedSolution(Predictor):
+    """A backend's answer to a QP with added constraints. It predicts, but is not certified.
+
+    Attributes:
+        problem: The machine without those constraints.
+        alpha, coef, w, b, rho, epsilon: As in a `Solution`. If the primal was solved on explicit
+            features, `coef` is None: with constraints on w, w is no longer Σ βᵢ xᵢ.
+        objective: The machine's primal objective P, recomputed for this very model.
+        qp_objective: The value of the QP that was solved, as the backend reports it.
+        status: The backend's own, or "inaccurate" if the two objectives part.
+    """
+
+    problem: BaseProblem
+    alpha: Any
+    coef: Vector | None
+    w: Vector | None
+    b: float
+    rho: float | None
+    epsilon: float | None
+    objective: float
+    status: str
+    qp_objective: float = math.nan
+
+    def __repr__(self) -> str:
+        account = f"{self.status} by the backend's own account"
+        if self.status == "inaccurate":
+            account = f"inaccurate, since the QP's value of {self.qp_objective:.6g} is not its own"
+        return (
+            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {account}. "
+            "qpsvm's certificate does not cover added constraints."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """A machine's primal or dual, with no presolve. A kernel primal is on the Mercer factor of K.
+
+    A hard margin and squared slack leave out rows of zero weight; their α comes back as 0.
+    In regression each row has two variables side by side: α and α*, or ξ and ξ*.
+    """
+
+    problem: BaseProblem
+    form: str
+
+    @property
+    def cvxpy(self) -> Any:
+        """The `cvxpy.Problem`.
+
+        Its `var_dict` has alpha; or w, and those of b, rho, epsilon and xi that the machine has.
+        For one-class it has b, which is -ρ.
+        """
+        return self._qp.problem
+
+    @cached_property
+    def matrices(self) -> StandardForm:
+        """The same QP as dense matrices. The dual is negated, so that it is minimised."""
+        width = self._dual.n_variables + (self._features.shape[1] if self.form == "primal" else 0)
+        what = f"the dense standard form of {len(self._rows):,} rows"
+        reserve(8 * 8 * width**2, what, "Use sparse_matrices.")
+        qp = self.sparse_matrices
+        return qp._replace(P=qp.P.toarray(), G=qp.G.toarray(), A=qp.A.toarray())
+
+    @cached_property
+    def sparse_matrices(self) -> StandardForm:
+        """`matrices` with P, G and A in SciPy's CSC format. The dual's P still holds all of K."""
+        if self.form == "dual":
+            return dual_matrices(self._dual, self._K, self._rows)
+        return primal_matrices(self._dual, self._features, self._rows)
+
+    def save(self, path: str | Path) -> None:
+        """Write `sparse_matrices` for a solver outside Python; `recover` takes that solver's x.
+
+        Args:
+            path: Ends in .qps, for free-format MPS with QUADOBJ, or in .mat, for MATLAB and Octave.
+                HiGHS reads the first only if it is named .mps, so that suffix writes it too.
+
+        >>> import qpsvm, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     formulate(qpsvm.Problem([[0], [2]], [-1, 1])).save(f"{folder}/svm.qps")
+        """
+        path = Path(path)
+        write = {".qps": write_qps, ".mps": write_qps, ".mat": write_mat}.get(path.suffix.lower())
+        if write is None:
+            raise ValueError(f"the name must end in .qps, .mps or .mat, but is {path.name!r}")
+        write(self.sparse_matrices, path)
+
+    def solve_with(
+        self,
+        *constraints: Any,
+        solver: str = "clarabel",
+        tol: float | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> ExtendedSolution:
+        """Solve the QP with constraints of your own. No certificate covers the result.
+
+        To constrain the model, use the primal. A constraint on the dual changes the problem in
+        another way, so it warns if the model's objective is not the value of the QP.
+
+        Args:
+            constraints: CVXPY constraints on the variables of this `cvxpy.var_dict`, and perhaps
+                on your own. A kernel primal's w and b belong to the Mercer factor, and cannot be
+                constrained.
+            solver: Any installed CVXPY solver.
+            tol: Handed to the backend as each of its tolerances; by default it has its own.
+            options: Handed to the backend unchanged.
+
+        Raises:
+            QPSVMError: If the backend finds no solution.
+
+        >>> import qpsvm
+        >>> qp = formulate(qpsvm.Problem([[0, 2], [2, 0]], [-1, 1], C=10), form="primal")
+        >>> w = qp.cvxpy.var_dict["w"]
+        >>> qp.solve_with(w >= 0).decision_function([[3, 5]]).round(3).tolist()
+        [2.0]
+        """
+        problem, features = self.problem, self.problem.data.features
+        extended = cvxpy_form.with_constraints(self._qp, list(constraints))
+        used = {variable.name() for added in constraints for variable in added.variables()}
+        if features is None and self.form == "primal" and used & {"w", "b"}:
+            raise ValueError("to constrain w or b, use the linear kernel or a FeatureMap")
+        backend = find_backend(solver.lower())
+        if backend is None:
+            raise ValueError(f"solver must be one of {', '.join(installed_backends())}")
+        tolerances = {} if tol is None else dict.fromkeys(backend.tolerances, positive(tol, "tol"))
+        extended.solve(solver=solver.upper(), warm_start=False, **tolerances | dict(options or {}))
+        if extended.status not in ("optimal", "optimal_inaccurate"):
+            raise QPSVMError(f"{solver} finds the QP with these constraints {extended.status}")
+
+        alpha, b, w = self._qp.read()
+        alpha = summed_by(problem.dual.variables_of(self._rows), alpha, problem.dual.n_variables)
+        coef: Any = problem.dual.coef(alpha)
+        if self.form == "dual":
+            w = coef[self._rows] @ self._features
+        if features is None:  # the Mercer factor may have another origin, which moves b
+            w, b = None, np.mean(self._features @ w + b - self._K @ coef[self._rows])
+        elif self.form == "primal":
+            coef = None
+        b, value = float(b), float(extended.value)
+        offsets = Offsets(b, Interval(b, b), *self._rho_and_epsilon(b))
+        objective, scale = _models_objective(problem, coef, w, offsets)
+        status, share = extended.status, max(_SAME_OBJECTIVE, 10 * (tol or 0))
+        allowed = share * scale + _NO_OBJECTIVE
+        if not abs(objective - value) <= allowed < math.inf:
+            status = "inaccurate"
+            warnings.warn(self._parting(objective, value), NotCertifiedWarning, stacklevel=2)
+        numbers = b, offsets.rho, offsets.epsilon, objective
+        return ExtendedSolution(problem, problem.shaped(alpha), coef, w, *numbers, status, value)
+
+    def _parting(self, objective: float, value: float) -> str:
+        cause = "Either a constraint forces a slack up, or the backend needs a smaller tol."
+        if self.form == "dual":
+            cause = (
+                "A constraint on α is not a constraint on the model, so this model need not be the "
+                'best that meets it. Use form="primal" to constrain the model.'
+            )
+        return f"the model's objective is {objective:.6g}, but the QP's is {value:.6g}. {cause}"
+
+    def _rho_and_epsilon(self, b: float) -> tuple[float | None, float | None]:
+        """Return them from the solved CVXPY problem, where the machine has them."""
+        machine = self.problem.machine
+        if machine not in ("nu-svc", "nu-svr"):
+            return -b if machine == "one-class" else None, self.problem.parameters.get("epsilon")
+        if self.form == "primal":
+            value = float(self.cvxpy.var_dict["rho" if machine == "nu-svc" else "epsilon"].value)
+        else:  # the multiplier of the equality on Σα is ε, or -ρ
+            value = float(self.cvxpy.constraints[1].dual_value) * (-1 if machine == "nu-svc" else 1)
+        return (value, None) if machine == "nu-svc" else (None, value)
+
+    def recover(self, x: Any = None, multipliers: Any = None) -> Point:
+        """Return α, b and w from the solved CVXPY problem, or from a solution `x` of `matrices`.
+
+        The primal's α is the leading `multipliers` of Gx ≤ h; without them it is None.
+
+        >>> import qpsvm
+        >>> point = formulate(qpsvm.Problem([[0], [2]], [-1, 1])).recover([0.5, 0.5])
+        >>> point.w.tolist(), point.b
+        ([1.0], -1.0)
+        """
+        problem, b, w = self.problem, None, None
+        if x is None:
+            if self.cvxpy.variables()[0].value is None:
+                raise ValueError("solve the CVXPY problem first, or give a solution x")
+            alpha, b, w = self._qp.read()
+        elif self.form == "dual":
+            alpha = as_vector(x, "x", self._dual.n_variables)
+        else:
+            alpha, b, w = self._read_primal(x, multipliers)
+        if problem.data.features is None and self.form == "primal":
+            if alpha is None:
+                raise ValueError("a kernel model is defined by α: give the multipliers too")
+            b, w = None, None  # they belong to the Mercer factor, not to the kernel
+        if alpha is not None:
+            variables = problem.dual.variables_of(self._rows)
+            alpha = summed_by(variables, alpha, problem.dual.n_variables)
+            if self.form == "dual" or b is None:
+                model = assess(problem, alpha, None, w, 1e-8)
+                b, w = model.offsets.b, model.w
+            alpha = problem.shaped(alpha)
+        assert b is not None
+        return Point(alpha, float(b), w)
+
+    def _read_primal(self, x: Any, multipliers: Any) -> tuple[Any, float, Vector]:
+        qp, alpha = self.sparse_matrices, None
+        x = as_vector(x, "x", len(qp.q))
+        if multipliers is not None:
+            alpha = as_vector(multipliers, "multipliers", len(qp.h))[: self._dual.n_variables]
+        values = dict(zip(qp.variables, x, strict=True))
+        b = -values["rho"] if self.problem.machine == "one-class" else values.get("b", 0.0)
+        return alpha, b, x[: self._features.shape[1]]
+
+    def to_latex(self) -> str:
+        """Return the QP for amsmath: in numbers up to 12 rows (6 in regression), or in symbols."""
+        is_small = self._dual.n_variables <= _MOST_IN_NUMBERS and (
+            self.form == "dual" or self._features.shape[1] <= _MOST_IN_NUMBERS
+        )
+        return qp_in_latex(self.problem, self.form, self.matrices if is_small else None)
+
+    def _repr_latex_(self) -> str:
+        return f"$$\n{self.to_latex()}\n$$"
+
+    @cached_property
+    def _rows(self) -> Indices:
+        """A row of zero weight can stay only where an upper bound of 0 holds its α."""
+        data = self.problem.data
+        return data.kept if self.problem.hard or self.problem.squared else np.arange(data.n_rows)
+
+    @cached_property
+    def _dual(self) -> Dual:
+        return self.problem.reduce().on_rows(self._rows)
+
+    @cached_property
+    def _K(self) -> Matrix:
+        n = len(self._rows)
+        reserve(48 * n * n, f"the kernel matrix of {n:,} rows", "Use qpsvm.solve.")
+        return self.problem.kernel_block(self._rows, self._rows)
+
+    @cached_property
+    def _features(self) -> Features:
+        if self.problem.data.features is None:
+            return mercer_factor(self._K, self._dual.sums_to_zero, self.problem.data.resolution)
+        return self.problem.data.features[self._rows]
+
+    @cached_property
+    def _qp(self) -> cvxpy_form.QP:
+        if self.form == "primal":
+            return cvxpy_form.primal(self._dual, self._features)
+        # Through a factor, not K itself, so that every backend can take it.
+        return cvxpy_form.dual(self._dual, cvxpy_form.norm_by_features(self._features))
+
+
+def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Primal:
+    """Return P and S of the model as it stands. A hard margin is only ever scaled up to be met."""
+    rows, dual = problem.kept, problem.kept_dual
+    if w is None:
+        scores = problem.data.gram.times(np.arange(len(coef)), rows, coef[rows])
+        squared_norm = float(coef @ scores)
+    else:
+        scores, squared_norm = problem.data.features @ w, float(w @ w)
+    shortfall = problem.shortfalls(Sums.exact(scores + offsets.b), offsets)
+    shortfall = np.maximum(shortfall[problem.dual.variables_of(rows)], 0.0)
+    return primal(dual.loss, dual.costs, squared_norm, shortfall, problem.offset_term(offsets))
+
+
+def formulate(problem: BaseProblem, *, form: str = "dual") -> Formulation:
+    """Return any machine's textbook primal or dual: for CVXPY, as matrices, or in LaTeX.
+
+    Args:
+        problem: Any machine. The dual, and a kernel's primal, need the whole of K in memory.
+        form: "primal" or "dual".
+
+    Returns:
+        A `Formulation`, with `cvxpy`, `matrices`, `sparse_matrices`, `to_latex`, `save`, `recover`
+        and `solve_with`.
+
+    >>> import qpsvm
+    >>> qp = formulate(qpsvm.Problem([[1], [2]], [-1, 1]))
+    >>> qp.matrices.P.tolist(), qp.matrices.variables
+    ([[1.0, -2.0], [-2.0, 4.0]], ['alpha[0]', 'alpha[1]'])
+    """
+    if form not in ("primal", "dual"):
+        raise ValueError(f'form must be "primal" or "dual", not {form!r}')
+    problem = as_problem(problem)
+    problem.check_kernel()  # raises for an indefinite kernel
+    return Formulation(problem, form)

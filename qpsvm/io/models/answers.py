@@ -1,0 +1,191 @@
+"""From a model file and its training data back to problems and their α, to be certified."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from qpsvm.io.dataset import Reading, label_keys
+from qpsvm.io.models.model_file import load
+from qpsvm.io.models.saved import SavedModel
+from qpsvm.io.prepare import positive_class, row_weights
+from qpsvm.io.read import read_data
+from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
+from qpsvm.kernels.names import describe
+from qpsvm.model.trained import Machine, class_pairs
+from qpsvm.numerics.arrays import Features, Indices, Vector, as_features, summed_by
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES, REGRESSORS
+from qpsvm.training.train import pair_problem
+
+LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A problem, and what `certify` takes with it."""
+
+    problem: BaseProblem
+    alpha: NDArray[np.float64]
+    b: float | None
+    w: Vector | None = None
+
+
+def answers_in_model(
+    path: Path, source: str, stated: dict[str, Any], reading: Reading, class_weight: str | None
+) -> Iterator[Answer]:
+    """Yield the answer of each of the model's machines. Options override its stored parameters."""
+    saved = load(path)
+    if saved.parameters.get("weighted"):
+        raise ValueError(f"{path} was trained with sample weights; check it with qpsvm.certify")
+    kind = _machine_to_check(saved, stated)
+    parameters = _parameters(saved, kind, stated)
+
+    data = read_data(source, saved._reading(reading))
+    data = saved._selection.apply(data) if saved._selection else data
+    scale = None if saved._scaling else stated.get("scale")
+    classes = None if saved._selection else stated.get("classes")
+    prepared = Recipe(source, classes, scale, machine=kind).prepare(data)
+    model, X = saved._ready(prepared.X)
+    # The linear estimators find b as the weight of an added column with this value.
+    constant = saved.parameters.get("intercept_scaling")
+    solved_on = _with_column(X, constant) if constant else X
+    digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
+
+    tasks = _tasks(saved, prepared.y, class_weight)
+    for (rows, labels, weights), machine in zip(tasks, model.machines, strict=True):
+        problem = pair_problem(solved_on, labels, rows, kind, parameters, model.kernel, weights)
+        if model.vectors is None:
+            coef = summed_by(machine.rows, machine.coef, X.shape[0])[rows]
+        else:
+            coef = _coef_by_row(problem, X[rows], model.vectors, machine, digits)
+        if constant and (w := machine.dense_w) is not None:
+            yield _as_answer(problem, coef, 0.0, np.append(w, machine.b / constant))
+        else:
+            yield _as_answer(problem, coef, machine.b, machine.dense_w)
+
+
+def _machine_to_check(saved: SavedModel, stated: dict[str, Any]) -> str:
+    """Return the machine's name, and refuse options that contradict the model."""
+    kind = saved.machine
+    if kind == "nu-svc" and "C" in stated and not saved.parameters:
+        kind = "svc"  # LIBSVM's ν classifier is also the classifier with C = 1 / ρ
+    if (
+        "positive" in stated
+        and positive_class(stated["positive"], saved.classes) != saved.classes[1]
+    ):
+        raise ValueError(f"the model's positive class is {saved.classes[1]}; leave out --positive")
+    numbers = describe(saved._model.kernel)
+    for name, value in ({"machine": kind, "kernel": numbers.pop("name")} | numbers).items():
+        if name in stated and stated[name] != value and not _is_close(stated[name], value):
+            raise ValueError(f"--{name} is {stated[name]}, but the model's is {value}")
+    return kind
+
+
+def _is_close(stated: Any, stored: Any) -> bool:
+    """Some builds of LIBSVM store gamma in single precision."""
+    return not isinstance(stated, str) and math.isclose(stated, stored, rel_tol=1e-6)
+
+
+def _parameters(saved: SavedModel, kind: str, stated: dict[str, Any]) -> dict[str, Any]:
+    """Return the machine's keywords. None is guessed, since the verdict rests on them."""
+    names = MACHINES[kind].parameter_names
+    for name in stated:
+        if name in NOT_GIVEN and name not in names:
+            raise ValueError(f"the model is of the {kind} machine, which has no {flag_of(name)}")
+    known = {"squared": False, "intercept": True} | saved.parameters | stated
+    if missing := [name for name in names if name not in known]:
+        advice = f"give {' and '.join(map(flag_of, missing))}"
+        if "C" in missing:
+            largest = max(abs(machine.coef).max(initial=0) for machine in saved._model.machines)
+            advice += f" (its largest α is {largest:g})"
+        raise ValueError(f"a LIBSVM model does not record {' or '.join(missing)}; {advice}")
+    return {name: known[name] for name in names}
+
+
+def _tasks(
+    saved: SavedModel, y: NDArray[Any], class_weight: str | None
+) -> Iterator[tuple[Indices, NDArray[Any], Vector]]:
+    """Yield the rows that each machine was trained on, with a label and a weight for every row."""
+    every = np.arange(len(y))
+    if saved.machine not in CLASSIFIERS:
+        yield every, y, row_weights(saved.machine, class_weight, y)
+        return
+    keys, known = label_keys(y), label_keys(saved.classes)
+    if not np.isin(known, keys).all():
+        raise ValueError(f"the data lacks some of the model's classes {saved.classes.tolist()}")
+    owners = np.argmax(keys[:, None] == known, axis=1)
+    labels = saved.classes[owners]
+    if class_weight is None:
+        weights = np.array(saved.parameters.get("class_weights", np.ones(len(known))))[owners]
+    else:
+        weights = row_weights(saved.machine, class_weight, labels)
+    if saved._is_reversed:
+        labels = np.where(owners == 1, 1, -1)
+    if saved._model.one_vs_rest:
+        rows = np.flatnonzero(np.isin(keys, known))
+        for key in known:  # as in LIBLINEAR, a class's factor does not count among the rest
+            yield rows, keys == key, np.where(keys == key, weights, 1.0)
+    else:
+        for pair in class_pairs(len(known)):
+            yield np.flatnonzero(np.isin(keys, known[list(pair)])), labels, weights
+
+
+def _with_column(X: Features, value: float) -> Features:
+    stack = sparse.hstack if sparse.issparse(X) else np.hstack
+    return as_features(stack([X, np.full((X.shape[0], 1), value)]))
+
+
+def _as_answer(problem: BaseProblem, coef: Vector, b: float, w: Vector | None) -> Answer:
+    """Return the answer to the problem as it is stated, from a model's β, b and w."""
+    if problem.machine in REGRESSORS:
+        return Answer(problem, coef, b, w)
+    rho = 1.0
+    if problem.machine == "nu-svc" and coef.any():  # a model holds f / ρ, and Σ α = νW gives ρ
+        rho = 2 * problem.dual.totals[0] / abs(coef).sum()
+    return Answer(problem, rho * coef * problem.y, rho * b, None if w is None else rho * w)
+
+
+def _coef_by_row(
+    problem: BaseProblem, X: Features, vectors: Features, machine: Machine, digits: int
+) -> Vector:
+    """Give each support vector's β to an equal row of X. A model does not say which row it was.
+
+    Equal rows of one class are interchangeable. In regression, equal rows share one f(x), so at the
+    optimum β rises with the target: their β are dealt out in that order.
+    """
+    by_class = problem.machine in CLASSIFIERS
+    rows_of, coefs_of = defaultdict(list), defaultdict(list)
+    for row, key in enumerate(_keys(X, digits)):
+        rows_of[key, by_class and problem.y[row] > 0].append(row)
+    for key, value in zip(_keys(vectors[machine.rows], digits), machine.coef, strict=True):
+        coefs_of[key, by_class and value > 0].append(value)
+    coef = np.zeros(len(problem.y))
+    for group, values in coefs_of.items():
+        rows = sorted(rows_of[group], key=lambda row: problem.y[row])
+        if len(rows) < len(values):
+            raise ValueError(
+                "the model has a support vector that is not a row of this data. "
+                "Check it against the rows it was trained on, scaled the same way."
+            )
+        values += [0.0] * (len(rows) - len(values))
+        coef[rows] = sorted(values) if problem.machine in REGRESSORS else values
+    return coef
+
+
+def _keys(X: Features, digits: int) -> Iterator[str]:
+    """Return text for each row, equal where two rows agree to so many digits."""
+    X = sparse.csr_array(X)
+    entries = [
+        f"{j}:{v:.{digits}g}" for j, v in zip(X.indices.tolist(), X.data.tolist(), strict=True)
+    ]
+    return (" ".join(entries[start:end]) for start, end in pairwise(X.indptr.tolist()))

@@ -1,0 +1,234 @@
+"""The model file: versioned JSON with a checksum, and no code. docs/formats.md describes it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import warnings
+from collections.abc import Iterable
+from dataclasses import asdict, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.certificate.gap import Certificate
+from qpsvm.io.dataset import Layout
+from qpsvm.io.files import read_text, write_atomically
+from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm, to_ranges
+from qpsvm.io.models.saved import SavedModel, as_saved
+from qpsvm.io.prepare import Scaling, Selection
+from qpsvm.kernels.names import KERNELS, describe
+from qpsvm.model.trained import Machine, Model, class_pairs
+from qpsvm.numerics.arrays import Features, as_features, as_vector
+from qpsvm.numerics.columns import UsedColumns
+from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES
+from qpsvm.reporting.tables import to_json
+
+FORMAT, VERSION = "qpsvm-model", 3
+# Version 1 knows one problem: the classifier that has these settings.
+_IMPLIED_BY_VERSION_1 = {"squared": False, "intercept": True, "intercept_scaling": None}
+_MODEL_KEYS = (
+    *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
+    *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids"),
+)
+_SAME_DECISION = 1e-12  # decision values that differ by less differ only by rounding
+
+
+def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> None:
+    """Write a model to a file that holds no code.
+
+    Args:
+        model: A `Solution`, a fitted estimator or a loaded model. A kernel that is your own
+            function or feature map is refused.
+        path: The file, which is replaced if it exists.
+        format: "qpsvm" or "libsvm". LIBSVM's format has no scaling, so that goes to PATH.range,
+            for `svm-scale -r`.
+
+    >>> import qpsvm
+    >>> save(qpsvm.solve(qpsvm.Problem([[0], [2]], [-1, 1])), "line.model", format="libsvm")
+    >>> Path("line.model").read_text().splitlines()[:2]
+    ['svm_type c_svc', 'kernel_type linear']
+    """
+    saved, path = as_saved(model), Path(path)
+    if format not in ("qpsvm", "libsvm"):
+        raise ValueError(f'format must be "qpsvm" or "libsvm", not {format!r}')
+    write_atomically(path, to_libsvm(saved._model) if format == "libsvm" else _encode(saved))
+    if format == "libsvm" and saved._scaling is not None:
+        write_atomically(path.with_name(path.name + ".range"), to_ranges(saved._scaling))
+
+
+def load(path: str | PathLike[str]) -> SavedModel:
+    """Read a model file of qpsvm's or of LIBSVM's.
+
+    Args:
+        path: The file. One that is damaged, or of a later format version, is a `ValueError`.
+
+    Returns:
+        A model with `predict`, `decision_function`, `predict_proba`, `classes`, `parameters` and
+        `certificates`.
+
+    >>> import qpsvm
+    >>> save(qpsvm.solve(qpsvm.Problem([[0], [2]], ["no", "yes"])), "model.json")
+    >>> load("model.json").predict([[3]]).tolist()
+    ['yes']
+    """
+    if not Path(path).is_file():
+        raise ValueError(f"there is no model file {path}")
+    fault = "is damaged, or is not a model file"
+    try:
+        text = read_text(Path(path))
+        if is_libsvm_model(text):
+            fault = "cannot be read as a LIBSVM model"
+            saved, notes = from_libsvm(text)
+            for note in notes:
+                warnings.warn(f"{path}: {note}", stacklevel=2)
+            return saved
+        content = json.loads(text)
+        if content["format"] != FORMAT:
+            raise ValueError("it is another kind of JSON file")
+        version = content["version"]
+        if version <= VERSION:
+            if content["sha256"] != _checksum(content["model"]):
+                raise ValueError("its checksum does not match")
+            _refuse_unknown(content, ("format", "version", "sha256", "model"))
+            return _decode(content["model"])
+    except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} {fault}: {cause}") from None
+    raise ValueError(
+        f"{path} has format version {version}, and this qpsvm reads up to {VERSION}: upgrade qpsvm"
+    )
+
+
+def _refuse_unknown(entries: dict[str, Any], known: Iterable[str]) -> None:
+    if unknown := sorted(set(entries) - set(known)):
+        raise ValueError(f"it holds {unknown[0]!r}, which this qpsvm does not know")
+
+
+def _checksum(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def _fits_version_1(saved: SavedModel) -> bool:
+    """Return whether a reader of version 1 would both predict and check this model rightly."""
+    parameters = saved.parameters
+    if saved._is_reversed:
+        return False
+    if saved.machine == "nu-svc" and not parameters:
+        return True  # It came from LIBSVM, with no ν. It is also the classifier with C = 1 / ρ.
+    is_plain = all(parameters.get(k, value) == value for k, value in _IMPLIED_BY_VERSION_1.items())
+    return saved.machine == "svc" and is_plain and not saved._model.one_vs_rest
+
+
+def _encode(saved: SavedModel) -> str:
+    model, vectors = saved._model, saved._model.vectors
+    if model.classes.dtype.kind not in "biufUO":
+        raise ValueError(f"labels of type {model.classes.dtype} cannot be written to a model file")
+    if sparse.issparse(vectors):
+        assert vectors is not None
+        vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
+    # The file gets the oldest version that holds it, which more installations can read.
+    version, parameters = 2, saved.parameters
+    if model.sigmoids is not None:
+        version = 3
+    elif _fits_version_1(saved):
+        version = 1
+        parameters = {k: v for k, v in parameters.items() if k not in _IMPLIED_BY_VERSION_1}
+    body: dict[str, Any] = {
+        "classes": model.classes,
+        "tie_order": model.tie_order,
+        "kernel": describe(model.kernel),
+        "parameters": parameters,
+        "layout": asdict(saved._layout),
+        "selection": saved._selection and saved._selection.groups,
+        "scaling": saved._scaling and asdict(saved._scaling),
+        "certificates": [asdict(certificate) for certificate in saved.certificates],
+        "machines": [_machine_entry(machine, model) for machine in model.machines],
+        "vectors": vectors,
+    }
+    if version > 1 or model.kind != "svc":
+        body = {"machine": model.kind, "one_vs_rest": model.one_vs_rest} | body
+    if model.sigmoids is not None:
+        body["sigmoids"] = model.sigmoids
+    plain = json.loads(to_json(body))
+    content = {"format": FORMAT, "version": version, "sha256": _checksum(plain), "model": plain}
+    return json.dumps(content, ensure_ascii=False) + "\n"
+
+
+def _machine_entry(machine: Machine, model: Model) -> dict[str, Any]:
+    """Return a machine's fields. A sparse w is left out if its support vectors give it back."""
+    entry = {"rows": machine.rows, "coef": machine.coef, "b": machine.b}
+    if sparse.issparse(machine.w) and sparse.issparse(model.vectors):
+        assert model.vectors is not None
+        both = sparse.vstack([machine.w, model.vectors[machine.rows]], format="csr")
+        both = columns.narrow_rows(both) if (columns := UsedColumns.of(both)) else both
+        mismatch = np.append(-1.0, machine.coef) @ both
+        if (abs(both[1:]) @ abs(mismatch)).max(initial=0.0) <= _SAME_DECISION:
+            return entry | {"w": None}
+    return entry | {"w": machine.dense_w}
+
+
+def _decode(body: dict[str, Any]) -> SavedModel:
+    _refuse_unknown(body, _MODEL_KEYS)
+    for entry in body["machines"]:
+        _refuse_unknown(entry, (field.name for field in fields(Machine)))
+    _refuse_unknown(body["scaling"] or {}, (field.name for field in fields(Scaling)))
+    layout, numbers = Layout(**body["layout"]), dict(body["kernel"])
+    d, classes = layout.n_features, np.array(body["classes"])
+    kernel, vectors = KERNELS[numbers.pop("name")](**numbers), _vectors(body["vectors"], d)
+    kind, one_vs_rest = body.get("machine", "svc"), body.get("one_vs_rest", False)
+    if kind not in MACHINES:
+        raise ValueError(f"it names the unknown machine {kind!r}")
+    expected = 1
+    if kind in CLASSIFIERS:
+        expected = len(classes) if one_vs_rest else len(class_pairs(len(classes)))
+    if len(body["machines"]) != expected:
+        raise ValueError(f"it has {len(body['machines'])} machines where {expected} are needed")
+    machines = []
+    for entry in body["machines"]:
+        rows = np.array(entry["rows"], dtype=np.intp)
+        if not ((rows >= 0) & (rows < (d if vectors is None else vectors.shape[0]))).all():
+            raise ValueError("a machine refers to a support vector that is not there")
+        w = None if entry["w"] is None else as_vector(entry["w"], "w", d)
+        machines.append(
+            Machine(rows, as_vector(entry["coef"], "coef", len(rows)), float(entry["b"]), w)
+        )
+    scaling = body["scaling"] and Scaling(
+        body["scaling"]["method"],
+        *(as_vector(body["scaling"][k], k, d) for k in ("centre", "spread")),
+    )
+    certificates = [
+        Certificate(
+            **{key: float(entry[key]) for key in ("primal", "dual", "gap", "rounding")},
+            residuals={name: float(value) for name, value in entry["residuals"].items()},
+            kernel_check=entry["kernel_check"],
+        )
+        for entry in body["certificates"]
+    ]
+    parameters = {k: float(v) if k == "C" else v for k, v in body["parameters"].items()}
+    selection = body["selection"] and Selection(body["selection"])
+    ties = body["tie_order"] and np.arange(len(classes))[body["tie_order"]]
+    model = Model(
+        kernel, classes, vectors, machines, d, tie_order=ties, kind=kind, one_vs_rest=one_vs_rest
+    )
+    if "sigmoids" in body:
+        if kind not in CLASSIFIERS or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):
+            raise ValueError("its sigmoids are not two numbers for each pair of classes")
+        model = replace(model, sigmoids=as_features(body["sigmoids"], "sigmoids"))
+    return SavedModel(model, layout, scaling, selection, parameters, certificates)
+
+
+def _vectors(stored: Any, d: int) -> Features | None:
+    if stored is None:
+        return None
+    if stored == [] or (isinstance(stored, dict) and stored["starts"] == [0]):
+        return np.empty((0, d))  # a tube that holds every row has no support vectors
+    if isinstance(stored, list):
+        return as_features(np.reshape(stored, (len(stored), d)))
+    parts = stored["values"], stored["columns"], stored["starts"]
+    vectors = sparse.csr_array(parts, shape=(len(stored["starts"]) - 1, d))
+    vectors.check_format()  # the compiled loops trust these indices
+    return as_features(vectors)

@@ -1,0 +1,1 @@
+"""A reader for each kind of data file, and the rules that they share."""

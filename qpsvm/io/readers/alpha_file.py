@@ -1,0 +1,95 @@
+"""A file of dual variables, as a person or another program writes it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.io.files import read_text
+from qpsvm.io.readers.heading import SHEET_ERROR
+from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric, parse_numbers
+from qpsvm.numerics.arrays import Vector, as_vector
+
+Numbered = tuple[int, str]  # some text, and the line that it is on
+_STARRED = re.compile(r"\*|star", re.IGNORECASE)
+_STARRED_FIRST = re.compile(r"[^\s,;]*(\*|star)", re.IGNORECASE)  # a heading such as alpha*,alpha
+
+
+def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
+    """Read n numbers or fractions: one a line or all on one, under any heading, or a .npy array.
+
+    Regression has `per_row` = 2. Its file may also have two columns, for α and α*.
+    """
+    if path.suffix.lower() == ".npy":
+        return _read_array(path, n, per_row)
+    text = read_text(path).translate(str.maketrans('[]"', "   "))
+    lines = [(i, line.strip(" \t,;")) for i, line in enumerate(text.split("\n"), 1)]
+    lines = [(i, line) for i, line in lines if line and not _is_comment(line)]
+    heading = ""
+    if lines and lines[0][1][0].isalpha() and lines[0][1].lower() not in MISSING:
+        heading = lines.pop(0)[1]
+    if len(lines) == n and per_row == 2 and (pairs := _two_columns(path, heading, lines)):
+        columns = _numbers(path, pairs).reshape(n, 2)
+        return columns[:, ::-1] if _STARRED_FIRST.match(heading) else columns
+    if (
+        len(lines) == n
+        and per_row == 2
+        and _STARRED.search(heading)
+        and not _is_difference(heading)
+    ):
+        raise ValueError(f"{path}: under the heading {heading!r}, each line needs α and α*")
+    if len(lines) != n:  # several a line
+        mark = ";" if ";" in text else ","
+        lines = [(i, cell) for i, line in lines for cell in line.replace(mark, " ").split()]
+    if len(lines) != n:
+        needs = "its α" if per_row == 1 else "α - α*, or a line with α and α*"
+        raise ValueError(f"{path} has {len(lines)} values, but each of the {n} rows needs {needs}")
+    return _numbers(path, lines)
+
+
+def _is_difference(heading: str) -> bool:
+    return bool(re.search(r"[-−]|minus", heading))
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and not SHEET_ERROR.match(line)
+
+
+def _read_array(path: Path, n: int, per_row: int) -> NDArray[np.float64]:
+    try:
+        values = np.load(path, allow_pickle=False)
+    except EOFError:
+        raise ValueError(f"{path} is empty") from None
+    if per_row == 2 and values.shape == (n, 2):
+        return as_vector(values.ravel(), str(path), 2 * n).reshape(n, 2)
+    return as_vector(values, str(path), n)
+
+
+def _two_columns(path: Path, heading: str, lines: list[Numbered]) -> list[Numbered] | None:
+    """Return the cells in reading order, if every line has two."""
+    for mark in (";", None, ","):  # None splits at spaces and tabs
+        split = [(i, line.split(mark)) for i, line in lines]
+        if all(len(cells) == 2 for _, cells in split):
+            could_be_one = mark == "," and all(looks_numeric(line) for _, line in lines)
+            if could_be_one and not heading:
+                raise ValueError(
+                    f"{path}, line {lines[0][0]}: {lines[0][1]!r} could be α and α*, or one "
+                    "number with a decimal comma. Add a heading: alpha,alpha* or beta."
+                )
+            if could_be_one and "," not in heading:
+                return None
+            return [(i, cell.strip(" \t,")) for i, cells in split for cell in cells]
+    return None
+
+
+def _numbers(path: Path, cells: list[Numbered]) -> Vector:
+    fractions = [(cell.split("/") if "/" in cell else [cell, "1"]) for _, cell in cells]
+    for (line, cell), parts in zip(cells, fractions, strict=True):
+        are_numbers = all(looks_numeric(part) and not is_truth_value(part) for part in parts)
+        if len(parts) != 2 or not are_numbers or parts[1] == "0":
+            raise ValueError(f"{path}, line {line}: {cell[:40]!r} is not a number")
+    top, bottom = parse_numbers(fractions, None, lambda i, _: f"{path}, line {cells[i][0]}").T
+    return top / bottom

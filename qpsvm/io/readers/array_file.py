@@ -1,0 +1,111 @@
+"""Files of named arrays: NumPy's .npz and MATLAB's .mat."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
+from qpsvm.io.files import MOST_FEATURES, refuse_if_large
+from qpsvm.numerics.arrays import as_features, dense
+from qpsvm.problems.machines.by_name import REGRESSORS
+
+# Other formats that are saved under the name .mat, by their first bytes.
+_NOT_READ = {
+    b"# Created by Octave": "Octave's text format",
+    b"# name:": "Octave's text format",
+    b"Octave-1-": "Octave's binary format",
+    b"\x89HDF": "HDF5",
+    b"MATLAB 7.3": "MATLAB's 7.3 format",
+}
+
+
+def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
+    """Read the features and the labels. `given` holds the names of none, the first or both."""
+    arrays = _load(path)
+    features = given[0] if given else None
+    label = given[1] if len(given) > 1 else reading.label
+    features = features or _features_name(arrays, label)
+    needs_labels = reading.like is None and reading.machine != "one-class"
+    if features in arrays and label is None:
+        label = _labels_name(arrays, features, needs_labels)
+    if features not in arrays or (label not in arrays and (needs_labels or label)):
+        shapes = ", ".join(f"{name} {np.shape(array)}" for name, array in arrays.items())
+        raise ValueError(
+            f"it holds the arrays {shapes}. Name the features, with a row for each point, and "
+            f"the labels, as in {path.name}:X,y"
+        )
+
+    if np.shape(arrays[features])[1:] > (MOST_FEATURES,):
+        raise ValueError(f"{features} is wider than the limit of {MOST_FEATURES:,} features")
+    X, y, notes = as_features(arrays[features], features), None, []
+    if label is not None:
+        y = _as_labels(arrays[label], reading.machine)
+        if len(y) != X.shape[0]:
+            raise ValueError(f"{features} has {X.shape[0]} rows but {label} has {len(y)} labels")
+    if not given and features not in ("X", "x"):
+        notes.append(f"the features are taken from the array {features}")
+    if len(given) < 2 and label not in ("y", "Y", reading.label, None):
+        notes.append(f"the labels are taken from the array {label}")
+    return Dataset(X, y, Layout(X.shape[1]), notes)
+
+
+def _load(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    refuse_if_large(path, path.stat().st_size)
+    with path.open("rb") as file:
+        start = file.read(max(map(len, _NOT_READ)))
+    for signature, name in _NOT_READ.items():
+        if start.startswith(signature):
+            raise ValueError(
+                f"this is {name}, which is not read. Load it in Octave or MATLAB, and save it "
+                "with save('data.mat', '-v7')."
+            )
+    try:
+        if path.suffix.lower() == ".mat":
+            return {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
+        with zipfile.ZipFile(path) as archive:
+            refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except Exception as error:  # these readers raise many kinds of error on a damaged file
+        raise ValueError(f"cannot be read as {path.suffix}: {error}") from None
+
+
+def _features_name(arrays: dict[str, Any], label: str | None) -> str | None:
+    """Return Xval for the labels yval, else X, else the only matrix, else the only X-something."""
+    ending = label[1:] if label and label[0] in "yY" else ""
+    for name in ("X" + ending, "x" + ending, "X", "x"):
+        if name in arrays:
+            return name
+    tables = [name for name, array in arrays.items() if np.ndim(array) == 2 and name != label]
+    matrices = [name for name in tables if min(arrays[name].shape) > 1]
+    candidates = matrices or [name for name in tables if name[0] in "Xx"]
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _labels_name(arrays: dict[str, Any], features: str, needs_labels: bool) -> str | None:
+    """Return yval for the features Xval, else the only vector with a value for each row."""
+    if features[0] in "Xx":
+        for name in ("y" + features[1:], "Y" + features[1:]):
+            if name in arrays:
+                return name
+        if not needs_labels:  # beside rows to predict, another vector may just number them
+            return None
+    n = np.shape(arrays[features])[:1]
+    shapes = (n, (*n, 1), (1, *n))
+    vectors = [name for name in arrays if name != features and np.shape(arrays[name]) in shapes]
+    return vectors[0] if len(vectors) == 1 else None
+
+
+def _as_labels(array: Any, machine: str) -> NDArray[Any]:
+    y = np.ravel(dense(array))
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError(f"the label of row {np.argmin(np.isfinite(y))} is missing")
+    interpret = as_targets if machine in REGRESSORS else as_labels
+    return interpret([np.ravel(cell)[0] for cell in y] if y.dtype == object else y)

@@ -1,0 +1,102 @@
+"""Cut delimited text and spreadsheets into lines of text cells."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+import warnings
+import zipfile
+from collections import Counter
+from pathlib import Path
+from typing import TypeAlias
+
+from qpsvm.io.files import refuse_if_large
+from qpsvm.io.readers.numbers import TypedNumber, looks_numeric
+
+Line: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " "}
+_SAMPLE_LINES = 50
+
+
+def text_lines(text: str, delimiter: str | None) -> tuple[list[Line], str]:
+    """Return the lines that hold anything, and the delimiter that cut them."""
+    delimiter = DELIMITERS.get(delimiter or "", "\t" if delimiter == r"\t" else delimiter)
+    if delimiter is not None and len(delimiter) != 1:
+        raise ValueError(f"--delimiter takes one character or one of {', '.join(DELIMITERS)}")
+    delimiter = delimiter or _delimiter_of(text)
+    return _split(text.rstrip("\x1a\n"), delimiter), delimiter
+
+
+def _split(text: str, delimiter: str) -> list[Line]:
+    if delimiter == " ":
+        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        return [(number, cells) for number, cells in lines if any(cells)]
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num}: {error}; is a quote left open?") from None
+
+
+def _delimiter_of(text: str) -> str:
+    """Return the delimiter under which the last lines fall into most numbers and even rows."""
+    sample = "\n".join(text.rstrip().rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:])
+
+    def merit(delimiter: str) -> tuple[bool, float]:
+        rows = [cells for _, cells in _split(sample, delimiter)]
+        widths = Counter(map(len, rows)).most_common(1)
+        if not widths or widths[0][0] < 2:
+            return False, 0.0
+        # One cell a row may be a label. Any other that is not a number counts against.
+        odd = sum(max(sum(not looks_numeric(c) for c in row if c) - 1, 0) for row in rows)
+        numeric = sum(any(map(looks_numeric, row)) for row in rows)
+        return 2 * numeric >= len(rows), (widths[0][1] - odd / widths[0][0]) / len(rows)
+
+    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS.values()}
+    for sure in "\t;":  # where these divide the lines, commas are decimal marks
+        if merits[sure][0]:
+            return sure
+    best = max(merits, key=lambda delimiter: merits[delimiter])
+    return best if merits[best][1] else ","
+
+
+def as_cell(value: object) -> str:
+    """Return the text of a value from a format that has types. An empty one gives ""."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return TypedNumber(value) if isinstance(value, int | float) else str(value).strip()
+
+
+def _holds_numbers(lines: list[Line]) -> bool:
+    return sum(any(map(looks_numeric, cells)) for _, cells in lines[-_SAMPLE_LINES:]) > 1
+
+
+def sheet_lines(path: Path, sheet: str | None) -> list[Line]:
+    """Return the lines of the named sheet, or of the only one that holds rows of numbers."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        raise ValueError(f"not a readable .xlsx workbook: {error}") from None
+    try:
+        sheets = {}
+        for page in book.worksheets:
+            if sheet in (None, page.title):
+                page.reset_dimensions()  # some programs record a wrong size
+                rows = enumerate(page.iter_rows(values_only=True), 1)
+                lines = [(n, [as_cell(value) for value in row]) for n, row in rows]
+                sheets[page.title] = [(n, cells) for n, cells in lines if any(cells)]
+        filled = [lines for lines in sheets.values() if _holds_numbers(lines) or len(sheets) == 1]
+        if len(filled) != 1:
+            raise ValueError(f"choose one of the sheets {book.sheetnames} with --sheet")
+        width = max((len(cells) for lines in filled for _, cells in lines), default=0)
+        return [(n, cells + [""] * (width - len(cells))) for lines in filled for n, cells in lines]
+    finally:
+        book.close()

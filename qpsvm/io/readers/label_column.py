@@ -1,0 +1,134 @@
+"""Which column of a training table holds the labels, when the user does not say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from qpsvm.io.dataset import as_label
+from qpsvm.io.readers.cells import Line
+from qpsvm.io.readers.heading import LABEL_NAMES
+from qpsvm.io.readers.numbers import is_truth_value, looks_numeric
+from qpsvm.problems.machines.by_name import REGRESSORS
+
+_FEW_CLASSES = 5  # even a short table may have this many
+
+
+@dataclass(frozen=True)
+class _Column:
+    position: int
+    name: str | None
+    values: frozenset[str]
+    n_rows: int
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.values) == 1
+
+    @property
+    def is_text(self) -> bool:
+        return not any(map(looks_numeric, self.values))
+
+    @property
+    def has_fractions(self) -> bool:
+        numbers = (text for text in self.values if looks_numeric(text) and not is_truth_value(text))
+        return not all(isinstance(as_label(text), int) for text in numbers)
+
+    @property
+    def holds_classes(self) -> bool:
+        """Whether it has two values at most, or words or whole numbers that recur."""
+        if len(self.values) <= 2:
+            return True
+        return len(self.values) <= max(self.n_rows // 2, _FEW_CLASSES) and not self.has_fractions
+
+    @property
+    def argument(self) -> str:
+        """How to give this column to an option. A name that a shell would split is avoided."""
+        return self.name if self.name and self.name.isidentifier() else str(self.position + 1)
+
+    def __str__(self) -> str:
+        return column_title(self.position, self.name)
+
+
+def column_title(position: int, name: str | None) -> str:
+    return f"column {position + 1} ({name})" if name else f"column {position + 1}"
+
+
+def guess_label_column(
+    lines: list[Line], names: list[str] | None, ignored: list[int], machine: str, notes: list[str]
+) -> int | None:
+    """Return the column of labels or targets, and note any doubt. One-class may have none."""
+    positions = [j for j in range(len(lines[0][1])) if j not in ignored] or [0]
+    columns = [
+        _Column(j, names[j] if names else None, frozenset(row[j] for _, row in lines), len(lines))
+        for j in positions
+    ]
+    lowered = [name.lower() for name in names or ()]
+    # Beside a column named x, y is a coordinate.
+    telling = [name for name in LABEL_NAMES if not (name == "y" and "x" in lowered)]
+    named = [column for column in reversed(columns) if (column.name or "").lower() in telling]
+    if machine in REGRESSORS:
+        return _targets(columns, named, notes).position
+    if machine == "one-class":
+        return _unused_labels(columns, named, notes)
+    return _classes(columns, named, notes).position
+
+
+def _alone(columns: list[_Column]) -> list[_Column]:
+    return columns if len(columns) == 1 else []
+
+
+def _targets(columns: list[_Column], named: list[_Column], notes: list[str]) -> _Column:
+    chosen = named[0] if named else columns[-1]
+    if not named and chosen.is_constant:
+        raise ValueError("the last column is the same in every row. Name the targets with --label.")
+    if chosen is not columns[-1] or len(named) != 1:
+        notes.append(f"the targets are taken from {chosen}; see --label")
+    return chosen
+
+
+def _unused_labels(columns: list[_Column], named: list[_Column], notes: list[str]) -> int | None:
+    for column in named or _alone([column for column in columns if column.is_text]):
+        if column.holds_classes:
+            notes.append(f"{column} holds labels, and is left out")
+            return column.position
+    if columns[-1].holds_classes:
+        notes.append(f"{columns[-1]} is used as a feature; if it holds labels, give --label")
+    return None
+
+
+def _classes(columns: list[_Column], named: list[_Column], notes: list[str]) -> _Column:
+    first, last = columns[0], columns[-1]
+    text = _alone([column for column in columns if column.is_text and not column.is_constant])
+    truths = _alone([column for column in columns if all(map(is_truth_value, column.values))])
+    in_order = dict.fromkeys([*(named or text), last, first, *truths])
+    candidates = [c for c in in_order if c.holds_classes and not c.is_constant]
+    if not any(column in named for column in candidates):
+        # The header says that this holds the labels, so no other column is guessed instead.
+        candidates = [column for column in named if column.is_constant] or candidates
+    if not candidates:
+        fault = "does not look like classes"
+        if last.is_constant:
+            fault = "is the same in every row" if any(last.values) else "is empty"
+        raise ValueError(
+            f"the last column {fault}. Name the labels with --label, "
+            "or for regression give --machine svr."
+        )
+
+    chosen = candidates[0]
+    rivals = [column for column in candidates[1:] if not column.has_fractions]
+    if chosen in named:
+        rivals = [column for column in rivals if column in named]
+    elif chosen is last and chosen.is_text:
+        rivals = []
+    elif chosen is last and not chosen.name:  # small whole numbers are also common as features
+        rivals = [column for column in rivals if len(column.values) <= len(chosen.values)]
+    if rivals:
+        rival = rivals[0]
+        notes.append(
+            f"the labels are taken from {chosen}, but {rival} could hold them too. Choose with "
+            f"--label {chosen.argument} or --label {rival.argument}; the other is then a feature, "
+            f"unless you leave it out, as in --ignore {chosen.argument}"
+        )
+    elif chosen is not last:
+        notes.append(f"the labels are taken from {chosen}; see --label")
+    return chosen

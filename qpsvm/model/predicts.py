@@ -1,0 +1,38 @@
+"""Prediction for answers that are not a `Solution`: a student's, an exact one, an extended QP's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.model.of_answer import machine_of, model_of
+from qpsvm.model.trained import Model
+from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.base import BaseProblem
+
+
+class Predictor:
+    """Gives `decision_function` and `predict` to a class that has these five attributes."""
+
+    problem: BaseProblem
+    coef: Any  # β for each row; None if the model is w and b alone
+    w: Any
+    b: Any
+    rho: Any
+
+    def decision_function(self, X: Any) -> Vector:
+        """Return f(x) for each row of X, as floats; for `NuProblem`, f(x) / ρ."""
+        return self._model().decision_values(X)[:, 0]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the user's label for each row; f(x) in regression; for one-class, -1 outside."""
+        return self._model().predict(X)
+
+    def _model(self) -> Model:
+        problem = self.problem
+        coef = np.zeros(problem.data.n_rows) if self.coef is None else np.array(self.coef, float)
+        w = None if self.w is None else np.array(self.w, float)
+        rho = None if self.rho is None else float(self.rho)
+        return model_of(problem, machine_of(problem, coef, w, float(self.b), rho))

@@ -1,0 +1,1 @@
+"""The machines, each declared in a short file."""

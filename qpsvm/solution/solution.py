@@ -1,0 +1,265 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.certificate.assessment import Assessment, certify
+from qpsvm.certificate.decision_bounds import decision_bounds
+from qpsvm.certificate.gap import Certificate
+from qpsvm.kernels.mercer import ASSUMED
+from qpsvm.model.of_answer import machine_of, model_of
+from qpsvm.model.trained import Machine, Model
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
+from qpsvm.numerics.columns import full_width
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.dual import sum_by_row
+from qpsvm.reporting.notebook import html_table
+from qpsvm.solution.uniqueness import alpha_is_unique
+
+_FLAT = 1e-9  # decision values that vary by less than this share are a constant's rounding
+
+
+class Status(StrEnum):
+    """How a solve ended. Each member equals its name in lower case.
+
+    Attributes:
+        OPTIMAL: The certificate passes. No solver's own claim can set this.
+        INACCURATE: The solver finished, but the certificate does not pass.
+        ITERATION_LIMIT, TIME_LIMIT: That limit stopped it before the certificate passed.
+
+    >>> Status.TIME_LIMIT == "time_limit"
+    True
+    """
+
+    OPTIMAL = "optimal"
+    INACCURATE = "inaccurate"
+    ITERATION_LIMIT = "iteration_limit"
+    TIME_LIMIT = "time_limit"
+
+
+@dataclass(frozen=True)
+class Stats:
+    """How the answer was reached. `solver` joins with "+" the solvers that "auto" chained."""
+
+    solver: str
+    form: str
+    decomposed: bool
+    iterations: int
+    polish_rounds: int
+    seconds: dict[str, float]  # presolve, kernel, compile, solver, polish, certificate
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    """The solver's own answer on the user's rows, neither clipped nor polished."""
+
+    alpha: NDArray[np.float64]
+    b: float | None
+    _w: Vector | None = field(repr=False)
+    status: str
+    _problem: BaseProblem = field(repr=False)
+    _tol: float = field(repr=False)
+
+    @cached_property
+    def w(self) -> Vector | None:
+        return full_width(self._w, self._problem.data.columns)
+
+    @cached_property
+    def certificate(self) -> Certificate:
+        return certify(self._problem, self.alpha, self.b, w=self.w, tol=self._tol)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """What `solve` returns: the model f(x) = Σ βᵢ k(xᵢ, x) + b, with its certificate.
+
+    α, w, b and ρ are those of the problem as it is stated. For `NuProblem`, only
+    `decision_function` is divided by ρ. Row numbers count the rows of your X from 0.
+
+    Attributes:
+        status: "optimal" exactly when `certificate` passes. Otherwise the numbers below are
+            those of the best answer found, and not of the optimum.
+        alpha, coef: The dual variables α, and each row's coefficient β.
+        w, b: The weights and the intercept. `w` is None unless the features are explicit.
+        rho, epsilon: ρ and ε, or None in a machine that lacks them.
+        objective, margin, slack: The primal objective, 1 / ‖w‖, and each row's ξ.
+        support, free, bounded: The rows that enter f, and those of them whose α is below and at
+            its upper bound.
+        alpha_is_unique, b_interval: Whether other α and b are optimal too.
+        problem, raw, stats: What was solved, the solver's own answer, and how it was reached.
+
+    >>> import qpsvm
+    >>> solution = qpsvm.solve(qpsvm.Problem([[0], [2], [5]], ["no", "yes", "yes"]))
+    >>> solution.alpha.round(6).tolist(), solution.support.tolist(), round(solution.margin, 6)
+    ([0.5, 0.5, 0.0], [0, 1], 1.0)
+    >>> solution.predict([[0.5], [4]]).tolist()
+    ['no', 'yes']
+    """
+
+    problem: BaseProblem
+    status: Status
+    raw: Raw
+    stats: Stats
+    assessment: Assessment
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.assessment.certificate
+
+    @property
+    def alpha(self) -> NDArray[np.float64]:
+        """The dual variables: one for each row, or in regression n × 2, with α and α*."""
+        return self.problem.shaped(self.assessment.alpha)
+
+    @property
+    def coef(self) -> Vector:
+        """β, one for each row, in f(x) = Σ βᵢ k(xᵢ, x) + b. It is αy, or α - α* in regression."""
+        return self.problem.dual.coef(self.assessment.alpha) + 0.0
+
+    @property
+    def b(self) -> float:
+        return self.assessment.offsets.b
+
+    @property
+    def b_interval(self) -> tuple[float, float]:
+        """The range of intercepts that are best for this w."""
+        low, high = self.assessment.offsets.b_interval
+        return low, high
+
+    @property
+    def rho(self) -> float | None:
+        """ρ, for `NuProblem` and `OneClassProblem`."""
+        return self.assessment.offsets.rho
+
+    @property
+    def epsilon(self) -> float | None:
+        """The tube's half-width, for regression. `NuRegressionProblem` finds its own."""
+        return self.assessment.offsets.epsilon
+
+    @property
+    def w(self) -> Vector | None:
+        """The weights, for the linear kernel and explicit feature maps."""
+        return self.assessment.w
+
+    @property
+    def objective(self) -> float:
+        """The primal objective P."""
+        return self.certificate.primal
+
+    @property
+    def slack(self) -> Vector:
+        """ξ for each row: by how much it misses its margin, or lies outside the tube."""
+        return sum_by_row(np.maximum(self.assessment.shortfall, 0.0), self.problem.data.n_rows)
+
+    @property
+    def margin(self) -> float:
+        """1 / ‖w‖, or ρ / ‖w‖ where there is a ρ. It is infinite when f is constant."""
+        answer = self.assessment
+        if answer.norm == 0 or (answer.narrow_w is None and self._terms_cancel()):
+            return math.inf
+        return (1.0 if self.rho is None else self.rho) / answer.norm
+
+    @property
+    def support(self) -> Indices:
+        """The rows that enter f, which for a classifier are those with α > 0."""
+        return np.flatnonzero(self.coef)
+
+    @property
+    def bounded(self) -> Indices:
+        """The support vectors with α = Cᵢ. Unpolished: nearer to that than to the margin."""
+        dual, rows = self.problem.dual, self.support
+        room = 1 - abs(self.coef[rows]) / dual.upper[rows * self.problem.variables_per_row]
+        return rows[(room <= self.slack[rows] / self.decision_scale) & (room < 0.5)]
+
+    @property
+    def free(self) -> Indices:
+        """The support vectors with 0 < α < Cᵢ. They lie on the margin, unless slack is squared."""
+        return np.setdiff1d(self.support, self.bounded)
+
+    @cached_property
+    def alpha_is_unique(self) -> bool | None:
+        """False if other α are optimal too, so that the support count depends on the solver.
+
+        None if it cannot be told: the answer is not optimal, or too many rows are on the margin.
+        """
+        if self.status is not Status.OPTIMAL:
+            return None
+        return alpha_is_unique(self.problem, self.assessment)
+
+    def decision_function(self, X: Any) -> Vector:
+        """Return f(x) for each row; for `NuProblem`, f(x) / ρ."""
+        return self._model.decision_values(X)[:, 0]
+
+    def decision_bounds(self, X: Any) -> tuple[Vector, Vector]:
+        """Return (low, high): for each row of X, a range that holds the exact optimum's f(x).
+
+        The range is proven, rounding included, whatever this solution's status, and covers every
+        optimal b. A row whose range leaves out 0 has the same class at the exact optimum. The
+        ends are infinite unless the kernel is valid by construction and the gap is finite.
+
+        >>> import qpsvm
+        >>> solution = qpsvm.solve(qpsvm.Problem([[0.0], [2.0]], ["no", "yes"], C=10))
+        >>> low, high = solution.decision_bounds([[3.0]])
+        >>> bool(1.99999 < low[0] <= 2 <= high[0] < 2.00001)
+        True
+        """
+        return decision_bounds(self.problem, self.assessment, X)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the user's label for each row; f(x) in regression; for one-class, -1 outside."""
+        return self._model.predict(X)
+
+    def __repr__(self) -> str:
+        assumed = ", kernel_check='assumed'" if self.certificate.kernel_check == ASSUMED else ""
+        return (
+            f"Solution(status={self.status.value!r}, objective={self.objective:.10g}, "
+            f"gap={self.certificate.gap:.1e}, support={len(self.support)}, "
+            f"solver={self.stats.solver!r}{assumed})"
+        )
+
+    def _repr_html_(self) -> str:
+        figures, free, bounded = self.certificate, len(self.free), len(self.bounded)
+        facts = {
+            "problem": repr(self.problem),
+            "objective": f"{self.objective:.10g}",
+            "relative gap": f"{figures.gap:.1e} ± {figures.rounding:.1e}",
+            "support vectors": f"{free + bounded} ({free} free, {bounded} bounded)",
+            "margin": f"{self.margin:.6g}",
+        }
+        if self.w is not None:
+            facts["w"] = np.array2string(self.w, precision=6, threshold=10, separator=", ")
+        for name, value in (("b", self.b), ("ρ", self.rho), ("ε", self.epsilon)):
+            if value is not None:
+                facts[name] = f"{value:.6g}"
+        facts |= {"solver": self.stats.solver, "kernel's validity": figures.kernel_check}
+        return html_table(f"Solution: {self.status.value}", facts)
+
+    @property
+    def decision_scale(self) -> float:
+        """The size of the decision values that matter: 1 for a classifier with a C."""
+        answer = self.assessment
+        return self.problem.dual.decision_scale(answer.alpha, answer.decision - self.b)
+
+    def _terms_cancel(self) -> bool:
+        """Return whether Σ βᵢ φ(xᵢ) is zero but for the rounding of its terms."""
+        data, answer = self.problem.data, self.assessment
+        terms = abs(self.coef) @ np.sqrt(abs(data.gram.diagonal))
+        is_flat = np.ptp(answer.decision[data.kept]) <= _FLAT * self.decision_scale
+        return bool(is_flat and answer.norm**2 <= UNIT_ROUNDOFF * terms**2)
+
+    @property
+    def _machine(self) -> Machine:
+        """The decision function, on the rows of the training set."""
+        return machine_of(self.problem, self.coef, self.assessment.narrow_w, self.b, self.rho)
+
+    @cached_property
+    def _model(self) -> Model:
+        return model_of(self.problem, self._machine)

@@ -1,0 +1,104 @@
+"""Sentences that every report about a problem or a solution shares."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from qpsvm.certificate.assessment import dominant_rows
+from qpsvm.certificate.gap import UNDILUTED_GAP
+from qpsvm.kernels.mercer import ASSUMED
+from qpsvm.numerics.arrays import Indices
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.solution.solution import Solution, Status
+
+# A range of b narrower than this share of the decision values is a certified answer's own error.
+WIDE_INTERVAL = 1e-7
+ASSUMED_NOTE = "The kernel is too large to test in full, so its validity is assumed."
+
+
+def named_rows(rows: Indices) -> str:
+    """Return words such as "rows 5, 13 and 48", with a count in place of all but five of many."""
+    if len(rows) == 1:
+        return f"row {rows[0]}"
+    last = f"{len(rows) - 5} more" if len(rows) > 6 else rows[-1]
+    return f"rows {', '.join(map(str, rows[: min(5, len(rows) - 1)]))} and {last}"
+
+
+def margin_words(C: float) -> str:
+    return "hard margin" if math.isinf(C) else f"C = {C:g}"
+
+
+def parameter_words(parameters: Mapping[str, Any]) -> str:
+    """Return a machine's parameters as people write them, such as "C = 1, ε = 0.1"."""
+    words = [margin_words(parameters["C"])] if "C" in parameters else []
+    for name, letter in (("nu", "ν"), ("epsilon", "ε")):
+        if name in parameters:
+            words.append(f"{letter} = {parameters[name]:g}")
+    if parameters.get("squared"):
+        words.append("squared loss")
+    if not parameters.get("intercept", True):
+        words.append("no intercept")
+    return ", ".join(words)
+
+
+def problem_line(problem: BaseProblem) -> str:
+    task = "regression" if problem.machine in REGRESSORS else "one class"
+    if problem.machine in CLASSIFIERS:
+        negative, positive = np.unique(problem.labels)
+        task = f"class {positive} (+1) against {negative} (-1)"
+    return (
+        f"{problem.X.shape[0]} rows, {problem.X.shape[1]} features, {task}\n"
+        f"k(x, z) = {problem.kernel.formula}, {parameter_words(problem.parameters)}"
+    )
+
+
+def caveats(solution: Solution) -> list[str]:
+    """Return what a reader must know so as not to misread the numbers."""
+    notes, (low, high) = [], solution.b_interval
+    is_optimal = solution.status is Status.OPTIMAL
+    if is_optimal and math.isinf(solution.margin):
+        if solution.problem.machine in REGRESSORS:
+            notes.append("w = 0: the best function is constant.")
+        else:
+            notes.append("w = 0: the best classifier is constant, and its margin is infinite.")
+    if solution.alpha_is_unique is False:
+        notes.append("α is not unique, so the support count depends on the solver.")
+    if is_optimal and high - low > WIDE_INTERVAL * solution.decision_scale:
+        notes.append(f"b is not unique: any value from {low:.6g} to {high:.6g} is optimal.")
+    if solution.certificate.kernel_check == ASSUMED:
+        notes.append(ASSUMED_NOTE)
+    return notes
+
+
+def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | None = None) -> str:
+    """Say how far from certified a solution is, and what to try.
+
+    `row_numbers` are the user's own, if the problem is on only some of their rows.
+    """
+    figures, problem = solution.certificate, solution.problem
+    name, residual = max(figures.residuals.items(), key=lambda item: item[1])
+    easier = "lower C" if "C" in problem.parameters else "raise nu"
+    advice = {
+        Status.TIME_LIMIT: "Raise time_limit.",
+        Status.ITERATION_LIMIT: "Raise max_iter, scale the features, or try another solver.",
+    }.get(solution.status, f"Scale the features, {easier}, or try another solver.")
+    if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
+        advice = "The kernel's values have less than float64's precision; compute them in float64."
+    if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
+        rows = dominant_rows(problem, solution.assessment)
+        rows = rows if row_numbers is None else row_numbers[rows]
+        outliers = (
+            f"Nearly all of the objective comes from {named_rows(rows)}, which can hide the error "
+            "in the others. Look there for a wild target or weight, such as a missing-value code."
+        )
+        advice = outliers if solution.status is Status.INACCURATE else f"{advice} {outliers}"
+    return (
+        f"{solution.stats.solver} is not certified at tol={tol:g} ({solution.status}): the gap is "
+        f"{figures.gap:.2g} ± {figures.rounding:.1g}, and {name.replace('_', ' ')} is "
+        f"{residual:.2g}. {advice}"
+    )

@@ -1,0 +1,1 @@
+"""The working-set loop, which hands blocks of the dual to any solver."""

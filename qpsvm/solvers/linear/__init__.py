@@ -1,0 +1,1 @@
+"""Methods for explicit features, which keep w and never form K."""

@@ -1,0 +1,1 @@
+"""Sequential minimal optimisation: its steps, and two drivers for small problems."""

@@ -1,0 +1,1 @@
+"""From stored rows to tables, figures and a page."""

@@ -1,0 +1,273 @@
+"""A study's tables. The same stored rows always give the same bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from math import ceil, isclose
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qpsvm.reporting.tables import Table, number
+from qpsvm.solvers.run import PHASES
+from qpsvm.studies.report.paper import CaptionedTable
+from qpsvm.studies.results import Results
+from qpsvm.studies.solver_options import options_in_words
+
+ANSWER_WORDS = {"raw": "Solvers' own answers", "polished": "Polished answers"}
+# Each held-out score's column, with its heading and its number format.
+_SCORES = {"accuracy": ("test accuracy", ".3%"), "rmse": ("test RMSE", ".5g")}
+# What one table holds, so that it fits a page.
+_MOST_SOLVERS, _MOST_ROWS = 6, 45
+_HEADING_WIDTH, _OPTIONS_WIDTH = 14, 90  # characters to a line
+_FAILURES = {"time_limit": "out of time", "memory_limit": "out of memory"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    cost: float = np.nan  # the least is set in bold; a cell without one does not compete
+
+
+def summary_tables(results: Results) -> Iterator[CaptionedTable]:
+    """Yield a table for each kind of answer and tier, with a row for each solver."""
+    for answer in results.answers:
+        for tier in results.manifest["tiers"]:
+            yield from _summary(results, answer, tier)
+
+
+def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTable]:
+    summary = results.summary(answer, tier)
+    if summary.empty:
+        return
+    show_uncompiled = (summary.uncompiled < summary.seconds).any()
+    rows = []
+    for line in summary.itertuples():
+        cells = {
+            "problems certified": _count_cell(line.solved, line.problems),
+            "mean time (s)": Cell(number(line.seconds), line.seconds),
+        }
+        if show_uncompiled:
+            cells["without compilation (s)"] = Cell(number(line.uncompiled), line.uncompiled)
+        met = _count_cell(line.met, line.problems) if line.asked else Cell("not asked")
+        cells["met the tolerance it was asked for"] = met
+        if line.problems < summary.problems.max():  # over fewer problems, it cannot be compared
+            cells = {heading: Cell(cell.text) for heading, cell in cells.items()}
+        false_claims = f"{line.claims - line.true_claims}/{line.claims}" if line.claims else ""
+        cells["claimed to have met it, but had not"] = Cell(false_claims)
+        rows.append([Cell(line.name), *cells.values()])
+    caption = (
+        f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, whatever tolerance "
+        "the solver was asked for. A failure counts as the time limit."
+    )
+    yield from _tables(results, f"summary-{answer}-{tier:g}", caption, ["solver", *cells], rows)
+
+
+def _count_cell(count: int, total: int) -> Cell:
+    return Cell(f"{count}/{total}", -count if count else np.nan)  # none is never the best
+
+
+def options_tables(results: Results) -> Iterator[CaptionedTable]:
+    """Yield the table of what each solver was really handed."""
+    rows = []
+    for name, runs in results.shown.groupby("name", sort=False):
+        handed = options_in_words([results.records[row] for row in runs.index])
+        lines = wrap(", ".join(handed), _OPTIONS_WIDTH) or ["none stored"]
+        rows += [
+            [Cell(first), Cell(line)] for first, line in zip_longest([name], lines, fillvalue="")
+        ]
+    caption = "The options that each solver was handed. TOL is the tolerance asked for."
+    yield from _tables(results, "options", caption, ["solver", "options"], rows, text_columns=2)
+
+
+def detail_tables(results: Results) -> Iterator[CaptionedTable]:
+    """Yield the tables that have a row for each problem, and the time by phase."""
+    for answer in results.answers:
+        words = ANSWER_WORDS[answer]
+        for tier in results.manifest["tiers"]:
+            caption = (
+                f"{words}: seconds to an answer certified to {tier:g}. The ± is the clock's "
+                "noise: half the range of the repeats of one run."
+            )
+            cells = _cells(results.at_tier(answer, tier), _time_cell)
+            yield from _by_problem(results, f"time-{answer}-{tier:g}", caption, cells)
+            yield from _seed_tables(results, answer, tier)
+        tier = results.manifest["tiers"][-1]
+        runs = results.runs(answer).query("tolerance == @tier")
+        for score in _SCORES:
+            yield from _score_tables(results, answer, score, runs.dropna(subset=score))
+        yield from _phase_tables(results, answer, results.counted(runs))
+
+
+def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator[CaptionedTable]:
+    """Yield each solver's time by phase, and say how many of its runs that covers."""
+    columns, rows = [f"{phase}_seconds" for phase in PHASES], []
+    for name, own in runs.groupby("name", sort=False):
+        timed = own.dropna(subset="solver_seconds")
+        totals = timed.groupby("problem")[columns].mean().sum(min_count=1)
+        cells = name, f"{len(timed)}/{len(own)}", *map(number, totals)
+        rows.append([Cell(text) for text in cells])
+    caption = (
+        f"{ANSWER_WORDS[answer]}: total seconds by phase, of the runs that were asked for "
+        f"{results.manifest['tiers'][-1]:g}. A run that was stopped or failed has no times by "
+        "phase and is left out, so a total over fewer runs understates. Seeds are averaged."
+    )
+    header = ["solver", "runs counted", *PHASES]
+    yield from _tables(results, f"phases-{answer}", caption, header, rows)
+
+
+def _cells(runs: pd.DataFrame, cell: Callable[[Any], Cell]) -> dict[tuple[str, str], Cell]:
+    return {(run.problem, run.name): cell(run) for run in runs.itertuples()}
+
+
+def _time_cell(run: Any) -> Cell:
+    if run.solved:
+        noise = "" if np.isnan(run.noise) else f" ± {run.noise:.0%}"
+        return Cell(f"{run.time:.3g}{noise}", run.time)
+    if np.isfinite(run.closest):
+        return Cell(f"only reached {run.closest:.1e}")
+    return Cell(_FAILURES.get(run.status, run.status.replace("_", " ")))
+
+
+def _seed_tables(results: Results, answer: str, tier: float) -> Iterator[CaptionedTable]:
+    """The spread over seeds is the method's own, so it is kept apart from the clock's noise."""
+    cells = {}
+    for key, seeds in results.by_seed(answer, tier).groupby(["problem", "name"], sort=False):
+        if len(seeds) > 1:
+            times = seeds.time[seeds.solved]
+            spread = f": {times.min():.3g} to {times.max():.3g}" if len(times) else ""
+            cells[key] = Cell(f"{len(times)}/{len(seeds)}{spread}")
+    caption = (
+        f"{ANSWER_WORDS[answer]}: how many seeds were certified to {tier:g}, and the seconds of "
+        "the quickest and the slowest of them."
+    )
+    yield from _by_problem(results, f"seeds-{answer}-{tier:g}", caption, cells)
+
+
+def _score_tables(
+    results: Results, answer: str, score: str, runs: pd.DataFrame
+) -> Iterator[CaptionedTable]:
+    """Yield the held-out scores. The splits of one data set share a row."""
+    heading, style = _SCORES[score]
+    row_of = {p["problem"]: p.get("split_of", p["problem"]) for p in results.manifest["problems"]}
+    cells, exact = {}, {}
+    for row, own in runs.groupby(runs.problem.map(row_of), sort=False):
+        splits = own.problem.unique()
+        exact[row] = _exact_score(results, score, splits)
+        for name, seeds in own.groupby("name", sort=False):
+            values = seeds.groupby("problem")[score].mean() if len(splits) > 1 else seeds[score]
+            mean = _score_cell(score, values.mean())
+            text = f"{mean.text} ± {values.std():{style}}" if len(values) > 1 else mean.text
+            if len(values) < len(splits):
+                cells[row, name] = Cell(f"{text} ({len(values)} of {len(splits)} splits)")
+            else:
+                cells[row, name] = Cell(text, mean.cost)
+    caption = (
+        f"{ANSWER_WORDS[answer]}: {heading}, when asked for {results.manifest['tiers'][-1]:g}."
+    )
+    if any("±" in cell.text for cell in cells.values()):
+        caption += " The ± is the standard deviation over a row's splits, or if it has none, seeds."
+    if any(exact.values()):
+        caption += (
+            f" The exact optimum's {heading} is proved to be as given, wherever a solver stops."
+        )
+    else:
+        exact = {}
+    yield from _by_problem(results, f"{score}-{answer}", caption, cells, exact)
+
+
+def _score_cell(score: str, value: float) -> Cell:
+    return Cell(number(value, _SCORES[score][1]), -value if score == "accuracy" else value)
+
+
+def _exact_score(results: Results, score: str, problems: Sequence[str]) -> str:
+    """Return the range that holds the exact optimum's score, averaged over the problems."""
+    ranges = [results.reference(problem).get(f"{score}_range") for problem in problems]
+    if not all(ranges):
+        return ""
+    low, high = (number(end, _SCORES[score][1]) for end in np.array(ranges, float).mean(axis=0))
+    return low if low == high else f"{low} to {high}"
+
+
+def _by_problem(
+    results: Results,
+    stem: str,
+    caption: str,
+    cells: dict[tuple[str, str], Cell],
+    exact: dict[str, str] | None = None,
+) -> Iterator[CaptionedTable]:
+    """Yield tables of problems by solvers. Bold is the best of all solvers, in whichever table."""
+    problems = list(dict.fromkeys(problem for problem, _ in cells))
+    present = {name for _, name in cells}
+    names = [name for name in results.shown.name.unique() if name in present]
+    grid = [[cells.get((problem, name), Cell("")) for name in names] for problem in problems]
+    best = [_least(row) for row in grid]
+    lead = [[problem, exact.get(problem, "")] if exact else [problem] for problem in problems]
+    heading = ["problem", "exact optimum"] if exact else ["problem"]
+    parts = []
+    for columns in _even_parts(len(names), _MOST_SOLVERS):
+        for rows in _even_parts(len(problems), _MOST_ROWS):
+            texts = [[*lead[row], *(grid[row][column].text for column in columns)] for row in rows]
+            bold = {
+                (row - rows.start, column - columns.start + len(heading))
+                for row in rows
+                for column in best[row].intersection(columns)
+            }
+            parts.append(_table(results, [*heading, *(names[c] for c in columns)], texts, bold))
+    yield from _captioned(stem, caption, parts)
+
+
+def _tables(
+    results: Results,
+    stem: str,
+    caption: str,
+    header: list[str],
+    grid: list[list[Cell]],
+    text_columns: int = 1,
+) -> Iterator[CaptionedTable]:
+    """Yield the rows as tables that fit a page. Bold is the best of each column."""
+    best = [_least(column) for column in zip(*grid, strict=True)]
+    parts = []
+    for rows in _even_parts(len(grid), _MOST_ROWS):
+        texts = [[cell.text for cell in grid[row]] for row in rows]
+        bold = {
+            (row - rows.start, column)
+            for column in range(len(header))
+            for row in best[column].intersection(rows)
+        }
+        parts.append(_table(results, header, texts, bold, text_columns))
+    yield from _captioned(stem, caption, parts)
+
+
+def _least(cells: Sequence[Cell]) -> set[int]:
+    """Return the places of the best cells. If all are alike to rounding, none stands out."""
+    least = min((cell.cost for cell in cells if not np.isnan(cell.cost)), default=np.nan)
+    best = {place for place, cell in enumerate(cells) if isclose(cell.cost, least)}
+    return best if len(best) < len(cells) else set()
+
+
+def _even_parts(count: int, most: int) -> list[range]:
+    """Cut range(count) into the fewest ranges of nearly one length, none longer than `most`."""
+    parts = ceil(count / most)
+    return [range(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+
+
+def _table(
+    results: Results,
+    header: list[str],
+    rows: list[list[str]],
+    bold: set[tuple[int, int]],
+    text_columns: int = 1,
+) -> Table:
+    math = results.presentation.math
+    return Table(header, rows, text_columns, frozenset(bold), math, _HEADING_WIDTH)
+
+
+def _captioned(stem: str, caption: str, parts: list[Table]) -> Iterator[CaptionedTable]:
+    for place, table in enumerate(parts, 1):
+        part = f" Part {place} of {len(parts)}." if len(parts) > 1 else ""
+        yield CaptionedTable(stem if place == 1 else f"{stem}-{place}", caption + part, table)

@@ -1,0 +1,138 @@
+"""Write a study's report from its stored rows alone."""
+
+from __future__ import annotations
+
+import base64
+import html
+from pathlib import Path
+
+from matplotlib import rc_context
+
+from qpsvm.io.files import write_atomically
+from qpsvm.reporting.tables import Page, Table, markdown_text, to_csv
+from qpsvm.studies.report import paper
+from qpsvm.studies.report.figures import STEMS, figures
+from qpsvm.studies.report.notes import caveats, method_notes
+from qpsvm.studies.report.panels import PRINT_SETTINGS, WIDTH_INCHES
+from qpsvm.studies.report.paper import CaptionedFigure, CaptionedTable
+from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
+from qpsvm.studies.results import COLUMNS, Results
+
+_PNG_DOTS_PER_INCH = 150
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .7rem } thead { border-bottom: 1px solid }
+tbody tr:nth-child(even) { background: #f3f3f3 }
+img { max-width: 100%; margin: 1rem 0 } div, pre { overflow-x: auto } h3 { margin-bottom: .3rem }
+"""
+
+
+def summary_page(results: Results) -> Page:
+    tables = [*summary_tables(results), *options_tables(results)]
+    parts: list[str | Table] = []
+    for item in tables:
+        parts += [item.caption, item.table]
+    return Page([*parts, *caveats(results)])
+
+
+def write_report(results: Results, folder: Path) -> None:
+    if not results.records:
+        raise ValueError("the study has no stored rows yet")
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
+    title, notes = results.manifest["title"], method_notes(results)
+    summaries = [*summary_tables(results), *options_tables(results)]
+    details = list(detail_tables(results))
+    tables, drawn = summaries + details, _save_figures(results, folder)
+    # The page opens with the summary at the leading tier, and then the figures.
+    stems = [f"summary-{answer}-{results.leading_tier:g}" for answer in results.answers]
+    leading = [item for item in summaries if item.stem in stems]
+    others = [item for item in tables if item not in leading]
+    texts = {
+        "results.csv": to_csv(results.records, COLUMNS),
+        "tables.md": _markdown(title, notes, tables),
+        "tables.tex": paper.all_tables(tables),
+        "page.tex": paper.page(
+            title, notes, [*leading, *drawn, *others], results.presentation.math
+        ),
+        "report.html": _html(results, notes, summaries, drawn, details, folder),
+    }
+    texts |= {f"tables/{item.stem}.tex": paper.table_float(item) for item in tables}
+    for name, text in texts.items():
+        write_atomically(folder / name, text)
+    _remove_outdated(folder, {item.stem for item in drawn}, {item.stem for item in tables})
+
+
+def _save_figures(results: Results, folder: Path) -> list[CaptionedFigure]:
+    drawn = []
+    with rc_context(PRINT_SETTINGS):
+        for stem, caption, figure in figures(results):
+            # The layout costs as much as a drawing, so it is done once and not for each file.
+            figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+            figure.set_layout_engine(None)
+            figure.savefig(
+                folder / f"{stem}.png", dpi=_PNG_DOTS_PER_INCH, metadata={"Software": None}
+            )
+            figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
+            columns = 2 if figure.get_figwidth() > WIDTH_INCHES[1] else 1
+            drawn.append(CaptionedFigure(stem, caption, columns))
+    return drawn
+
+
+def _remove_outdated(folder: Path, figure_stems: set[str], table_stems: set[str]) -> None:
+    """Remove what an earlier report wrote and this one did not, lest it pass for current."""
+    for old in (path for stem in STEMS for path in folder.glob(f"{stem}-*")):
+        if old.suffix in (".png", ".pdf") and old.stem not in figure_stems:
+            old.unlink()
+    for old in (folder / "tables").glob("*.tex"):
+        if old.stem not in table_stems and old.read_bytes().startswith(paper.MARK.encode()):
+            old.unlink()
+
+
+def _markdown(title: str, notes: list[str], tables: list[CaptionedTable]) -> str:
+    sections = []
+    for item in tables:
+        heading, _, rest = item.caption.partition(". ")
+        parts = [f"## {heading.removesuffix('.')}", rest, item.table.markdown()]
+        sections += [part for part in parts if part]
+    return "\n\n".join([f"# {markdown_text(title)}", *map(markdown_text, notes), *sections]) + "\n"
+
+
+def _html(
+    results: Results,
+    notes: list[str],
+    summaries: list[CaptionedTable],
+    drawn: list[CaptionedFigure],
+    details: list[CaptionedTable],
+    folder: Path,
+) -> str:
+    def section(item: CaptionedTable) -> str:
+        return f"<h3>{html.escape(item.caption)}</h3>\n<div>{item.table.html()}</div>"
+
+    def image(item: CaptionedFigure) -> str:
+        png = base64.b64encode((folder / f"{item.stem}.png").read_bytes()).decode()
+        caption = f"<h3>{html.escape(item.caption)}</h3>"
+        return f'{caption}\n<img alt="{item.stem}" src="data:image/png;base64,{png}">'
+
+    title = html.escape(results.manifest["title"])
+    hashes = [
+        [str(p[key]) for key in ("problem", "data_hash", "n", "d")]
+        for p in results.manifest["problems"]
+    ]
+    data = Table(["problem", "hash of the parsed data", "n", "d"], hashes, 2)
+    lines = [
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
+        *(f"<p>{html.escape(note)}</p>" for note in notes),
+        "<h2>Summary</h2>",
+        *map(section, summaries),
+        "<h2>Figures</h2>",
+        *map(image, drawn),
+        "<h2>By problem</h2>",
+        *map(section, details),
+        "<h2>Provenance</h2>",
+        section(CaptionedTable("data", "Data", data)),
+        f"<h3>Spec</h3>\n<pre>{html.escape(results.manifest['spec'])}</pre>\n</html>\n",
+    ]
+    return "\n".join(lines)

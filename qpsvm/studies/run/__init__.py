@@ -1,0 +1,1 @@
+"""From a spec to stored rows: jobs, workers, clocks and the store."""

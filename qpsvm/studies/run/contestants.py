@@ -1,0 +1,157 @@
+"""The contestants that are not ours, each as a solver function. This runs in the worker."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qpsvm.kernels.definitions import RBF, Linear, Polynomial, Precomputed, Sigmoid
+from qpsvm.kernels.names import describe
+from qpsvm.numerics.arrays import compact
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.fitted import read_fitted
+
+# The last two are scikit-learn's copies of those libraries. "svc" is whichever suits the problem.
+BASELINES = ("svc", "libsvm", "liblinear")
+_LIBSVM_ESTIMATORS = {
+    "svc": "SVC", "svr": "SVR", "nu-svc": "NuSVC", "nu-svr": "NuSVR", "one-class": "OneClassSVM",
+}  # fmt: skip
+_LIBSVM_KERNELS = (Linear, Polynomial, RBF, Sigmoid, Precomputed)
+_LIBLINEAR_ESTIMATORS = {"svc": ("LinearSVC", "hinge"), "svr": ("LinearSVR", "epsilon_insensitive")}
+# LIBLINEAR's default of 1,000 passes would stop it early. Like LIBSVM, it gets only a time limit.
+NO_ITERATION_LIMIT = 2**31 - 1
+
+
+def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
+    """Return why this solver does not solve exactly this problem, or None if it does."""
+    if solver == "coordinate" and problem.data.features is None:
+        return "coordinate ascent needs explicit features, not a kernel"
+    if solver == "libsvm" and (problem.squared or not problem.intercept):
+        return "LIBSVM always has an intercept, and has no squared loss"
+    if solver == "liblinear" and problem.intercept:
+        return "LIBLINEAR penalises the intercept, so it solves only problems with none"
+    return _why_no_estimator(problem) if solver in BASELINES else None
+
+
+def osqp_polishes(options: dict[str, Any], default: bool = False) -> bool:
+    """Return whether these options turn on OSQP's own polish, by its new name or its old one."""
+    return bool(options.get("polish", options.get("polishing", default)))
+
+
+def _why_no_estimator(problem: BaseProblem) -> str | None:
+    """Return why no estimator of scikit-learn solves exactly this problem, or None if one does."""
+    if problem.intercept and not problem.squared:
+        return None
+    if problem.intercept:  # LinearSVC and LinearSVR penalise b, which is another problem
+        lacking = "a squared loss with an unpenalised intercept"
+    elif problem.data.features is None:
+        lacking = "a kernel with no intercept"
+    elif problem.hard:
+        lacking = "a hard margin with no intercept"
+    else:
+        return None
+    return f"scikit-learn has no estimator for {lacking}"
+
+
+class ScikitLearn:
+    """scikit-learn's estimator for a problem, as a solver function. The tolerance is its `tol`.
+
+    The problem must be one that `why_unsupported` has nothing against.
+    """
+
+    __name__ = "svc"
+
+    def __init__(
+        self, problem: BaseProblem, record_options: Callable[[Any], None] = lambda options: None
+    ) -> None:
+        from sklearn import svm
+
+        # LIBSVM always has an intercept. LIBLINEAR can do without, but gives w and no α.
+        self.primal_only = not problem.intercept
+        name, self.parameters = (_liblinear if self.primal_only else _libsvm)(problem)
+        self.kind = getattr(svm, name)
+        self.iterations, self.status = 0, ""
+        self.record_options = record_options
+
+    def estimator(self, options: dict[str, Any]) -> Any:
+        """Return the estimator, unfitted. An option that it lacks is a ValueError."""
+        estimator = self.kind(**self.parameters).set_params(**options)
+        self.record_options(self.parameters | options)
+        return estimator
+
+    def __call__(
+        self, problem: BaseProblem, tol: float, seed: int, **options: Any
+    ) -> tuple[Any, ...]:
+        if self.primal_only:
+            estimator = self.estimator({"tol": tol, "random_state": seed} | options)
+            self._fit(estimator, compact(problem.data.features), problem)
+            stopped_early = self.iterations >= estimator.max_iter
+            answer: tuple[Any, ...] = np.zeros(len(problem.y)), 0.0, np.ravel(estimator.coef_)
+        else:
+            estimator = self.estimator({"tol": tol} | options)
+            stored = isinstance(problem.kernel, Precomputed)
+            self._fit(estimator, problem.X if stored else compact(problem.X), problem)
+            stopped_early = bool(estimator.fit_status_)
+            answer = read_fitted(problem, estimator)
+        self.status = "iteration_limit" if stopped_early else "optimal"
+        return answer
+
+    def _fit(self, estimator: Any, X: Any, problem: BaseProblem) -> None:
+        with warnings.catch_warnings(action="ignore"):  # `status` says the same
+            estimator.fit(X, problem.labels, problem.sample_weight)
+        self.iterations = int(np.max(estimator.n_iter_))
+
+
+def _libsvm(problem: BaseProblem) -> tuple[str, dict[str, Any]]:
+    """Return the name and the parameters of the estimator for a machine with an intercept."""
+    parameters = {k: v for k, v in problem.parameters.items() if k in ("C", "nu", "epsilon")}
+    if type(problem.kernel) in _LIBSVM_KERNELS:
+        parameters |= describe(problem.kernel)
+        parameters["kernel"] = parameters.pop("name")
+    else:
+        parameters["kernel"] = problem.kernel  # as a function
+    return _LIBSVM_ESTIMATORS[problem.machine], parameters
+
+
+def _liblinear(problem: BaseProblem) -> tuple[str, dict[str, Any]]:
+    """Return the same for a linear machine with no intercept."""
+    name, loss = _LIBLINEAR_ESTIMATORS[problem.machine]
+    parameters = {k: v for k, v in problem.parameters.items() if k in ("C", "epsilon")}
+    parameters["loss"] = f"squared_{loss}" if problem.squared else loss
+    return name, parameters | {"fit_intercept": False, "max_iter": NO_ITERATION_LIMIT}
+
+
+@contextmanager
+def users_function(
+    name: str, sources: dict[str, str], files: dict[str, bytes]
+) -> Iterator[Callable[..., Any]]:
+    """Import a function from the text that was hashed, which a remote worker has no file of.
+
+    `files` are named from the module's folder. Those inside it are copied too.
+    """
+    # Windows cannot delete a library that has been loaded.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for place, content in files.items():
+            if (copy := Path(folder, place).resolve()).is_relative_to(Path(folder).resolve()):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
+                copy.chmod(0o700)  # it may be a program
+        for module, text in sources.items():
+            Path(folder, module + ".py").write_text(text, encoding="utf-8")
+        shadowed = {module: sys.modules.pop(module) for module in sources if module in sys.modules}
+        sys.path.insert(0, folder)
+        try:
+            yield getattr(importlib.import_module(next(iter(sources))), name.rpartition(":")[2])
+        finally:
+            sys.path.remove(folder)
+            for module in sources:
+                sys.modules.pop(module, None)
+            sys.modules.update(shadowed)

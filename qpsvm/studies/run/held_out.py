@@ -1,0 +1,53 @@
+"""How well an answer predicts the held-out rows, and how well the exact optimum must."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qpsvm.certificate.assessment import Assessment
+from qpsvm.io.dataset import Layout, label_keys
+from qpsvm.io.models.saved import SavedModel
+from qpsvm.kernels.definitions import Linear
+from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.solution.solution import Raw, Solution, Stats, Status
+from qpsvm.studies.run.jobs import LoadedProblem
+
+
+def held_out_score(loaded: LoadedProblem, point: Assessment) -> dict[str, float]:
+    """Return the share of labels that are right, or in regression the root mean squared error."""
+    if loaded.test is None:
+        return {}
+    (X, y), problem = loaded.test, loaded.problem
+    # A model depends on the point alone, not on how it was found.
+    raw, stats = Raw(point.alpha, None, None, "", problem, 0.0), Stats("", "", False, 0, 0, {})
+    model = Solution(problem, Status.INACCURATE, raw, stats, point)._model
+    predicted = SavedModel(model, Layout(model.n_features, exact_width=False)).predict(X)
+    if problem.machine in REGRESSORS:
+        return {"rmse": _root_mean_square(predicted - y)}
+    return {"accuracy": float(np.mean(label_keys(predicted) == label_keys(y)))}
+
+
+def score_range(loaded: LoadedProblem, solution: Solution) -> dict[str, list[float]]:
+    """Return the range that holds the exact optimum's held-out score, if it can be bounded."""
+    if loaded.test is None:
+        return {}
+    (X, y), width = loaded.test, loaded.problem.X.shape[1]
+    if X.shape[1] > width:  # sparse test rows may use features that training never saw
+        if not isinstance(loaded.problem.kernel, Linear):
+            return {}
+        X = X[:, :width]  # their weights are zero
+    low, high = solution.decision_bounds(X)
+    if loaded.problem.machine in REGRESSORS:
+        nearest, farthest = np.clip(y, low, high) - y, np.maximum(high - y, y - low)
+        return {"rmse_range": [_root_mean_square(nearest), _root_mean_square(farthest)]}
+    # One-class has no classes, and takes every test row for positive.
+    classes = getattr(loaded.problem, "classes", y)
+    positive = label_keys(y) == label_keys(np.asarray(classes))[-1]
+    surely_right = np.where(positive, low > 0, high < 0)
+    surely_wrong = np.where(positive, high < 0, low > 0)
+    return {"accuracy_range": [float(surely_right.mean()), float((~surely_wrong).mean())]}
+
+
+def _root_mean_square(errors: Vector) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

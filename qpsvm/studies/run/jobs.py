@@ -1,0 +1,274 @@
+"""The runs that a spec asks for, each with a key that changes exactly when its inputs do."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qpsvm.io.dataset import Dataset, label_keys
+from qpsvm.io.read import read_data, warn_of_notes
+from qpsvm.io.recipe import Prepared, Recipe
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.solvers.request import check_request
+from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, osqp_polishes, why_unsupported
+from qpsvm.studies.run.timing import Replay
+from qpsvm.studies.spec import Case, Contestant, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedProblem:
+    """A case's data, read and scaled."""
+
+    problem: BaseProblem
+    test: tuple[Any, Any] | None
+    facts: dict[str, Any]  # size, parameters and hashes, for the manifest
+
+    @property
+    def key(self) -> str:
+        return _digest(self.facts)
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """What a contestant brings of its own."""
+
+    sources: dict[str, str]  # a user's solver module, and the modules beside it that it imports
+    files: dict[str, bytes]  # those that the spec names, by their path from the module's folder
+    takes_seed: bool = False
+
+    @cached_property
+    def file_hashes(self) -> list[str]:
+        return [hashlib.sha256(content).hexdigest() for content in self.files.values()]
+
+    @property
+    def digest(self) -> str | None:
+        if self.files:
+            return _digest([self.sources, self.file_hashes])
+        return _digest(self.sources) if self.sources else None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One contestant on one problem at one tolerance. It holds all that a worker needs."""
+
+    case: Case
+    contestant: Contestant
+    tolerance: float
+    loaded: LoadedProblem
+    code: Code
+    settings: dict[str, Any]
+    traces_path: bool = False
+    one_of_seeds: bool = False  # whether the study has several
+    replay: Replay | None = None  # of a stored row that is being verified
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return self.code.sources
+
+    @property
+    def seed(self) -> int:
+        return int(self.settings["seed"])
+
+    @property
+    def name(self) -> str:
+        seed = self.seed if self.one_of_seeds else None
+        return run_name(self.case.name, self.contestant.label, self.tolerance, seed)
+
+    @property
+    def key(self) -> str:
+        """Names and labels are left out, so that renaming reruns nothing.
+
+        What qpsvm 0.1 did not have is added only where it applies, so that its keys still hold.
+        """
+        solver = asdict(self.contestant) | dict.fromkeys(("label", "key", "ladder"))
+        del solver["path"], solver["files"]
+        if self.traces_path and not self.sources:
+            solver["path"] = True
+        if self.code.files:
+            solver["files"] = self.code.file_hashes
+        if _is_handed_other_options(self.contestant):
+            solver["revision"] = 2
+        return _digest([self.loaded.facts, solver, self.tolerance, self.sources, self.settings])
+
+
+def _is_handed_other_options(contestant: Contestant) -> bool:
+    """Return whether qpsvm 0.1 ran it differently: with OSQP's polish, or with no tolerance."""
+    if contestant.solver == "osqp":
+        now = osqp_polishes(contestant.options, default=contestant.polish)
+        return now != osqp_polishes(contestant.options, default=True)
+    return contestant.solver in ("daqp", "proxqp", "cvxopt")
+
+
+def run_name(problem: str, label: str, tolerance: float, seed: int | None = None) -> str:
+    name = f"{problem} / {label} / {tolerance:g}"
+    return name if seed is None else f"{name} / seed={seed}"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def plan(spec: Spec, folder: Path, faults: dict[str, str] | None = None) -> list[Job]:
+    """Read all the data and check every solver. Faults go into `faults` by name, or are raised."""
+
+    def usable(entries: list[Any], name: str, read: Any) -> Iterator[tuple[Any, Any]]:
+        for entry in entries:
+            try:
+                yield entry, read(entry, folder)
+            except (ValueError, OSError) as error:
+                if faults is None:
+                    raise ValueError(f"{entry.key}: {error}") from None
+                faults[getattr(entry, name)] = str(error)
+
+    files: dict[str, Dataset] = {}
+    cases = list(usable(spec.cases, "name", partial(_load, files=files)))
+    problems = [loaded.problem for _, loaded in cases]
+    contestants = list(usable(spec.contestants, "label", partial(_code, problems=problems)))
+    names = ("repeats", "time_limit", "memory_limit_gb", "threads")
+    limits = {name: float(getattr(spec, name)) for name in names}
+    jobs = []
+    for (case, loaded), (contestant, code) in product(cases, contestants):
+        # LIBLINEAR, which gets the problems with no intercept, visits the rows in a random order.
+        is_liblinear = contestant.solver in ("svc", "liblinear") and not loaded.problem.intercept
+        seeds = spec.seeds if code.takes_seed or is_liblinear else spec.seeds[:1]
+        for tolerance, seed in product(spec.tolerances(contestant), seeds):
+            settings = limits | {"seed": float(seed)}
+            traces_path = contestant.path and tolerance == min(spec.tiers)
+            several = len(spec.seeds) > 1
+            jobs.append(
+                Job(case, contestant, tolerance, loaded, code, settings, traces_path, several)
+            )
+    return jobs
+
+
+def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
+    recipe, source = case.recipe, repr((case.recipe.data, case.recipe.reading))
+    if source not in files:
+        files[source] = read_data(recipe.data, recipe.reading, folder)
+        warn_of_notes(files[source], recipe.data)
+    training, held_out = _divided(files[source], case) if case.split else (files[source], None)
+    prepared = recipe.prepare(training)
+    if case.test:
+        held_out = recipe.read_test(case.test, prepared, folder)
+    test, test_hash = None, None
+    if held_out is not None:
+        held_out = prepared.selection.apply(held_out) if prepared.selection else held_out
+        test, test_hash = _test_rows(case, held_out, prepared), held_out.digest()
+    problem = recipe.problem(prepared)
+    problem.check_kernel()  # an indefinite kernel is a mistake in the spec
+    stated = {k: v for k, v in asdict(recipe).items() if k not in ("data", "reading")}
+    # Stored studies have none of these fields, so at its default each stays out of the key.
+    for name in ("machine", "squared", "intercept", "nu", "epsilon", "positive"):
+        if stated[name] == getattr(Recipe, name):
+            del stated[name]
+    facts = {"n": len(problem.y), "d": problem.X.shape[1], **stated}
+    return LoadedProblem(
+        problem, test, facts | {"data_hash": prepared.data.digest(), "test_hash": test_hash}
+    )
+
+
+def _divided(data: Dataset, case: Case) -> tuple[Dataset, Dataset]:
+    """Return the training and the held-out rows. Each class is divided in the same shares."""
+    from sklearn.model_selection import train_test_split
+
+    assert case.split is not None
+    parts = train_test_split(
+        np.arange(len(data.labels)),
+        test_size=case.split.test_share,
+        random_state=case.split.seed,
+        stratify=data.labels if case.recipe.machine in CLASSIFIERS else None,
+    )
+    training, held_out = (
+        replace(data, X=data.X[rows], y=data.labels[rows], notes=()) for rows in map(np.sort, parts)
+    )
+    return training, held_out
+
+
+def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, Any]:
+    warn_of_notes(held_out, str(case.test))
+    extra = held_out.X.shape[1] - prepared.X.shape[1]
+    if extra < 0 or (extra > 0 and prepared.data.layout.exact_width):
+        raise ValueError(f"{case.test} and {case.recipe.data} differ in their number of features")
+    if case.recipe.machine in CLASSIFIERS:
+        seen = set(label_keys(prepared.y).tolist())
+        if unseen := set(label_keys(held_out.labels).tolist()) - seen:
+            raise ValueError(f"{case.test} has the label {min(unseen)!r}, which training lacks")
+    y = held_out.labels
+    if prepared.positive is not None:  # the problem then has the labels ±1
+        y = np.where(label_keys(y) == label_keys(np.array([prepared.positive])), 1, -1)
+    return case.recipe.transform(held_out.X, prepared.scaling), y
+
+
+def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> Code:
+    """Check a contestant, and read the files that it depends on."""
+    solver = contestant.solver
+    if solver in BASELINES:
+        for problem in problems:
+            if contestant.options and not why_unsupported(solver, problem):
+                ScikitLearn(problem).estimator(contestant.options)
+        return Code({}, _files(contestant, folder, folder))
+    if ":" not in solver:
+        check_request(solver, contestant.form, contestant.decompose, contestant.options)
+        return Code({}, _files(contestant, folder, folder))
+    module, _, function = solver.rpartition(":")
+    path = folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
+    if not path.is_file():
+        raise ValueError(f"solver {solver}: there is no {path}")
+    sources: dict[str, str] = {}
+    tree = _collect(path, sources)
+    defined = {
+        getattr(node, "asname", None) or getattr(node, "name", getattr(node, "id", None))
+        for node in ast.walk(tree)
+    }
+    if function not in defined:
+        raise ValueError(f"solver {solver}: {path.name} defines no {function}")
+    return Code(sources, _files(contestant, folder, path.parent), _may_name_seed(tree, function))
+
+
+def _files(contestant: Contestant, folder: Path, home: Path) -> dict[str, bytes]:
+    """Return the files that the spec names, by their path from `home` if they lie in it."""
+    contents = {}
+    for name in contestant.files:
+        path = (folder / name).absolute()
+        if not path.is_file():
+            raise ValueError(f"files: there is no {path}")
+        inside = path.is_relative_to(home.absolute())
+        contents[str(path.relative_to(home.absolute()) if inside else path)] = path.read_bytes()
+    return contents
+
+
+def _may_name_seed(module: ast.Module, function: str) -> bool:
+    """Return False if the text shows that the function has no parameter `seed`."""
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef) and node.name == function and not node.decorator_list:
+            return any(
+                parameter.arg == "seed" for parameter in node.args.args + node.args.kwonlyargs
+            )
+    return True
+
+
+def _collect(path: Path, sources: dict[str, str]) -> ast.Module:
+    """Add a module's text, first, and then that of each module beside it that it imports."""
+    sources[path.stem] = path.read_text(encoding="utf-8-sig")
+    try:
+        tree = ast.parse(sources[path.stem])
+    except SyntaxError as error:
+        raise ValueError(f"{path.name}, line {error.lineno}: {error.msg}") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            raise ValueError(f"{path.name}, line {node.lineno}: import modules beside it by name")
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in [node.module or ""] if isinstance(node, ast.ImportFrom) else names:
+            if name not in sources and (sibling := path.with_name(name + ".py")).is_file():
+                _collect(sibling, sources)
+    return tree

@@ -1,0 +1,214 @@
+"""Time one job and certify its answer. This runs in the worker."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import statistics
+import traceback
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from qpsvm.errors import NotSeparableError, SolverFailedError, TooLargeError, TrivialSolutionError
+from qpsvm.formulation.backends import BACKENDS
+from qpsvm.numerics.threads import thread_pool
+from qpsvm.solvers.request import NATIVE
+from qpsvm.solvers.run import PHASES
+from qpsvm.studies.run.contestants import (
+    BASELINES,
+    NO_ITERATION_LIMIT,
+    osqp_polishes,
+    users_function,
+    why_unsupported,
+)
+from qpsvm.studies.run.held_out import held_out_score
+from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.judge import Judge
+from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
+from qpsvm.studies.run.timing import Iterate, Setup, Trial, timed_trials
+from qpsvm.studies.run.warm_up import warm_up
+from qpsvm.studies.run.worker import Untimed, note
+
+Fields = dict[str, Any]  # of a row
+
+
+def measure(job: Job) -> Iterator[Any]:
+    """Yield the row's fields as they become known, so that a kill loses only what comes after.
+
+    Any other item only starts a new time cap.
+    """
+    name, problem = job.contestant.solver, job.loaded.problem
+    if reason := why_unsupported(name, problem):
+        yield {"status": "unsupported", "message": reason}
+        return
+    with ExitStack() as stack:
+        stack.enter_context(thread_pool(int(job.settings["threads"])))
+        warm_up("auto" if job.sources else name, problem)
+        _release_memory()
+        yield None
+        try:
+            solver: Any = name
+            if job.sources:
+                solver = stack.enter_context(users_function(name, job.sources, job.code.files))
+            setup, judge = _setup(job, solver), Judge(problem)
+            trials = yield from timed_trials(
+                problem,
+                setup,
+                int(job.settings["repeats"]),
+                lambda item: note(item if isinstance(item, Iterate) else _handed(job, item)),
+            )
+            yield Untimed
+            yield _row(job, trials, judge)
+        except Exception as error:  # a user's solver may raise anything
+            yield _row_without_answer(job, error)
+            return
+        try:
+            yield (yield from _path(job, setup, _median_trial(trials), judge))
+        except ValueError as error:  # what it reported was no point at all
+            yield {"message": f"its path is left out: {error}", "points": []}
+
+
+def certify_iterates(job: Job, iterates: list[Iterate]) -> Iterator[Any]:
+    """Yield last the path of a function that failed or was killed."""
+    with suppress(ValueError):  # what it reported was no point at all
+        points = yield from reported_points(iterates, job.loaded, Judge(job.loaded.problem))
+        yield _reported_fields(points, points)
+
+
+def _setup(job: Job, solver: Any) -> Setup:
+    entry, limits = job.contestant, job.settings
+    return Setup(
+        solver,
+        job.tolerance,
+        limits["time_limit"],
+        entry.form,
+        entry.presolve,
+        entry.decompose,
+        entry.polish,
+        entry.options,
+        memory_limit=limits["memory_limit_gb"] * 1e9,
+        seed=job.seed,
+        replay=job.replay,
+    )
+
+
+def _handed(job: Job, options: dict[str, Any]) -> Fields:
+    """Return what a row says of the options that its solver was really given."""
+    name = job.contestant.solver
+    if name in NATIVE:
+        got = True, True, True
+    elif name in BASELINES or job.sources:
+        has_limit = options.get("max_iter", NO_ITERATION_LIMIT) not in (-1, NO_ITERATION_LIMIT)
+        got = "tol" in options, has_limit, "time_limit" in options
+    elif backend := BACKENDS.get(name):
+        got = bool(backend.tolerances), bool(backend.iteration_option), bool(backend.time_option)
+    else:
+        got = False, False, False
+    fields: Fields = {"options": options}
+    fields |= zip(("got_tolerance", "got_iteration_limit", "got_time_limit"), got, strict=True)
+    if name == "osqp":
+        fields["solver_polish"] = osqp_polishes(options)
+    return fields
+
+
+def _row_without_answer(job: Job, error: Exception) -> Fields:
+    row: Fields = {"message": str(error)}
+    if isinstance(error, NotSeparableError):
+        return row | {"status": "not_separable", "margin_bound": error.margin_bound}
+    if isinstance(error, TrivialSolutionError):
+        return row | {"status": "trivial", "norm_bound": error.norm_bound}
+    if isinstance(error, SolverFailedError):
+        return row | {"status": "failed", "solver_status": error.status}
+    if isinstance(error, TooLargeError | MemoryError):
+        return row | {"status": "memory_limit"}
+    place = ""  # the last line of the user's own code that ran
+    for frame in traceback.extract_tb(error.__traceback__):
+        if Path(frame.filename).stem in job.sources:
+            place = f"{Path(frame.filename).name}, line {frame.lineno}: "
+    return {"status": "failed", "message": f"{place}{type(error).__name__}: {error}"}
+
+
+def _release_memory() -> None:
+    """Hand back what earlier jobs freed, or this one would grow into it unseen."""
+    gc.collect()
+    with suppress(AttributeError, OSError, TypeError):  # only glibc keeps it, and has this call
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _row(job: Job, trials: list[Trial], judge: Judge) -> Fields:
+    """Return the last trial's answer, certified, with the times of all the trials."""
+    last = trials[-1]
+    solution, raw, stats = last.solution, last.solution.raw, last.solution.stats
+    final = judge(None if last.primal_only else raw.alpha, raw.b, raw.w)
+    certificates = {"raw": final.certificate}
+    if job.contestant.polish:
+        if not last.primal_only:
+            final = judge(solution.alpha, solution.b, solution.w)
+        certificates["polished"] = final.certificate
+    if last.out_of_time:
+        status = "time_limit"
+    elif final.certificate.passes(job.tolerance):
+        status = "optimal"
+    else:
+        status = "inaccurate" if solution.status == "optimal" else solution.status.value
+    row: Fields = {
+        "status": status,
+        "solver_status": raw.status,
+        "form": stats.form,
+        "decomposed": stats.decomposed,
+        "iterations": stats.iterations,
+        "support": None if last.primal_only else len(solution.support),
+        "primal": final.certificate.primal,
+        "dual": final.certificate.dual,
+        "rounding": final.certificate.rounding,
+        "gap_scale": final.scale,
+        "kernel_check": final.certificate.kernel_check,
+        "repeats": len(trials),
+    }
+    row |= held_out_score(job.loaded, final)
+    for answer, certificate in certificates.items():
+        times = [trial.seconds[answer] for trial in trials]
+        row |= {f"{answer}_gap": certificate.gap, f"{answer}_error": certificate.worst}
+        summary = {"": statistics.median(times), "_min": min(times), "_max": max(times)}
+        row |= {f"{answer}_seconds{suffix}": _short(value) for suffix, value in summary.items()}
+    for phase in PHASES:
+        row[f"{phase}_seconds"] = _short(
+            statistics.median(trial.seconds[phase] for trial in trials)
+        )
+    return row
+
+
+def _median_trial(trials: list[Trial]) -> Trial:
+    """Return the trial of median time, so that a path gains nothing from a lucky repeat."""
+    return sorted(trials, key=lambda trial: trial.seconds["raw"])[len(trials) // 2]
+
+
+def _path(job: Job, setup: Setup, whole: Trial, judge: Judge) -> Generator[Any, None, Fields]:
+    """Return the fields of the run's path, which ends on its answer if that came in time."""
+    if whole.iterates:
+        points = yield from reported_points(whole.iterates, job.loaded, judge)
+    elif job.traces_path and not job.sources:
+        points = yield from budget_points(setup, whole, job.loaded, judge)
+    else:
+        return {}
+    yield Untimed
+    end = [] if whole.out_of_time else [trial_point(whole, job.loaded, judge)]
+    if whole.iterates:
+        return _reported_fields(points, points + end)
+    return {"points": _shortened(in_order(points + end))}
+
+
+def _reported_fields(reported: list[Point], points: list[Point]) -> Fields:
+    path = [[point["iteration"], point["seconds"], point["gap"]] for point in reported]
+    return {"path": path, "points": _shortened(points)}
+
+
+def _shortened(points: list[Point]) -> list[Point]:
+    times = ("seconds", "compile_seconds")
+    return [point | {name: _short(point[name]) for name in times} for point in points]
+
+
+def _short(seconds: float) -> float:
+    return float(f"{seconds:.4g}")

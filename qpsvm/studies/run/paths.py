@@ -1,0 +1,92 @@
+"""Convergence paths: how near the optimum a solver was after each amount of work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qpsvm.errors import QPSVMError
+from qpsvm.studies.run.held_out import held_out_score
+from qpsvm.studies.run.jobs import LoadedProblem
+from qpsvm.studies.run.judge import Judge
+from qpsvm.studies.run.timing import Iterate, Setup, Trial, timed_trial
+from qpsvm.studies.run.worker import Untimed
+
+MOST_BUDGETS = 16  # each is a solve from the start, so a path costs several whole solves
+
+Point = dict[str, Any]
+
+
+def reported_points(
+    iterates: list[Iterate], loaded: LoadedProblem, judge: Judge
+) -> Generator[Any, None, list[Point]]:
+    """Return a function's iterates, certified. One that has diverged has no figures."""
+    points = []
+    for iterate in iterates:
+        yield Untimed
+        point = {"iteration": iterate.iteration, "seconds": iterate.seconds, "compile_seconds": 0.0}
+        if all(part is None or np.isfinite(part).all() for part in iterate.point):
+            points.append(point | _figures(iterate.point, loaded, judge))
+    return points
+
+
+def budget_points(
+    setup: Setup, whole: Trial, loaded: LoadedProblem, judge: Judge
+) -> Generator[Any, None, list[Point]]:
+    """Return a path from solves that are cut short, with budgets up to the iterations of `whole`.
+
+    A solver is deterministic for one seed, so each solve ends on an iterate of the whole one.
+    Unlike a callback from a compiled loop, this adds nothing to the time that is measured.
+    """
+    iterations = whole.solution.stats.iterations
+    budgets = np.unique(np.geomspace(1, max(iterations, 1), MOST_BUDGETS + 1).round().astype(int))
+    points: list[Point] = []
+    for budget in sorted(setup.replay.iterations - {0}) if setup.replay else budgets[:-1].tolist():
+        yield None
+        try:
+            trial = timed_trial(loaded.problem, replace(setup, max_iter=budget))
+        except QPSVMError:  # some backends have no point to show after so few iterations
+            continue
+        if trial.out_of_time or trial.solution.stats.iterations >= iterations:
+            break  # the second means that the budget was not kept
+        yield Untimed
+        points.append(trial_point(trial, loaded, judge))
+    return points
+
+
+def trial_point(trial: Trial, loaded: LoadedProblem, judge: Judge) -> Point:
+    """Return the solver's own answer as a point of its path."""
+    raw = trial.solution.raw
+    effort = {
+        "iteration": trial.solution.stats.iterations,
+        "seconds": trial.seconds["raw"],
+        "compile_seconds": trial.seconds["compile"],
+    }
+    return effort | _figures(
+        (None if trial.primal_only else raw.alpha, raw.b, raw.w), loaded, judge
+    )
+
+
+def in_order(points: list[Point]) -> list[Point]:
+    """Return the points with times that never fall.
+
+    Fewer iterations cannot need more time, and noise only adds to a time. So a point that was
+    slower than a later one takes that one's time.
+    """
+    ordered, later = [], {"seconds": math.inf}
+    for point in reversed(points):
+        if point["seconds"] > later["seconds"]:
+            point = point | {name: later[name] for name in ("seconds", "compile_seconds")}
+        ordered.append(later := point)
+    return ordered[::-1]
+
+
+def _figures(point: tuple[Any, Any, Any], loaded: LoadedProblem, judge: Judge) -> Point:
+    assessment = judge(*point)
+    certificate = assessment.certificate
+    figures = {"primal": certificate.primal, "gap": certificate.gap, "error": certificate.worst}
+    return figures | held_out_score(loaded, assessment)

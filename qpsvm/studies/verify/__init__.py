@@ -1,0 +1,1 @@
+"""Whether a stored study holds when it is run again."""

@@ -1,0 +1,262 @@
+"""The mistakes that people usually make, from stating the problem to reading off b.
+
+Each guess comes with the answer that results from undoing it: other numbers, or the same numbers
+as the answer to another problem. A guess is offered only if that answer is right.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qpsvm.errors import QPSVMError
+from qpsvm.kernels.definitions import RBF
+from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.dual import for_each_variable
+from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.notation import notation_of
+from qpsvm.teaching.kkt_report import raw_scores, shortfalls_of
+from qpsvm.teaching.marking.submission import MOST_ROWS_SOLVED, Answer
+
+# A QP solver at its default settings reaches about this, and a mistake costs far more.
+_RIGHT = 1e-4
+_CLEAR_GAIN = 30  # undoing a mistake shrinks the certificate's worst figure at least so many times
+_NEGLIGIBLE_SHARE = 1e-2  # of the largest α: a person would take a smaller one for zero
+_SEARCHED_COSTS = 1e-4, 1e4  # the range in which the C of a line is looked for
+
+
+class Mistake(NamedTuple):
+    name: str  # a few words, for a table
+    sentence: str
+    undone: Answer
+    magnification: float = 1.0  # of the answer's rounding, by undoing the mistake
+
+
+def common_mistakes(answer: Answer) -> list[Mistake]:
+    """Return the usual mistakes that account in full for a wrong answer."""
+    if answer.certificate.passes(_RIGHT) or (answer.alpha is not None and not answer.alpha.any()):
+        return []
+    if signed := _signed_alpha(answer):  # LIBSVM's users often make a second mistake too
+        if _makes_right(signed, answer):
+            return [signed]
+        others = common_mistakes(signed.undone)
+        return [signed, *others] if others else []
+    # Several guesses may fit, so the simplest come first.
+    for guesses in (_misread_results, _misstated_problems, _other_costs):
+        for guess in guesses(answer):
+            if _makes_right(guess, answer):
+                return [guess]
+    return []
+
+
+def _makes_right(guess: Mistake, answer: Answer) -> bool:
+    undone = guess.undone
+    is_large = answer.problem.data.n_rows > MOST_ROWS_SOLVED
+    if is_large and undone.alpha is None and undone.optimum is not answer.optimum:
+        return False  # it would take another solve
+    try:
+        worst = undone.certificate.worst
+    except QPSVMError:  # the other problem has no optimum
+        return False
+    if worst <= min(_RIGHT, answer.certificate.worst / _CLEAR_GAIN):
+        return True
+    decimals = max(answer.written_decimals(), default=0)
+    # One decimal would fit too many guesses.
+    return decimals > 1 and undone.is_within(guess.magnification * 0.5 * 10.0**-decimals)
+
+
+def _signed_alpha(answer: Answer) -> Mistake | None:
+    alpha, problem = answer.alpha, answer.problem
+    if alpha is None or problem.machine not in CLASSIFIERS:
+        return None
+    used = abs(alpha) > _NEGLIGIBLE_SHARE * abs(alpha).max()
+    if (alpha[used] > 0).all() or np.ptp(np.sign(alpha * problem.y)[used]) > 0:
+        return None
+    sentence = (
+        "These look like y·α, not α: their signs follow the labels. scikit-learn's dual_coef_ "
+        "and LIBSVM's coefficients are y·α. Take their absolute values."
+    )
+    return Mistake("y·α for α", sentence, replace(answer, alpha=abs(alpha)))
+
+
+def _misread_results(answer: Answer) -> Iterator[Mistake]:
+    """Yield guesses in which the right problem was solved."""
+    yield from _signs(answer)
+    yield from _scales(answer)
+    if answer.alpha is not None and answer.b is not None:
+        yield from _b_from_all_support_vectors(answer, answer.alpha, answer.b)
+
+
+def _signs(answer: Answer) -> Iterator[Mistake]:
+    problem, is_classifier = answer.problem, answer.problem.machine in CLASSIFIERS
+    if answer.b:
+        name = "sign of b"
+        sentence = (
+            f"b has the wrong sign: it should be {-answer.b:.6g}. Here f(x) = w·x + b; LIBSVM's "
+            "rho and some solvers' multiplier of the equality are -b."
+        )
+        if is_classifier and answer.w is None:
+            name = "sign of b, or swapped labels"
+            sentence += " Or the labels are swapped, which changes the sign of b and leaves α."
+        yield Mistake(name, sentence, answer.scaled(b=-1))
+    if is_classifier and answer.w is not None:
+        positive = np.unique(problem.labels)[1]
+        sentence = f"The labels are swapped: here class {positive} is +1. Negate w and b."
+        yield Mistake("swapped labels", sentence, answer.scaled(w=-1, b=-1))
+    if problem.machine in REGRESSORS and answer.alpha is not None:
+        swapped = replace(answer, alpha=problem.shaped(answer.alpha)[:, ::-1].ravel())
+        sentence = "α and α* are swapped. Here α is for y above the tube, and β = α - α*."
+        yield Mistake("α and α* swapped", sentence, swapped)
+
+
+def _scales(answer: Answer) -> Iterator[Mistake]:
+    problem, alpha, w = answer.problem, answer.alpha, answer.w
+    if alpha is not None and problem.machine in ("nu-svc", "one-class") and alpha.sum() > 0:
+        # Without targets the dual can be scaled at will, and each source does so in its own way.
+        factor = float(abs(problem.dual.constraints.totals).sum() / alpha.sum())
+        others = "Schölkopf's paper has Σ αᵢ = 1"
+        if problem.machine == "nu-svc":
+            others = "Schölkopf's paper has Σ αᵢ = ν, and LIBSVM divides α by ρ"
+        sentence = f"α is on another scale: multiply it by {factor:.6g}. Here Σ αᵢ = νW; {others}."
+        undone = answer.scaled(alpha=factor, w=factor, b=factor)
+        yield Mistake("α rescaled", sentence, undone, factor)
+    if alpha is not None and "nu" not in problem.parameters:
+        for factor, word in ((0.5, "twice"), (2.0, "half")):
+            sentence = f"α is {word} the optimum: check the ½ in front of the quadratic term."
+            for undone in _with_alpha_scaled(answer, factor):
+                yield Mistake("missing ½", sentence, undone, max(factor, 1))
+    if w is not None and w.any() and problem.machine not in REGRESSORS and answer.optimum.is_known:
+        factor = answer.optimum.solution.assessment.norm / float(np.linalg.norm(w))
+        sentence = (
+            f"The boundary is right, but w and b are rescaled: multiply both by {factor:.6g}, so "
+            f"that rows on the margin have m = {notation_of(problem).required}."
+        )
+        yield Mistake("w and b rescaled", sentence, answer.scaled(w=factor, b=factor), factor)
+
+
+def _with_alpha_scaled(answer: Answer, factor: float) -> Iterator[Answer]:
+    """w and b may come from the primal, or may have been computed from the wrong α."""
+    yield answer.scaled(alpha=factor)
+    if answer.w is not None or answer.b is not None:
+        yield replace(answer.scaled(alpha=factor, w=factor), b=None)
+
+
+def _b_from_all_support_vectors(answer: Answer, alpha: Vector, b: float) -> Iterator[Mistake]:
+    problem = answer.problem
+    dual, support = problem.reduce(), alpha > _NEGLIGIBLE_SHARE * abs(alpha).max()
+    if not (dual.constraints.has_upper_bound and len(dual.totals) == 1 and support.any()):
+        return
+    scores = raw_scores(problem, alpha)
+    best = problem.best_offsets(scores[problem.data.kept], None).b
+    # Each constraint is met with equality at this value of b.
+    on_margin = dual.target - for_each_variable(scores, len(alpha))
+    if abs(on_margin[support].mean() - b) < abs(best - b) / 10:
+        notation = notation_of(problem)
+        formula, bound = notation.b_on_free_row.replace("φ(xᵢ)", "xᵢ"), notation.bound
+        sentence = (
+            f"b is the mean of {formula} over all support vectors. Those with α = {bound} are not "
+            f"on the margin; average over 0 < α < {bound} only, which gives {best:.6g}."
+        )
+        yield Mistake("b from bounded rows", sentence, replace(answer, b=None))
+
+
+def _misstated_problems(answer: Answer) -> Iterator[Mistake]:
+    """Yield guesses in which another problem was solved correctly."""
+    problem = answer.problem
+    if problem.parameters.get("intercept"):
+        sentence = "This is the SVM with b fixed at 0. Let b vary."
+        if answer.alpha is not None:
+            left_side = notation_of(problem).equalities[0].removesuffix(" = 0")
+            sentence = (
+                f"This solves the dual without its equality: {left_side} = "
+                f"{problem.dual.sign @ answer.alpha:.4g}, not 0. That is the SVM with b fixed at "
+                "0. Add the constraint."
+            )
+        if answer.alpha is not None or not answer.b:
+            undone = replace(answer, b=None).to_other_problem(intercept=False)
+            yield Mistake("no intercept", sentence, undone)
+    if "C" in problem.parameters and not problem.hard:
+        yield from _misplaced_factors(answer, problem.parameters["C"])
+    if isinstance(problem.kernel, RBF):
+        gamma = problem.kernel.gamma
+        for used, slip in (
+            (0.5 / gamma / gamma, "γ was taken for σ"),
+            (math.sqrt(0.5 / gamma), "σ was taken for γ"),
+            (2 * gamma, "the 2 of 2σ² is missing"),
+            (gamma / 2, "γ was taken for 1/σ²"),
+        ):
+            sentence = (
+                f"This is the optimum for γ = {used:.6g}, not {gamma:.6g}: {slip}. "
+                "Here k(x, z) = exp(-γ ‖x - z‖²), so γ = 1 / 2σ²."
+            )
+            if 0 < used < math.inf:
+                yield Mistake("γ against σ", sentence, answer.to_other_problem(kernel=RBF(used)))
+
+
+def _misplaced_factors(answer: Answer, C: float) -> Iterator[Mistake]:
+    problem, n = answer.problem, answer.problem.data.n_rows
+    if problem.machine == "svc" and not problem.squared:
+        sentence = "This is the hard margin: the slacks, or the bound α ≤ C, are missing."
+        if answer.alpha is None or (answer.alpha > problem.dual.upper).any():
+            yield Mistake("hard margin for soft", sentence, answer.to_other_problem(C=math.inf))
+    for name, used in (("C/n", C / n), ("nC", C * n)):
+        sentence = (
+            f"This is the optimum for {name} = {used:.6g} in place of C. Here C multiplies the sum "
+            "of the slacks, not their mean."
+        )
+        yield Mistake(f"{name} for C", sentence, answer.to_other_problem(C=used))
+    # Doubling an objective doubles its multipliers too.
+    sentence = "This minimises ‖w‖² plus the loss: the ½ is missing, which is like halving C."
+    halved = answer.to_other_problem(C=C / 2)
+    yield Mistake("missing ½", sentence, halved)
+    if answer.alpha is not None:
+        yield Mistake("missing ½", sentence, halved.scaled(alpha=0.5))
+        sentence = "This solves the dual without the ½ in front of its quadratic term."
+        for undone in _with_alpha_scaled(answer.to_other_problem(C=2 * C), 2):
+            yield Mistake("missing ½", sentence, undone, 2)
+
+
+def _other_costs(answer: Answer) -> Iterator[Mistake]:
+    """Yield the guess that C was another number, which is read from the answer."""
+    problem = answer.problem
+    if "C" not in problem.parameters or problem.dual.has_ridge:
+        return
+    if answer.alpha is None:
+        estimate = _cost_with_the_same_slack(answer)
+    else:
+        weights = for_each_variable(problem.sample_weight, len(answer.alpha))
+        estimate = float((answer.alpha[weights > 0] / weights[weights > 0]).max())
+    if not 0 < estimate < math.inf:
+        return
+    # People choose round numbers, so the roundest is tried first.
+    for C in dict.fromkeys(float(f"{estimate:.{digits}g}") for digits in (1, 2, 3, 12)):
+        name, stated = "another C", f"not {problem.parameters['C']:g}"
+        if problem.hard:
+            name, stated = "soft margin for hard", "a soft margin. The hard margin has no slack"
+        sentence = f"This is the optimum for C = {C:.6g}, {stated}."
+        yield Mistake(name, sentence, answer.to_other_problem(C=C))
+
+
+def _cost_with_the_same_slack(answer: Answer) -> float:
+    """Return the C whose optimum has as much slack as the answer, or NaN. Slack falls with C."""
+    from scipy.optimize import brentq
+
+    problem = answer.problem
+    if problem.data.n_rows > MOST_ROWS_SOLVED or problem.squared:
+        return math.nan
+    soft = problem.replace(C=1.0)
+    _, shortfall = shortfalls_of(soft, soft.data.features @ answer.w, answer.b)
+    slack = soft.dual.costs @ np.maximum(shortfall, 0.0)
+
+    def surplus(log_cost: float) -> float:
+        best = answer.to_other_problem(C=math.exp(log_cost)).optimum.solution
+        return float(problem.sample_weight @ best.slack - slack)
+
+    low, high = map(math.log, _SEARCHED_COSTS)
+    if not surplus(low) > 0 > surplus(high):
+        return math.nan
+    return math.exp(brentq(surplus, low, high, xtol=1e-8, disp=False))

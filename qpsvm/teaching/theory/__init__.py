@@ -1,0 +1,1 @@
+"""Kernels, feature maps and the RKHS, as things that can be computed."""

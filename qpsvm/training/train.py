@@ -1,0 +1,276 @@
+"""Train a machine by name. A classifier gets a certified problem for each pair of classes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qpsvm.certificate.gap import Certificate
+from qpsvm.errors import (
+    IndefiniteKernelError,
+    NotCertifiedWarning,
+    NotSeparableError,
+    TrivialSolutionError,
+)
+from qpsvm.kernels.definitions import Kernel, Precomputed
+from qpsvm.model.trained import Machine, Model
+from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
+from qpsvm.numerics.threads import thread_pool
+from qpsvm.pipeline import execute
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.machines.by_name import CLASSIFIERS, named_problem
+from qpsvm.problems.machines.classification import Problem
+from qpsvm.problems.stack import ProblemStack
+from qpsvm.problems.training_set import TrainingSet
+from qpsvm.solution.solution import Solution, Stats, Status
+from qpsvm.solution.summary import caveats, why_not_certified
+from qpsvm.solvers.auto import shared_by_pairs, suits_stack
+from qpsvm.solvers.run import Run
+from qpsvm.solvers.smo.stack import solve_stack
+from qpsvm.solvers.together import run_together
+from qpsvm.training.subproblems import (
+    Task,
+    balance,
+    one_against_one,
+    one_against_rest,
+    weighted_classes,
+)
+
+_STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """What is kept of one solve. `machine.rows` are rows of the whole training set."""
+
+    machine: Machine
+    certificate: Certificate
+    status: Status
+    stats: Stats
+    complaint: str | None  # why it is not certified
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A model with the record of each solve. Regression and one-class have a single `Pair`."""
+
+    model: Model
+    support: Indices  # grouped by class, as the model's vectors are
+    pairs: list[Pair]
+
+    def warn(self) -> None:
+        """Warn once if any solve is not certified."""
+        complaints = [pair.complaint for pair in self.pairs if pair.complaint]
+        if not complaints:
+            return
+        message = complaints[0]
+        if len(complaints) > 1:
+            others = "classes" if self.model.one_vs_rest else "pairs"
+            message += f" So it is for {len(complaints) - 1} more {others}."
+        warnings.warn(message, NotCertifiedWarning, stacklevel=3)
+
+
+def pair_problem(
+    X: Features,
+    labels: Any,
+    rows: Indices,
+    machine: str,
+    parameters: dict[str, Any],
+    kernel: Kernel,
+    weights: Vector,
+) -> BaseProblem:
+    """Return the machine's problem on some of the rows. One-class needs no labels."""
+    if len(rows) < len(weights):
+        X = X[rows][:, rows] if isinstance(kernel, Precomputed) else X[rows]
+    y = None if labels is None else labels[rows]
+    return named_problem(machine, X, y, kernel=kernel, sample_weight=weights[rows], **parameters)
+
+
+def train(
+    X: Features,
+    y: Any,
+    machine: str,
+    parameters: dict[str, Any],
+    kernel: Kernel,
+    weights: Vector,
+    new_run: Callable[[], Run],
+    earlier: Training | None = None,
+    n_threads: int | None = None,
+    notes: bool = False,
+    *,
+    rest_weights: Vector | None = None,
+    **settings: Any,
+) -> Training:
+    """Solve each of the machine's problems with `execute(**settings)`.
+
+    Args:
+        machine, parameters: A name from `MACHINES`, and its constructor's keywords.
+        weights: One for each row. A class with no weight does not exist.
+        earlier: A training on the same rows to start from.
+        notes: Keep the caveats of the solution, if there is only one.
+        rest_weights: If given, three or more classes go one against the rest, not in pairs, and
+            a row has this weight wherever it is among the rest.
+    """
+    n, is_classifier, one_vs_rest = len(weights), machine in CLASSIFIERS, False
+    if is_classifier:
+        classes = weighted_classes(y, weights)
+        if rest_weights is not None and len(classes) > 2:
+            tasks, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
+        else:
+            tasks = one_against_one(y, classes, weights)
+    else:
+        classes = np.array([-1, 1] if machine == "one-class" else [])
+        tasks = [Task("", np.arange(n), y, weights)]
+    if earlier is not None and (
+        len(earlier.pairs) != len(tasks) or earlier.support.max(initial=0) >= n
+    ):
+        earlier = None
+
+    data = TrainingSet.from_input(X, kernel, weights, copy=False)
+    most_rows = max(len(task.rows) for task in tasks)
+    if len(tasks) > 1:
+        with thread_pool(n_threads):
+            data = shared_by_pairs(data, most_rows, new_run())
+
+    def state(task: Task) -> BaseProblem:
+        part = data if task.weights is weights else replace(data, weights=task.weights)
+        part = part if len(task.rows) == n else part.subset(task.rows)
+        labels = None if task.labels is None else task.labels[task.rows]
+        return named_problem(machine, part, labels, **parameters)
+
+    if machine == "nu-svc" and len(tasks) > 1:
+        _check_nu(state, min(tasks, key=balance))
+    stacked: list[Pair] = []
+    if len(tasks) > 1 and not one_vs_rest and earlier is None:
+        largest = state(max(tasks, key=lambda task: len(task.rows)))
+        if isinstance(largest, Problem) and suits_stack(largest, settings, new_run()):
+            with thread_pool(n_threads):
+                stacked = list(_in_stacks(data, tasks, largest.C, new_run))
+    starts = earlier.pairs if earlier else stacked
+
+    def solve(number: int, start_run: Callable[[], Run]) -> Pair:
+        if stacked and stacked[number].status is Status.OPTIMAL:
+            return stacked[number]
+        task, start = tasks[number], None
+        problem, run = state(task), start_run()
+        if starts:
+            old = starts[number].machine
+            start = _as_start(problem, summed_by(old.rows, old.coef, n)[task.rows])
+        if stacked:
+            run.iterations = stacked[number].stats.iterations
+        with _refusals_named(task, n):
+            solution = execute(problem, run=run, warm_start=start, **settings)
+        return _record(solution, task, run.tol, notes and len(tasks) == 1)
+
+    pairs = run_together(solve, range(len(tasks)), most_rows, new_run, n_threads)
+    support = np.unique(np.concatenate([pair.machine.rows for pair in pairs]))
+    if is_classifier:
+        support = support[np.argsort(y[support], kind="stable")]
+    vectors, machines = _share_vectors(X, kernel, support, pairs)
+    model = Model(
+        kernel, classes, vectors, machines, X.shape[1], kind=machine, one_vs_rest=one_vs_rest
+    )
+    return Training(model, support, pairs)
+
+
+def _check_nu(state: Callable[[Task], BaseProblem], least_balanced: Task) -> None:
+    """Refuse a ν that is too large. The limit of the least balanced pair holds for all."""
+    try:
+        state(least_balanced)
+    except ValueError as refusal:
+        raise ValueError(f"{least_balanced.prefix}{refusal}") from None
+
+
+def _in_stacks(
+    data: TrainingSet, tasks: list[Task], C: float, new_run: Callable[[], Run]
+) -> Iterator[Pair]:
+    """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
+    most_rows = max(len(task.rows) for task in tasks)
+    owners = np.unique(tasks[0].labels, return_inverse=True)[1]
+    for span in spans(len(tasks), _STACK_ENTRIES // most_rows + 1):
+        members = [task.rows[data.weights[task.rows] > 0] for task in tasks[span]]
+        is_positive = [owners[rows] == owners[rows].max() for rows in members]
+        answers = solve_stack(ProblemStack(data, members, is_positive, C), new_run)
+        for rows, (coef, b, certificate, run) in zip(members, answers, strict=True):
+            support = coef.nonzero()[0]
+            status = Status.OPTIMAL if certificate.passes(run.tol) else Status.INACCURATE
+            stats = Stats("smo", "dual", run.decomposed, run.iterations, 0, run.seconds)
+            yield Pair(
+                Machine(rows[support], coef[support], b), certificate, status, stats, None, []
+            )
+
+
+def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
+    """Return an earlier machine's β as a warm start."""
+    if problem.variables_per_row == 2:  # regression takes β itself
+        return coef
+    alpha = abs(coef)
+    if problem.machine == "nu-svc" and alpha.any():  # undo the division by ρ
+        alpha *= 2 * problem.dual.totals[0] / alpha.sum()
+    return alpha
+
+
+def _record(solution: Solution, task: Task, tol: float, notes: bool) -> Pair:
+    machine = solution._machine
+    machine = replace(machine, rows=task.rows[machine.rows])
+    complaint = None
+    if solution.status is not Status.OPTIMAL:
+        complaint = task.prefix + why_not_certified(solution, tol, task.rows)
+    remarks = caveats(solution) if notes else []
+    return Pair(machine, solution.certificate, solution.status, solution.stats, complaint, remarks)
+
+
+@contextmanager
+def _refusals_named(task: Task, n: int) -> Iterator[None]:
+    """Name the classes in a refusal, and put its witness on the n rows of the training set."""
+    try:
+        yield
+    except (NotSeparableError, IndefiniteKernelError, TrivialSolutionError) as refusal:
+        rows, message = task.rows, f"{task.prefix}{refusal}"
+        if len(rows) < n:
+            message += " (Rows are counted within these two classes.)"
+            if isinstance(refusal.witness, tuple):
+                refusal.witness = int(rows[refusal.witness[0]]), int(rows[refusal.witness[1]])
+            else:
+                refusal.witness = summed_by(rows, refusal.witness, n)
+        refusal.args = (message,)
+        raise
+
+
+def _share_vectors(
+    X: Features, kernel: Kernel, support: Indices, pairs: list[Pair]
+) -> tuple[Features | None, list[Machine]]:
+    """Return the support vectors, and the machines with their rows counted among those."""
+    machines = [pair.machine for pair in pairs]
+    if isinstance(kernel, Precomputed):
+        return None, machines
+    position = np.zeros(X.shape[0], dtype=np.intp)
+    position[support] = np.arange(len(support))
+    return X[support], [Machine(position[m.rows], m.coef, m.b, m.w) for m in machines]
+
+
+def class_weights(
+    labels: NDArray[Any], class_weight: Any, weights: Vector
+) -> tuple[NDArray[Any], Vector]:
+    """Return the classes and a factor for each. "balanced" gives them equal total weight."""
+    classes, members = np.unique(labels, return_inverse=True)
+    if class_weight == "balanced":
+        totals = np.bincount(members, weights)
+        present = totals > 0
+        return classes, totals.sum() / present.sum() / np.where(present, totals, np.inf)
+    given = dict(class_weight or {})
+    unknown = [label for label in given if label not in classes.tolist()]
+    # A fold may lack a class; a name that matches nothing while a class goes unnamed is a slip.
+    if unknown and len(given) - len(unknown) < len(classes):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {classes.tolist()}")
+    factors = np.array([given.get(label, 1.0) for label in classes.tolist()], dtype=np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class weights must be finite and not negative, not {given}")
+    return classes, factors
