@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from qpsvm import experiment
-from qpsvm.reporting.tables import Table
+from qpsvm.reporting.tables import TextTable
 from qpsvm.studies.results import Results
 
 HERE = Path(__file__).parent
@@ -21,7 +21,7 @@ PUBLISHED = {
 }
 
 
-def solvers_table() -> Table:
+def solvers_table() -> TextTable:
     results = Results.read(HERE / "solvers")
     loose, middle, tight = (results.summary("raw", tier) for tier in (1e-3, 1e-6, 1e-9))
     header = ["Solver", "Certified to 1e-3", "to 1e-6", "to 1e-9", "Mean time to 1e-6"]
@@ -36,10 +36,10 @@ def solvers_table() -> Table:
         ]
         for line in middle.itertuples()
     ]
-    return Table(header, rows)
+    return TextTable(header, rows)
 
 
-def sensitivity_table() -> Table:
+def sensitivity_table() -> TextTable:
     results = Results.read(HERE / "sensitivity")
     rows = {}
     for answer in ("raw", "polished"):
@@ -47,10 +47,10 @@ def sensitivity_table() -> Table:
         for (solver, _), count in counts.sum().items():
             rows.setdefault(solver, [NAMES[solver]]).append(str(count))
     header = ["Solver", "Alone", "With presolve", "With polish", "With both"]
-    return Table(header, list(rows.values()))
+    return TextTable(header, list(rows.values()))
 
 
-def svmguide1_table() -> Table:
+def svmguide1_table() -> TextTable:
     rows = []
     records = [r for r in Results.read(HERE / "svmguide1").records if r["solver"] == "smo"]
     for problem, (features, published) in PUBLISHED.items():
@@ -58,7 +58,7 @@ def svmguide1_table() -> Table:
         parameters = f"{runs[1e-3]['C']:g}, {runs[1e-3]['gamma']:g}"
         measured = [f"{100 * runs[tier]['accuracy']:g}%" for tier in (1e-3, 1e-9)]
         rows.append([features, parameters, published, *measured])
-    return Table(["Features", "C, γ", "Published", "Asked for 1e-3", "Asked for 1e-9"], rows, 2)
+    return TextTable(["Features", "C, γ", "Published", "Asked for 1e-3", "Asked for 1e-9"], rows, 2)
 
 
 TABLES = {"solvers": solvers_table, "sensitivity": sensitivity_table, "svmguide1": svmguide1_table}

@@ -13,11 +13,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_MODEL = {"Machine": "model.decision_function.DecisionFunction", "Model": "model.trained.Model"}
 # For each module of a release, where each of its classes now is.
 _MOVED = {
     "certificate": {"Certificate": "certificate.gap.Certificate"},
-    "model": {"Machine": "model.trained.Machine"},
-    "model.model": {"Machine": "model.trained.Machine", "Model": "model.trained.Model"},
+    "model": _MODEL,
+    "model.model": _MODEL,
     "multiclass": {"Pair": "training.train.Pair", "Training": "training.train.Training"},
     "problems.classification": {"Problem": "problems.machines.classification.Problem"},
     "problems.losses": {"Interval": "problems.loss.Interval"}
@@ -45,6 +46,11 @@ def restore_names(module_name: str) -> None:
         return getattr(import_module(f"qpsvm.{home}"), new_name)
 
     vars(sys.modules[module_name])["__getattr__"] = find
+
+
+def renamed(state: dict[str, Any], **new_names: str) -> dict[str, Any]:
+    """Return a pickled object's attributes under the names that they have now."""
+    return {new_names.get(name, name): value for name, value in state.items()}
 
 
 class _MovedModules(MetaPathFinder, Loader):

@@ -1,6 +1,7 @@
 """Imports run one way."""
 
 import ast
+from collections import Counter
 from pathlib import Path
 
 import qpsvm
@@ -29,3 +30,8 @@ def test_each_part_imports_only_from_those_below_it():
                 if package == "qpsvm" and rest and part != "errors":
                     assert levels.index(rest.split(".")[0]) <= levels.index(part), (path, name)
                 assert package != "cvxpy" or path.startswith(("formulation/", "solvers/convex/"))
+
+
+def test_no_two_classes_share_a_name():
+    names = [n.name for tree in SOURCES.values() for n in tree.body if isinstance(n, ast.ClassDef)]
+    assert [name for name, count in Counter(names).items() if count > 1] == []

@@ -4,7 +4,7 @@ from contextlib import redirect_stdout
 import pytest
 
 import qpsvm
-from qpsvm.reporting.tables import Page, Printable, Table
+from qpsvm.reporting.tables import Page, Printable, TextTable
 from tests.helpers import four_points
 
 
@@ -29,7 +29,7 @@ def test_reports_print_where_there_is_no_greek(encoding):
 def test_only_what_the_output_lacks_is_spelled_out_and_columns_stay_aligned():
     class Report(Printable):
         def _page(self):
-            return Page(["é ≤ 猫", Table(["α", "b"], [["1", "2"]])])
+            return Page(["é ≤ 猫", TextTable(["α", "b"], [["1", "2"]])])
 
     assert printed(Report(), "cp1252") == "é <= \\u732b\n\nalpha  b\n-----  -\n1      2\n"
     assert printed(Report(), "utf-8").startswith("é ≤ 猫\n\nα  b")

@@ -16,7 +16,7 @@ from experiments.benchmark import datasets as data
 from experiments.benchmark import tasks
 from experiments.benchmark.timing import ABSENT, CAP_SECONDS, Timing, measure
 from qpsvm.numerics.arrays import as_features, dense
-from qpsvm.reporting.tables import Table
+from qpsvm.reporting.tables import TextTable
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
     return _quickest(ours), list(map(_quickest, peers))
 
 
-def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
+def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> TextTable:
     rows, ratios = [], []
     for workload in workloads:
         ours, peers = _take_turns(workload)
@@ -170,10 +170,12 @@ def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> Table:
         print(rows[-1], flush=True)
     if with_mean:
         rows.append(["geometric mean", "", "", "", "", f"{np.exp(np.log(ratios).mean()):.2f}×"])
-    return Table(["workload", "qpsvm", "SVC", "intelex", "LinearSVC", "fastest peer / qpsvm"], rows)
+    return TextTable(
+        ["workload", "qpsvm", "SVC", "intelex", "LinearSVC", "fastest peer / qpsvm"], rows
+    )
 
 
-def against_each(workloads: Sequence[Workload]) -> Table:
+def against_each(workloads: Sequence[Workload]) -> TextTable:
     """In the geometric mean, a stopped run counts as its cap."""
     rows, ratios = [], []
     for workload in workloads:
@@ -184,4 +186,4 @@ def against_each(workloads: Sequence[Workload]) -> Table:
     means = np.exp(np.log(np.ma.masked_invalid(ratios)).mean(axis=0))
     rows.append(["geometric mean", "", "", "", *(f"{m:.1f}×" for m in means)])
     header = ["workload", *tasks.LIBRARIES, "scikit-learn / qpsvm", "intelex / qpsvm"]
-    return Table(header, rows)
+    return TextTable(header, rows)

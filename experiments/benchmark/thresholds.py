@@ -12,7 +12,7 @@ import qpsvm
 from experiments.benchmark import datasets as data
 from experiments.benchmark import tasks
 from experiments.benchmark.timing import measure
-from qpsvm.reporting.tables import Table
+from qpsvm.reporting.tables import TextTable
 from qpsvm.solvers import auto as choice
 
 _RBF, _WIDE_RBF = {"kernel": qpsvm.RBF(0.1)}, {"kernel": qpsvm.RBF(1.0)}
@@ -44,7 +44,7 @@ def _solve_with(name: str, value: Any, X: Any, y: Any, options: dict[str, Any]) 
         )
 
 
-def thresholds() -> Table:
+def thresholds() -> TextTable:
     rows = []
     for name, other, source, options in TRIALS:
         load = (
@@ -61,4 +61,6 @@ def thresholds() -> Table:
         rows.append(
             [name, f"{words}, C = {problem.C:g}", f"{own:g}", f"{other:g}", moved.over(usual)]
         )
-    return Table(["threshold", "problem", "its value", "other value", "other / own time"], rows, 2)
+    return TextTable(
+        ["threshold", "problem", "its value", "other value", "other / own time"], rows, 2
+    )

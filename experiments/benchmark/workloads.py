@@ -21,12 +21,12 @@ from experiments.benchmark import datasets as data
 from experiments.benchmark import peers, tasks
 from experiments.benchmark.timing import measure
 from qpsvm.numerics.arrays import dense
-from qpsvm.reporting.tables import Table
+from qpsvm.reporting.tables import TextTable
 
 _TEXTBOOK_CAP = 15  # seconds
 
 
-def held_to_avx2() -> Table:
+def held_to_avx2() -> TextTable:
     """Time qpsvm on the large problems with Numba and OpenBLAS kept from AVX-512."""
     held = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Haswell"}
     rows = []
@@ -36,10 +36,10 @@ def held_to_avx2() -> Table:
         with mock.patch.dict(os.environ, held):
             narrow = measure(tasks.fit, *arguments, process="avx2")
         rows.append([workload.name, str(usual), str(narrow), narrow.over(usual)])
-    return Table(["workload", "qpsvm", "held to AVX2", "held / usual time"], rows)
+    return TextTable(["workload", "qpsvm", "held to AVX2", "held / usual time"], rows)
 
 
-def against_cvxpy() -> Table:
+def against_cvxpy() -> TextTable:
     """Time qpsvm against the script that people write: the textbook QP, whole, in CVXPY."""
     X, y = qpsvm.load_data("digits")
     digits = X / 16, y % 2, {"C": 10.0, "kernel": qpsvm.RBF(1 / 64)}
@@ -58,10 +58,10 @@ def against_cvxpy() -> Table:
         ours = measure(tasks.solve, *problem, solver)
         textbook = measure(tasks.textbook, *problem, backend, cap=_TEXTBOOK_CAP, process="cvxpy")
         rows.append([name, solver, str(ours), backend, str(textbook), textbook.over(ours)])
-    return Table(["problem", "solver", "qpsvm", "backend", "textbook QP", "ratio"], rows, 2)
+    return TextTable(["problem", "solver", "qpsvm", "backend", "textbook QP", "ratio"], rows, 2)
 
 
-def growth() -> Table:
+def growth() -> TextTable:
     """Time qpsvm at one size, and at ten times the rows, the features or the classes."""
 
     def blobs(n: int, d: int) -> tuple[Any, Any]:
@@ -88,7 +88,7 @@ def growth() -> Table:
         [name, *(str(measure(tasks.fit, "qpsvm", "SVC", settings, *table)) for table in tables)]
         for name, settings, *tables in sizes
     ]
-    return Table(["C = 1", "smaller", "ten times larger"], rows)
+    return TextTable(["C = 1", "smaller", "ten times larger"], rows)
 
 
 def _job(name: str, ours: Any, theirs: Any, outcome: Any) -> list[str]:
@@ -119,7 +119,7 @@ def _sweep() -> list[str]:
     )
 
 
-def whole_jobs() -> Table:
+def whole_jobs() -> TextTable:
     magic, classes, digits = data.magic_sample(), data.clusters(50, 10), data.mnist(False)
     rows = [
         _prediction("19,020 rows of magic04", magic, data.standardised("magic04")[0], C=10),
@@ -129,10 +129,10 @@ def whole_jobs() -> Table:
         _prediction("one row of mnist_5k", digits, digits[0][:1], C=10, gamma=0.02),
         _sweep(),
     ]
-    return Table(["work", "qpsvm", "scikit-learn", "theirs / ours", "outcome"], rows)
+    return TextTable(["work", "qpsvm", "scikit-learn", "theirs / ours", "outcome"], rows)
 
 
-def start_up() -> Table:
+def start_up() -> TextTable:
     def seconds(arguments: list[str], repeats: int = 3, **variables: str) -> str:
         times = []
         for _ in range(repeats):
@@ -148,4 +148,4 @@ def start_up() -> Table:
     with tempfile.TemporaryDirectory() as cache:
         rows.append(["a first `train`, which compiles", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
         rows.append(["the same again", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
-    return Table(["in a new process", "time"], rows)
+    return TextTable(["in a new process", "time"], rows)

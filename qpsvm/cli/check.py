@@ -135,7 +135,7 @@ def _result(name: str, report: Any, tol: float) -> dict[str, Any]:
 
 
 def _print_results(results: list[dict[str, Any]], format: str) -> None:
-    from qpsvm.reporting.tables import Table, to_csv, to_json
+    from qpsvm.reporting.tables import TextTable, to_csv, to_json
 
     records = [
         result
@@ -157,5 +157,5 @@ def _print_results(results: list[dict[str, Any]], format: str) -> None:
         if not has_pairs:
             header.remove("classes")
         cells = [[record[key] for key in header] for record in records]
-        text = Table(header, cells, len(header)).text()
+        text = TextTable(header, cells, len(header)).text()
     print(for_terminal(text))

@@ -96,12 +96,12 @@ class KernelSVM(BaseSVM):
     def _keep_support(self, X: Features) -> None:
         """Set the support vectors and their coefficients, in scikit-learn's layout."""
         model, support = self._training.model, self._training.support
-        machines = [pair.machine for pair in self._training.pairs]
-        if len(machines) == 1:
+        functions = [pair.function for pair in self._training.pairs]
+        if len(functions) == 1:
             table = np.zeros((1, X.shape[0]))
-            table[0, machines[0].rows] = machines[0].coef
+            table[0, functions[0].rows] = functions[0].coef
         else:
-            table = coefficient_table(replace(model, machines=machines), X.shape[0])
+            table = coefficient_table(replace(model, functions=functions), X.shape[0])
         self.shape_fit_ = X.shape[:1] if isinstance(X, Points) else X.shape
         self.support_ = support.astype(np.int32)
         has_features = not (self._is_precomputed or isinstance(X, Points))
@@ -109,7 +109,7 @@ class KernelSVM(BaseSVM):
         self.dual_coef_ = self._sign * table[:, support]
         if sparse.issparse(X):
             self.dual_coef_ = type(X)(self.dual_coef_)
-        self.intercept_ = self._sign * np.array([machine.b for machine in machines])
+        self.intercept_ = self._sign * np.array([function.b for function in functions])
 
     @property
     def _sign(self) -> float:
@@ -123,4 +123,4 @@ class KernelSVM(BaseSVM):
         model = self._training.model
         if not isinstance(model.kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._sign * np.array([machine.dense_w for machine in model.machines])
+        return self._sign * np.array([function.dense_w for function in model.functions])

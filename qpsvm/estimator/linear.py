@@ -20,7 +20,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import BaseSVM, weigh_classes
 from qpsvm.kernels.definitions import Linear
-from qpsvm.model.trained import Machine, Model
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, positive, summed_by
 from qpsvm.problems.base import BaseProblem, as_flag
 from qpsvm.training.train import Training
@@ -61,19 +62,19 @@ class LinearSVM(BaseSVM):
 
     @property
     def coef_(self) -> Matrix:
-        """The weights w: a row for each machine of a classifier, or a vector in regression."""
+        """The weights w: a row for each function of a classifier, or a vector in regression."""
         check_is_fitted(self)
-        weights = np.array([machine.dense_w for machine in self._training.model.machines])
+        weights = np.array([function.dense_w for function in self._training.model.functions])
         weights.flags.writeable = False  # a change would not reach the model
         return weights if self._machine == "svc" else weights[0]
 
     @property
     def intercept_(self) -> Vector | float:
-        """b for each machine, or 0.0 with `fit_intercept=False`."""
+        """b for each function, or 0.0 with `fit_intercept=False`."""
         check_is_fitted(self)
         if self._scaling is None:
             return 0.0
-        intercepts = np.array([machine.b for machine in self._training.model.machines])
+        intercepts = np.array([function.b for function in self._training.model.functions])
         intercepts.flags.writeable = False
         return intercepts
 
@@ -96,9 +97,9 @@ class LinearSVM(BaseSVM):
                 f"the estimator solved a linear {self._machine} problem with intercept=False, "
                 f"on a {n} × {d} table{column}"
             )
-        machine = self._training.pairs[0].machine
-        coef = summed_by(machine.rows, machine.coef, len(problem.y))
-        return (coef * problem.y if self._machine == "svc" else coef), machine.dense_w
+        function = self._training.pairs[0].function
+        coef = summed_by(function.rows, function.coef, len(problem.y))
+        return (coef * problem.y if self._machine == "svc" else coef), function.dense_w
 
 
 @dataclass(eq=False, repr=False)
@@ -188,11 +189,11 @@ def _with_column(X: Features, value: float) -> Features:
 def _without_column(model: Model, value: float) -> Model:
     """Return the same functions on the user's rows: the added column's part of f becomes b."""
 
-    def folded(machine: Machine) -> Machine:
-        last = machine.w[0, -1] if sparse.issparse(machine.w) else machine.w[-1]
-        return replace(machine.with_width(model.n_features - 1), b=float(value * last))
+    def folded(function: DecisionFunction) -> DecisionFunction:
+        last = function.w[0, -1] if sparse.issparse(function.w) else function.w[-1]
+        return replace(function.with_width(model.n_features - 1), b=float(value * last))
 
     assert model.vectors is not None
-    machines = [folded(machine) for machine in model.machines]
+    functions = [folded(function) for function in model.functions]
     vectors = model.vectors[:, :-1].copy()
-    return replace(model, vectors=vectors, machines=machines, n_features=model.n_features - 1)
+    return replace(model, vectors=vectors, functions=functions, n_features=model.n_features - 1)

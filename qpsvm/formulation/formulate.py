@@ -21,7 +21,7 @@ from qpsvm.formulation.files import write_mat, write_qps
 from qpsvm.formulation.latex import qp_in_latex
 from qpsvm.formulation.standard_form import StandardForm, dual_matrices, primal_matrices
 from qpsvm.kernels.factor import mercer_factor
-from qpsvm.model.predicts import Predictor
+from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
 from qpsvm.numerics.memory import reserve
 from qpsvm.numerics.sums import Sums
@@ -43,7 +43,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExtendedSolution(Predictor):
+class ExtendedSolution(Predicts):
     """A backend's answer to a QP with added constraints. It predicts, but is not certified.
 
     Attributes:

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from qpsvm.kernels.definitions import Precomputed
-from qpsvm.model.trained import Machine, Model
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
 
 
-def machine_of(
+def function_of(
     problem: BaseProblem, coef: Vector, w: Vector | None, b: float, rho: float | None
-) -> Machine:
+) -> DecisionFunction:
     """Return the decision function on the training rows. The ν classifier's is divided by ρ."""
     # An answer that is far from optimal may have no positive ρ to divide by.
     divisor = rho if problem.machine == "nu-svc" and rho is not None and rho > 0 else 1.0
@@ -23,20 +24,20 @@ def machine_of(
         w = w / divisor
         if columns is not None and len(w) < columns.width:
             w = columns.sparse_weights(w)
-    return Machine(support, coef[support] / divisor, b / divisor, w)
+    return DecisionFunction(support, coef[support] / divisor, b / divisor, w)
 
 
-def model_of(problem: BaseProblem, machine: Machine) -> Model:
-    """Return the model of that one machine, with a copy of its support vectors."""
+def model_of(problem: BaseProblem, function: DecisionFunction) -> Model:
+    """Return the model of that one function, with a copy of its support vectors."""
     vectors = None
     if not isinstance(problem.kernel, Precomputed):
-        vectors = problem.data.X[machine.rows]
-        machine = replace(machine, rows=np.arange(len(machine.rows)))
+        vectors = problem.data.X[function.rows]
+        function = replace(function, rows=np.arange(len(function.rows)))
     return Model(
         kernel=problem.kernel,
         classes=np.array(getattr(problem, "classes", [])),
         vectors=vectors,
-        machines=[machine],
+        functions=[function],
         n_features=problem.X.shape[1],
         feature_names=problem.feature_names,
         kind=problem.machine,

@@ -1,16 +1,16 @@
-"""The decision values of all of a model's machines at once, for one batch of rows."""
+"""The decision values of all of a model's functions at once, for one batch of rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
+from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector, dense, spans
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.sums import precise_product
@@ -20,33 +20,22 @@ _PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in doub
 _TILE_ENTRIES = 2**19  # kernel values held at once by a thread
 
 
-class DecisionFunction(Protocol):
-    @property
-    def rows(self) -> Indices: ...
-    @property
-    def coef(self) -> Vector: ...
-    @property
-    def b(self) -> float: ...
-    @property
-    def w(self) -> Any: ...
-
-
 class Predictor:
-    """Holds the machines side by side in one matrix, so that they share their kernel values."""
+    """Holds the functions side by side in one matrix, so that they share their kernel values."""
 
     def __init__(
-        self, kernel: Kernel, vectors: Features | None, machines: Sequence[DecisionFunction]
+        self, kernel: Kernel, vectors: Features | None, functions: Sequence[DecisionFunction]
     ) -> None:
-        self.kernel, self.vectors, self.machines = kernel, vectors, machines
-        self.intercepts = np.array([machine.b for machine in machines])
-        self.has_weights = all(machine.w is not None for machine in machines)
+        self.kernel, self.vectors, self.functions = kernel, vectors, functions
+        self.intercepts = np.array([function.b for function in functions])
+        self.has_weights = all(function.w is not None for function in functions)
 
     def __call__(self, X: Features) -> Matrix:
-        """Return f(x), with a row for each row of X and a column for each machine."""
+        """Return f(x), with a row for each row of X and a column for each function."""
         if self.has_weights and (features := self.kernel._features(X)) is not None:
             return self._by_weights(features)
         gram, rows = self._gram_of(X), np.arange(X.shape[0])
-        if len(self.machines) == 1:
+        if len(self.functions) == 1:
             return self._one_by_one(gram, rows)
         strips = spans(len(rows), max(_TILE_ENTRIES // max(self._table.shape[1], 1), 128))
         return np.concatenate(parallel_map(lambda strip: self._together(gram, rows[strip]), strips))
@@ -57,8 +46,8 @@ class Predictor:
 
     @cached_property
     def _weights(self) -> tuple[Features, UsedColumns | None, Vector]:
-        """A row w for each machine, the columns that it is on, and each column's largest size."""
-        rows = [machine.w for machine in self.machines]
+        """A row w for each function, the columns that it is on, and each column's largest size."""
+        rows = [function.w for function in self.functions]
         if not any(map(sparse.issparse, rows)):
             return np.array(rows), None, abs(np.array(rows)).max(axis=0)
         W = sparse.vstack([w if sparse.issparse(w) else sparse.csr_array(w[None]) for w in rows])
@@ -70,7 +59,7 @@ class Predictor:
         W, columns, largest = self._weights
         features = features if columns is None else columns.narrow_rows(features)
         values, unsure = np.empty((features.shape[0], W.shape[0])), np.arange(features.shape[0])
-        if len(self.machines) > 1:
+        if len(self.functions) > 1:
             values[:] = dense(features @ W.T) + self.intercepts
             terms = np.diff(features.indptr) if sparse.issparse(features) else features.shape[1]
             error = (terms + 1) * UNIT_ROUNDOFF * (abs(features) @ largest)
@@ -83,16 +72,16 @@ class Predictor:
 
     @cached_property
     def _table(self) -> Features:
-        """The coefficients, with a sparse row for each machine and a column for each vector."""
-        rows = np.concatenate([machine.rows for machine in self.machines])
-        coef = np.concatenate([machine.coef for machine in self.machines])
-        starts = np.cumsum([0, *(len(machine.rows) for machine in self.machines)])
-        shape = len(self.machines), int(rows.max(initial=0)) + 1
+        """The coefficients, with a sparse row for each function and a column for each vector."""
+        rows = np.concatenate([function.rows for function in self.functions])
+        coef = np.concatenate([function.coef for function in self.functions])
+        starts = np.cumsum([0, *(len(function.rows) for function in self.functions)])
+        shape = len(self.functions), int(rows.max(initial=0)) + 1
         return sparse.csr_array((coef, rows, starts), shape=shape)
 
     @cached_property
     def _sizes(self) -> tuple[Vector, int]:
-        """Each vector's largest coefficient in size, and the most terms in any machine."""
+        """Each vector's largest coefficient in size, and the most terms in any function."""
         return dense(abs(self._table).max(axis=0)).ravel(), int(np.diff(self._table.indptr).max())
 
     def _together(self, gram: Gram, rows: Indices) -> Matrix:
@@ -106,11 +95,11 @@ class Predictor:
         return values
 
     def _one_by_one(self, gram: Gram, rows: Indices) -> Matrix:
-        values = np.empty((len(rows), len(self.machines)))
-        for number, machine in enumerate(self.machines):
-            high, low, error = gram.sums(rows, machine.rows, machine.coef)
+        values = np.empty((len(rows), len(self.functions)))
+        for number, function in enumerate(self.functions):
+            high, low, error = gram.sums(rows, function.rows, function.coef)
             if len(unsure := np.flatnonzero(error > _PLAIN_ERROR)):
-                precise = gram.sums(rows[unsure], machine.rows, machine.coef, precise=True)
+                precise = gram.sums(rows[unsure], function.rows, function.coef, precise=True)
                 high[unsure], low[unsure] = precise.high, precise.low
-            values[:, number] = (high + machine.b) + low
+            values[:, number] = (high + function.b) + low
         return values

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.model.of_answer import machine_of, model_of
+from qpsvm.model.of_answer import function_of, model_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
 
 
-class Predictor:
+class Predicts:
     """Gives `decision_function` and `predict` to a class that has these five attributes."""
 
     problem: BaseProblem
@@ -35,4 +35,4 @@ class Predictor:
         coef = np.zeros(problem.data.n_rows) if self.coef is None else np.array(self.coef, float)
         w = None if self.w is None else np.array(self.w, float)
         rho = None if self.rho is None else float(self.rho)
-        return model_of(problem, machine_of(problem, coef, w, float(self.b), rho))
+        return model_of(problem, function_of(problem, coef, w, float(self.b), rho))

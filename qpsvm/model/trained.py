@@ -1,4 +1,4 @@
-"""A model's machines, and how their decision values become a prediction."""
+"""A model's functions, and how their decision values become a prediction."""
 
 from __future__ import annotations
 
@@ -14,70 +14,47 @@ from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.points import Points
+from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.predictor import Predictor
 from qpsvm.model.probability import class_probabilities
 from qpsvm.numerics.arrays import (
     Features,
     Indices,
     Matrix,
-    Vector,
     as_features,
     in_column_order,
     spans,
 )
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.released import renamed
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
 _BATCH_VALUES = 2**21  # and likewise, their decision values
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
-    """One decision function: f(x) = Σ coef[i]·k(vectors[rows[i]], x) + b, or w·φ(x) + b."""
-
-    rows: Indices
-    coef: Vector  # βᵢ, which for a classifier is αᵢ yᵢ
-    b: float
-    w: Any = None  # a vector; a sparse row if most columns are unused; None for a kernel
-
-    @property
-    def dense_w(self) -> Vector | None:
-        return self.w.toarray()[0] if sparse.issparse(self.w) else self.w
-
-    def with_width(self, width: int) -> Machine:
-        """Return the machine with w cut short, or padded with zeros."""
-        if self.w is None:
-            return self
-        if sparse.issparse(self.w):
-            w = self.w.copy()
-            w.resize(1, width)
-            return replace(self, w=w)
-        return replace(self, w=np.pad(self.w[:width], (0, max(width - len(self.w), 0))))
-
-
-@dataclass(frozen=True, eq=False)
 class Model:
-    """A machine for each pair i < j of classes, positive for j, over shared support vectors.
+    """A function for each pair i < j of classes, positive for j, over shared support vectors.
 
-    Regression has one machine and no classes. One-class has one, between the classes -1 and +1.
-    With a precomputed kernel `vectors` is None, and a machine's rows are columns of the input.
+    Regression has one function and no classes. One-class has one, between the classes -1 and +1.
+    With a precomputed kernel `vectors` is None, and a function's rows are columns of the input.
     """
 
     kernel: Kernel
     classes: NDArray[Any]
     vectors: Features | None
-    machines: Sequence[Machine]
+    functions: Sequence[DecisionFunction]
     n_features: int
     feature_names: Sequence[str] | None = None
     tie_order: Indices | None = None  # of the classes, where it is not their own: LIBSVM's models
     kind: str = "svc"  # the machine's name, as in `problems.machines`
-    one_vs_rest: bool = False  # a machine for each of three or more classes, positive for its own
+    one_vs_rest: bool = False  # a function for each of three or more classes, positive for its own
     sigmoids: Matrix | None = None  # for probabilities: a slope and an intercept for each pair
 
     def decision_values(
         self, X: Any, n_threads: int | None = None, then: Callable[[Matrix], Any] = np.asarray
     ) -> NDArray[Any]:
-        """Return f(x), a row for each row of X and a column for each machine.
+        """Return f(x), a row for each row of X and a column for each function.
 
         `then` is applied to one batch of rows at a time, so the values need never all be held.
         """
@@ -87,8 +64,8 @@ class Model:
             what = "kernel values" if isinstance(self.kernel, Precomputed) else "features"
             raise ValueError(f"the model takes {self.n_features} {what} a row, not {X.shape[1]}")
         if X.shape[0] == 0:
-            return then(np.empty((0, len(self.machines))))
-        batches = spans(X.shape[0], min(BATCH_ROWS, _BATCH_VALUES // len(self.machines) + 1))
+            return then(np.empty((0, len(self.functions))))
+        batches = spans(X.shape[0], min(BATCH_ROWS, _BATCH_VALUES // len(self.functions) + 1))
         with thread_pool(n_threads):
             if len(batches) == 1:
                 return then(self._predictor(X))
@@ -96,11 +73,11 @@ class Model:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self.kernel, self.vectors, self.machines)
+        return Predictor(self.kernel, self.vectors, self.functions)
 
     @cached_property
     def _sides(self) -> tuple[Any, Indices]:
-        """The class that each machine is for (+1) and against (-1), and each class's -1 count."""
+        """The class that each function is for (+1) and against (-1), and each class's -1 count."""
         pairs = np.array(class_pairs(len(self.classes)))
         parts = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
         return sparse.csr_array(parts).T.tocsr(), np.bincount(pairs[:, 0], None, len(self.classes))
@@ -108,18 +85,21 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state, machines="functions"))
+
     def widened(self, n_features: int) -> Model:
         """Return the model for rows with more features, all of them zero in training."""
         assert self.vectors is not None
         vectors = sparse.csr_array(self.vectors, copy=True)
         vectors.resize(vectors.shape[0], n_features)
-        machines = [machine.with_width(n_features) for machine in self.machines]
-        return replace(self, vectors=vectors, machines=machines, n_features=n_features)
+        functions = [function.with_width(n_features) for function in self.functions]
+        return replace(self, vectors=vectors, functions=functions, n_features=n_features)
 
     def votes(self, values: Matrix) -> Matrix:
-        """Return how many machines chose each class. f(x) = 0 goes to the later class."""
+        """Return how many functions chose each class. f(x) = 0 goes to the later class."""
         sides, against = self._sides
-        # Start as if every machine chose its earlier class, and move the votes of the others.
+        # Start as if every function chose its earlier class, and move the votes of the others.
         return against + (sides @ (values.T >= 0).astype(np.float64, order="C")).T
 
     def scores(self, values: Matrix) -> Matrix:
@@ -167,13 +147,13 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
 
 
 def coefficient_table(model: Model, n_vectors: int) -> Matrix:
-    """Return the αy of every machine in LIBSVM's layout, with our signs.
+    """Return the αy of every function in LIBSVM's layout, with our signs.
 
     In the pair i < j, class i's coefficients are in row j - 1 and class j's in row i.
     """
     table = np.zeros((len(model.classes) - 1, n_vectors))
-    for (first, second), machine in zip(
-        class_pairs(len(model.classes)), model.machines, strict=True
+    for (first, second), function in zip(
+        class_pairs(len(model.classes)), model.functions, strict=True
     ):
-        table[np.where(machine.coef < 0, second - 1, first), machine.rows] = machine.coef
+        table[np.where(function.coef < 0, second - 1, first), function.rows] = function.coef
     return table

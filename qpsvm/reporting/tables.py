@@ -75,7 +75,7 @@ def _one_line(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1  # the first ones, set flush left; numbers are flush right
@@ -157,7 +157,7 @@ class Table:
 class Page:
     """Paragraphs and tables in order: what a report prints, in any format."""
 
-    parts: Sequence[str | Table]
+    parts: Sequence[str | TextTable]
 
     def text(self) -> str:
         def wrapped(part: str) -> str:
@@ -177,7 +177,7 @@ class Page:
     def reworded(self, reword: Callable[[str], str]) -> Page:
         """Return the page with each paragraph and cell changed, before columns are aligned."""
 
-        def change(part: str | Table) -> str | Table:
+        def change(part: str | TextTable) -> str | TextTable:
             if isinstance(part, str):
                 return reword(part)
             header, *rows = (list(map(reword, row)) for row in (part.header, *part.rows))
@@ -188,7 +188,7 @@ class Page:
     def _joined(self, table_format: str, paragraph: Any) -> str:
         pieces: list[str] = []
         for part in self.parts:
-            if isinstance(part, Table):
+            if isinstance(part, TextTable):
                 pieces.append(getattr(part, table_format)() + "\n")
             else:
                 pieces.extend(map(paragraph, part.splitlines()))

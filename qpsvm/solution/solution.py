@@ -15,8 +15,9 @@ from qpsvm.certificate.assessment import Assessment, certify
 from qpsvm.certificate.decision_bounds import decision_bounds
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model.of_answer import machine_of, model_of
-from qpsvm.model.trained import Machine, Model
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.of_answer import function_of, model_of
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.columns import full_width
 from qpsvm.problems.base import BaseProblem
@@ -256,10 +257,10 @@ class Solution:
         return bool(is_flat and answer.norm**2 <= UNIT_ROUNDOFF * terms**2)
 
     @property
-    def _machine(self) -> Machine:
+    def _function(self) -> DecisionFunction:
         """The decision function, on the rows of the training set."""
-        return machine_of(self.problem, self.coef, self.assessment.narrow_w, self.b, self.rho)
+        return function_of(self.problem, self.coef, self.assessment.narrow_w, self.b, self.rho)
 
     @cached_property
     def _model(self) -> Model:
-        return model_of(self.problem, self._machine)
+        return model_of(self.problem, self._function)

@@ -16,7 +16,7 @@ from qpsvm.formulation.backends import find_backend, how_to_install
 from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.reporting.tables import Page, Printable, Table, number
+from qpsvm.reporting.tables import Page, Printable, TextTable, number
 from qpsvm.solution.solution import Solution, Status
 from qpsvm.solution.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
@@ -76,7 +76,7 @@ class Comparison(Printable):
         own = ["solver", "form", "says", "passes", "error", "iter", "time"]
         final = ["polished"] if self.polished else []
         header = [*own, *final, "gap", "SVs", "b", "Δα", "Δf"]
-        table = Table(header, [_cells(row, self.polished) for row in self.rows], 4)
+        table = TextTable(header, [_cells(row, self.polished) for row in self.rows], 4)
         legend = (
             "Up to time, the solver's own answer. says: its own status. passes: it is certified. "
             "error: the smallest tolerance at which it would be. time: seconds. "

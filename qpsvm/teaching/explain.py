@@ -10,17 +10,17 @@ import numpy as np
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model.predicts import Predictor
+from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import notation_of
-from qpsvm.reporting.tables import Page, Printable, Table
+from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import ASSUMED_NOTE, caveats, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
 from qpsvm.teaching.marking.certify import warn_if_undecided
-from qpsvm.teaching.marking.submission import Answer
+from qpsvm.teaching.marking.submission import Submission
 from qpsvm.teaching.marking.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _DECIMALS = 10  # of the decision values' scale; later digits are rounding
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(Printable, Predictor):
+class Explanation(Printable, Predicts):
     """A report on an answer. It prints as text, and predicts with that answer as it stands.
 
     Attributes:
@@ -85,7 +85,9 @@ class Explanation(Printable, Predictor):
         header = [titles.get(key, key) for key in keys]
         cells = [[self._cell(row, key) for key in keys] for row in rows]
         closing = "\n".join(self._report.sentences(self.rows)), "\n".join(self.findings)
-        return Page([problem_line(problem), Table(header, cells, len(words)), omitted, *closing])
+        return Page(
+            [problem_line(problem), TextTable(header, cells, len(words)), omitted, *closing]
+        )
 
     def _rank(self, row: dict[str, Any]) -> tuple[Any, ...]:
         """Return a key that sorts the rows most worth printing first."""
@@ -147,7 +149,7 @@ def explain(
     elif isinstance(subject, Solution):
         report, verdict = KKTReport.of_solution(subject), _solution_verdict(subject, tol)
     else:
-        answer = Answer.checked(as_problem(subject), alpha, b, w, tol)
+        answer = Submission.checked(as_problem(subject), alpha, b, w, tol)
         report = KKTReport.of_answer(answer)
         verdict = verdict_on(answer, report, tol)
         if answer.alpha is None:

@@ -26,7 +26,7 @@ from qpsvm.problems.notation import kkt_condition, notation_of
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import WIDE_INTERVAL
 from qpsvm.teaching.exact.solution import ExactSolution
-from qpsvm.teaching.marking.submission import Answer
+from qpsvm.teaching.marking.submission import Submission
 
 # A row whose violation is larger is pointed out. Only the certificate decides what is optimal.
 ROW_TOLERANCE = 1e-6
@@ -60,7 +60,7 @@ class KKTReport:
     dual: Any
     decision_scale: float = 1.0  # violations are shares of this
     is_exact: bool = False
-    answer: Answer | None = None  # what was given, if this is someone's answer
+    answer: Submission | None = None  # what was given, if this is someone's answer
     is_accepted: bool = False  # as optimal or correct, so that no row can be said to fail
 
     @classmethod
@@ -85,7 +85,7 @@ class KKTReport:
         )  # fmt: skip
 
     @classmethod
-    def of_answer(cls, answer: Answer) -> KKTReport:
+    def of_answer(cls, answer: Submission) -> KKTReport:
         """Return the model as it stands, with nothing repaired. A missing α is the optimum's."""
         problem, figures, w = answer.problem, answer.certificate, answer.w
         alpha = answer.optimum.solution.assessment.alpha if answer.alpha is None else answer.alpha

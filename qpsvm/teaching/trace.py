@@ -18,7 +18,7 @@ from qpsvm.solution.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
 from qpsvm.solvers.run import InteriorStep, Run, SMOStep, new_run
 from qpsvm.teaching.marking.certify import assess_primal
-from qpsvm.teaching.marking.submission import Answer, Optimum
+from qpsvm.teaching.marking.submission import Optimum, Submission
 
 _SMO_COLUMNS = ["i", "j", "step", "clipped", "objective", "violation", "gap"]
 _BRACKET_COLUMNS = ["primal", "dual", "gap"]
@@ -94,8 +94,8 @@ def _follow_function(
     rows: list[dict[str, Any]] = []
     optimum = Optimum(problem, run.tol)
 
-    def judged(alpha: Any, b: Any, w: Any) -> tuple[Answer, Assessment]:
-        answer = Answer.checked(problem, alpha, b, w, run.tol)
+    def judged(alpha: Any, b: Any, w: Any) -> tuple[Submission, Assessment]:
+        answer = Submission.checked(problem, alpha, b, w, run.tol)
         if answer.alpha is not None:
             return answer, assess(problem, answer.alpha, answer.b, answer.w, run.tol)
         assert answer.w is not None

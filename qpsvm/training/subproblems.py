@@ -13,7 +13,7 @@ from qpsvm.numerics.arrays import Indices, Vector
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Subproblem:
     """One problem to solve. `labels` and `weights` cover the whole training set."""
 
     prefix: str  # starts each message about it
@@ -31,28 +31,30 @@ def weighted_classes(labels: NDArray[Any], weights: Vector) -> NDArray[Any]:
     return classes
 
 
-def one_against_one(labels: NDArray[Any], classes: NDArray[Any], weights: Vector) -> list[Task]:
+def one_against_one(
+    labels: NDArray[Any], classes: NDArray[Any], weights: Vector
+) -> list[Subproblem]:
     members = [np.flatnonzero(labels == label) for label in classes]
-    names, tasks = [f"{label}" for label in classes], []
+    names, subproblems = [f"{label}" for label in classes], []
     for first, second in class_pairs(len(classes)):
         prefix = f"classes {names[first]} and {names[second]}: " if len(classes) > 2 else ""
         rows = np.concatenate([members[first], members[second]])
         rows.sort()
-        tasks.append(Task(prefix, rows, labels, weights))
-    return tasks
+        subproblems.append(Subproblem(prefix, rows, labels, weights))
+    return subproblems
 
 
 def one_against_rest(
     labels: NDArray[Any], classes: NDArray[Any], weights: Vector, rest_weights: Vector
-) -> list[Task]:
-    rows, tasks = np.arange(len(labels)), []
+) -> list[Subproblem]:
+    rows, subproblems = np.arange(len(labels)), []
     for label in classes:
         prefix, own = f"class {label} against the rest: ", labels == label
-        tasks.append(Task(prefix, rows, own, np.where(own, weights, rest_weights)))
-    return tasks
+        subproblems.append(Subproblem(prefix, rows, own, np.where(own, weights, rest_weights)))
+    return subproblems
 
 
-def balance(task: Task) -> float:
+def balance(subproblem: Subproblem) -> float:
     """Return the lighter class's share of the weight."""
-    labels, weights = task.labels[task.rows], task.weights[task.rows]
+    labels, weights = subproblem.labels[subproblem.rows], subproblem.weights[subproblem.rows]
     return float(min(weights[labels == label].sum() for label in np.unique(labels)) / weights.sum())

@@ -19,7 +19,8 @@ from qpsvm.errors import (
     TrivialSolutionError,
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
-from qpsvm.model.trained import Machine, Model
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
@@ -28,6 +29,7 @@ from qpsvm.problems.machines.by_name import CLASSIFIERS, named_problem
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
 from qpsvm.solution.summary import caveats, why_not_certified
 from qpsvm.solvers.auto import shared_by_pairs, suits_stack
@@ -35,7 +37,7 @@ from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.stack import solve_stack
 from qpsvm.solvers.together import run_together
 from qpsvm.training.subproblems import (
-    Task,
+    Subproblem,
     balance,
     one_against_one,
     one_against_rest,
@@ -47,14 +49,17 @@ _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays th
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """What is kept of one solve. `machine.rows` are rows of the whole training set."""
+    """What is kept of one solve. `function.rows` are rows of the whole training set."""
 
-    machine: Machine
+    function: DecisionFunction
     certificate: Certificate
     status: Status
     stats: Stats
     complaint: str | None  # why it is not certified
     notes: list[str]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state, machine="function"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,65 +127,65 @@ def train(
     if is_classifier:
         classes = weighted_classes(y, weights)
         if rest_weights is not None and len(classes) > 2:
-            tasks, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
+            subproblems, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
         else:
-            tasks = one_against_one(y, classes, weights)
+            subproblems = one_against_one(y, classes, weights)
     else:
         classes = np.array([-1, 1] if machine == "one-class" else [])
-        tasks = [Task("", np.arange(n), y, weights)]
+        subproblems = [Subproblem("", np.arange(n), y, weights)]
     if earlier is not None and (
-        len(earlier.pairs) != len(tasks) or earlier.support.max(initial=0) >= n
+        len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= n
     ):
         earlier = None
 
     data = TrainingSet.from_input(X, kernel, weights, copy=False)
-    most_rows = max(len(task.rows) for task in tasks)
-    if len(tasks) > 1:
+    most_rows = max(len(subproblem.rows) for subproblem in subproblems)
+    if len(subproblems) > 1:
         with thread_pool(n_threads):
             data = shared_by_pairs(data, most_rows, new_run())
 
-    def state(task: Task) -> BaseProblem:
-        part = data if task.weights is weights else replace(data, weights=task.weights)
-        part = part if len(task.rows) == n else part.subset(task.rows)
-        labels = None if task.labels is None else task.labels[task.rows]
+    def state(subproblem: Subproblem) -> BaseProblem:
+        part = data if subproblem.weights is weights else replace(data, weights=subproblem.weights)
+        part = part if len(subproblem.rows) == n else part.subset(subproblem.rows)
+        labels = None if subproblem.labels is None else subproblem.labels[subproblem.rows]
         return named_problem(machine, part, labels, **parameters)
 
-    if machine == "nu-svc" and len(tasks) > 1:
-        _check_nu(state, min(tasks, key=balance))
+    if machine == "nu-svc" and len(subproblems) > 1:
+        _check_nu(state, min(subproblems, key=balance))
     stacked: list[Pair] = []
-    if len(tasks) > 1 and not one_vs_rest and earlier is None:
-        largest = state(max(tasks, key=lambda task: len(task.rows)))
+    if len(subproblems) > 1 and not one_vs_rest and earlier is None:
+        largest = state(max(subproblems, key=lambda subproblem: len(subproblem.rows)))
         if isinstance(largest, Problem) and suits_stack(largest, settings, new_run()):
             with thread_pool(n_threads):
-                stacked = list(_in_stacks(data, tasks, largest.C, new_run))
+                stacked = list(_in_stacks(data, subproblems, largest.C, new_run))
     starts = earlier.pairs if earlier else stacked
 
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
         if stacked and stacked[number].status is Status.OPTIMAL:
             return stacked[number]
-        task, start = tasks[number], None
-        problem, run = state(task), start_run()
+        subproblem, start = subproblems[number], None
+        problem, run = state(subproblem), start_run()
         if starts:
-            old = starts[number].machine
-            start = _as_start(problem, summed_by(old.rows, old.coef, n)[task.rows])
+            old = starts[number].function
+            start = _as_start(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])
         if stacked:
             run.iterations = stacked[number].stats.iterations
-        with _refusals_named(task, n):
+        with _refusals_named(subproblem, n):
             solution = execute(problem, run=run, warm_start=start, **settings)
-        return _record(solution, task, run.tol, notes and len(tasks) == 1)
+        return _record(solution, subproblem, run.tol, notes and len(subproblems) == 1)
 
-    pairs = run_together(solve, range(len(tasks)), most_rows, new_run, n_threads)
-    support = np.unique(np.concatenate([pair.machine.rows for pair in pairs]))
+    pairs = run_together(solve, range(len(subproblems)), most_rows, new_run, n_threads)
+    support = np.unique(np.concatenate([pair.function.rows for pair in pairs]))
     if is_classifier:
         support = support[np.argsort(y[support], kind="stable")]
-    vectors, machines = _share_vectors(X, kernel, support, pairs)
+    vectors, functions = _share_vectors(X, kernel, support, pairs)
     model = Model(
-        kernel, classes, vectors, machines, X.shape[1], kind=machine, one_vs_rest=one_vs_rest
+        kernel, classes, vectors, functions, X.shape[1], kind=machine, one_vs_rest=one_vs_rest
     )
     return Training(model, support, pairs)
 
 
-def _check_nu(state: Callable[[Task], BaseProblem], least_balanced: Task) -> None:
+def _check_nu(state: Callable[[Subproblem], BaseProblem], least_balanced: Subproblem) -> None:
     """Refuse a ν that is too large. The limit of the least balanced pair holds for all."""
     try:
         state(least_balanced)
@@ -189,13 +194,15 @@ def _check_nu(state: Callable[[Task], BaseProblem], least_balanced: Task) -> Non
 
 
 def _in_stacks(
-    data: TrainingSet, tasks: list[Task], C: float, new_run: Callable[[], Run]
+    data: TrainingSet, subproblems: list[Subproblem], C: float, new_run: Callable[[], Run]
 ) -> Iterator[Pair]:
     """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
-    most_rows = max(len(task.rows) for task in tasks)
-    owners = np.unique(tasks[0].labels, return_inverse=True)[1]
-    for span in spans(len(tasks), _STACK_ENTRIES // most_rows + 1):
-        members = [task.rows[data.weights[task.rows] > 0] for task in tasks[span]]
+    most_rows = max(len(subproblem.rows) for subproblem in subproblems)
+    owners = np.unique(subproblems[0].labels, return_inverse=True)[1]
+    for span in spans(len(subproblems), _STACK_ENTRIES // most_rows + 1):
+        members = [
+            subproblem.rows[data.weights[subproblem.rows] > 0] for subproblem in subproblems[span]
+        ]
         is_positive = [owners[rows] == owners[rows].max() for rows in members]
         answers = solve_stack(ProblemStack(data, members, is_positive, C), new_run)
         for rows, (coef, b, certificate, run) in zip(members, answers, strict=True):
@@ -203,12 +210,17 @@ def _in_stacks(
             status = Status.OPTIMAL if certificate.passes(run.tol) else Status.INACCURATE
             stats = Stats("smo", "dual", run.decomposed, run.iterations, 0, run.seconds)
             yield Pair(
-                Machine(rows[support], coef[support], b), certificate, status, stats, None, []
+                DecisionFunction(rows[support], coef[support], b),
+                certificate,
+                status,
+                stats,
+                None,
+                [],
             )
 
 
 def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
-    """Return an earlier machine's β as a warm start."""
+    """Return an earlier function's β as a warm start."""
     if problem.variables_per_row == 2:  # regression takes β itself
         return coef
     alpha = abs(coef)
@@ -217,23 +229,23 @@ def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
     return alpha
 
 
-def _record(solution: Solution, task: Task, tol: float, notes: bool) -> Pair:
-    machine = solution._machine
-    machine = replace(machine, rows=task.rows[machine.rows])
+def _record(solution: Solution, subproblem: Subproblem, tol: float, notes: bool) -> Pair:
+    function = solution._function
+    function = replace(function, rows=subproblem.rows[function.rows])
     complaint = None
     if solution.status is not Status.OPTIMAL:
-        complaint = task.prefix + why_not_certified(solution, tol, task.rows)
+        complaint = subproblem.prefix + why_not_certified(solution, tol, subproblem.rows)
     remarks = caveats(solution) if notes else []
-    return Pair(machine, solution.certificate, solution.status, solution.stats, complaint, remarks)
+    return Pair(function, solution.certificate, solution.status, solution.stats, complaint, remarks)
 
 
 @contextmanager
-def _refusals_named(task: Task, n: int) -> Iterator[None]:
+def _refusals_named(subproblem: Subproblem, n: int) -> Iterator[None]:
     """Name the classes in a refusal, and put its witness on the n rows of the training set."""
     try:
         yield
     except (NotSeparableError, IndefiniteKernelError, TrivialSolutionError) as refusal:
-        rows, message = task.rows, f"{task.prefix}{refusal}"
+        rows, message = subproblem.rows, f"{subproblem.prefix}{refusal}"
         if len(rows) < n:
             message += " (Rows are counted within these two classes.)"
             if isinstance(refusal.witness, tuple):
@@ -246,14 +258,14 @@ def _refusals_named(task: Task, n: int) -> Iterator[None]:
 
 def _share_vectors(
     X: Features, kernel: Kernel, support: Indices, pairs: list[Pair]
-) -> tuple[Features | None, list[Machine]]:
-    """Return the support vectors, and the machines with their rows counted among those."""
-    machines = [pair.machine for pair in pairs]
+) -> tuple[Features | None, list[DecisionFunction]]:
+    """Return the support vectors, and the functions with their rows counted among those."""
+    functions = [pair.function for pair in pairs]
     if isinstance(kernel, Precomputed):
-        return None, machines
+        return None, functions
     position = np.zeros(X.shape[0], dtype=np.intp)
     position[support] = np.arange(len(support))
-    return X[support], [Machine(position[m.rows], m.coef, m.b, m.w) for m in machines]
+    return X[support], [DecisionFunction(position[m.rows], m.coef, m.b, m.w) for m in functions]
 
 
 def class_weights(

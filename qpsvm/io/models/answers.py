@@ -21,7 +21,8 @@ from qpsvm.io.prepare import positive_class, row_weights
 from qpsvm.io.read import read_data
 from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
 from qpsvm.kernels.names import describe
-from qpsvm.model.trained import Machine, class_pairs
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import class_pairs
 from qpsvm.numerics.arrays import Features, Indices, Vector, as_features, summed_by
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES, REGRESSORS
@@ -31,7 +32,7 @@ LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class StoredAnswer:
     """A problem, and what `certify` takes with it."""
 
     problem: BaseProblem
@@ -42,8 +43,8 @@ class Answer:
 
 def answers_in_model(
     path: Path, source: str, stated: dict[str, Any], reading: Reading, class_weight: str | None
-) -> Iterator[Answer]:
-    """Yield the answer of each of the model's machines. Options override its stored parameters."""
+) -> Iterator[StoredAnswer]:
+    """Yield the answer of each of the model's functions. Options override its stored parameters."""
     saved = load(path)
     if saved.parameters.get("weighted"):
         raise ValueError(f"{path} was trained with sample weights; check it with qpsvm.certify")
@@ -61,17 +62,17 @@ def answers_in_model(
     solved_on = _with_column(X, constant) if constant else X
     digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
 
-    tasks = _tasks(saved, prepared.y, class_weight)
-    for (rows, labels, weights), machine in zip(tasks, model.machines, strict=True):
+    subproblems = _subproblems(saved, prepared.y, class_weight)
+    for (rows, labels, weights), function in zip(subproblems, model.functions, strict=True):
         problem = pair_problem(solved_on, labels, rows, kind, parameters, model.kernel, weights)
         if model.vectors is None:
-            coef = summed_by(machine.rows, machine.coef, X.shape[0])[rows]
+            coef = summed_by(function.rows, function.coef, X.shape[0])[rows]
         else:
-            coef = _coef_by_row(problem, X[rows], model.vectors, machine, digits)
-        if constant and (w := machine.dense_w) is not None:
-            yield _as_answer(problem, coef, 0.0, np.append(w, machine.b / constant))
+            coef = _coef_by_row(problem, X[rows], model.vectors, function, digits)
+        if constant and (w := function.dense_w) is not None:
+            yield _as_answer(problem, coef, 0.0, np.append(w, function.b / constant))
         else:
-            yield _as_answer(problem, coef, machine.b, machine.dense_w)
+            yield _as_answer(problem, coef, function.b, function.dense_w)
 
 
 def _machine_to_check(saved: SavedModel, stated: dict[str, Any]) -> str:
@@ -106,16 +107,16 @@ def _parameters(saved: SavedModel, kind: str, stated: dict[str, Any]) -> dict[st
     if missing := [name for name in names if name not in known]:
         advice = f"give {' and '.join(map(flag_of, missing))}"
         if "C" in missing:
-            largest = max(abs(machine.coef).max(initial=0) for machine in saved._model.machines)
+            largest = max(abs(function.coef).max(initial=0) for function in saved._model.functions)
             advice += f" (its largest α is {largest:g})"
         raise ValueError(f"a LIBSVM model does not record {' or '.join(missing)}; {advice}")
     return {name: known[name] for name in names}
 
 
-def _tasks(
+def _subproblems(
     saved: SavedModel, y: NDArray[Any], class_weight: str | None
 ) -> Iterator[tuple[Indices, NDArray[Any], Vector]]:
-    """Yield the rows that each machine was trained on, with a label and a weight for every row."""
+    """Yield the rows that each function was trained on, with a label and a weight for every row."""
     every = np.arange(len(y))
     if saved.machine not in CLASSIFIERS:
         yield every, y, row_weights(saved.machine, class_weight, y)
@@ -145,18 +146,18 @@ def _with_column(X: Features, value: float) -> Features:
     return as_features(stack([X, np.full((X.shape[0], 1), value)]))
 
 
-def _as_answer(problem: BaseProblem, coef: Vector, b: float, w: Vector | None) -> Answer:
+def _as_answer(problem: BaseProblem, coef: Vector, b: float, w: Vector | None) -> StoredAnswer:
     """Return the answer to the problem as it is stated, from a model's β, b and w."""
     if problem.machine in REGRESSORS:
-        return Answer(problem, coef, b, w)
+        return StoredAnswer(problem, coef, b, w)
     rho = 1.0
     if problem.machine == "nu-svc" and coef.any():  # a model holds f / ρ, and Σ α = νW gives ρ
         rho = 2 * problem.dual.totals[0] / abs(coef).sum()
-    return Answer(problem, rho * coef * problem.y, rho * b, None if w is None else rho * w)
+    return StoredAnswer(problem, rho * coef * problem.y, rho * b, None if w is None else rho * w)
 
 
 def _coef_by_row(
-    problem: BaseProblem, X: Features, vectors: Features, machine: Machine, digits: int
+    problem: BaseProblem, X: Features, vectors: Features, function: DecisionFunction, digits: int
 ) -> Vector:
     """Give each support vector's β to an equal row of X. A model does not say which row it was.
 
@@ -167,7 +168,7 @@ def _coef_by_row(
     rows_of, coefs_of = defaultdict(list), defaultdict(list)
     for row, key in enumerate(_keys(X, digits)):
         rows_of[key, by_class and problem.y[row] > 0].append(row)
-    for key, value in zip(_keys(vectors[machine.rows], digits), machine.coef, strict=True):
+    for key, value in zip(_keys(vectors[function.rows], digits), function.coef, strict=True):
         coefs_of[key, by_class and value > 0].append(value)
     coef = np.zeros(len(problem.y))
     for group, values in coefs_of.items():

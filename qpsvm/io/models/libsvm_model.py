@@ -19,7 +19,8 @@ from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.prepare import Scaling
 from qpsvm.io.readers.sparse_text import parse_rows
 from qpsvm.kernels.names import KERNELS, describe, parameters_of
-from qpsvm.model.trained import Machine, Model, class_pairs, coefficient_table
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import Model, class_pairs, coefficient_table
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_features, as_vector
 from qpsvm.problems.machines.by_name import CLASSIFIERS
 
@@ -69,10 +70,10 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
     if labels.dtype.kind != "i" or abs(labels).max() >= 2**31:
         raise ValueError(f"LIBSVM's labels are whole numbers, but these are {labels.tolist()}")
     owners = np.zeros(n_vectors, np.intp)
-    for (first, second), machine in zip(class_pairs(len(labels)), model.machines, strict=True):
-        owners[machine.rows] = np.where(machine.coef < 0, first, second)
+    for (first, second), function in zip(class_pairs(len(labels)), model.functions, strict=True):
+        owners[function.rows] = np.where(function.coef < 0, first, second)
     header = {
-        "rho": [float(machine.b) for machine in model.machines],
+        "rho": [float(function.b) for function in model.functions],
         "label": labels.tolist(),
     }
     if model.sigmoids is not None:  # there the first label has the chance 1 / (1 + exp(A·f + B))
@@ -83,10 +84,10 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
 
 def _arrange_single(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix, Indices]:
     """Return the same for regression and one-class."""
-    (machine,) = model.machines
+    (function,) = model.functions
     table = np.zeros((1, n_vectors))
-    table[0, machine.rows] = machine.coef
-    return {"rho": [-float(machine.b)]}, table, np.arange(n_vectors)
+    table[0, function.rows] = function.coef
+    return {"rho": [-float(function.b)]}, table, np.arange(n_vectors)
 
 
 def to_ranges(scaling: Scaling) -> str:
@@ -135,16 +136,18 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         if len(counts) != k or len(set(labels)) != k or not len(rows) == counts.sum() > 0:
             raise ValueError(f"its labels and nr_sv do not fit its {len(rows)} support vectors")
         classes, rank = np.sort(labels), np.argsort(np.argsort(labels))
-        machines = _pair_machines(table, rhos, counts, rank)
+        functions = _pair_functions(table, rhos, counts, rank)
     else:
         classes, rank = np.array([-1, 1] if kind == "one-class" else []), None
-        machines = [Machine(np.arange(len(rows)), table[0], float(-rhos[0]))]
+        functions = [DecisionFunction(np.arange(len(rows)), table[0], float(-rhos[0]))]
     if numbers.get("degree") == 0:  # k(x, z) = 1, so f(x) = Σ coef + b
         notes.append("its kernel has degree 0, so it predicts the same for every row")
         name, numbers, vectors = "linear", {}, as_features(sparse.csr_array(vectors.shape))
-        machines = [replace(machine, b=machine.b + machine.coef.sum()) for machine in machines]
+        functions = [
+            replace(function, b=function.b + function.coef.sum()) for function in functions
+        ]
     kernel, width = KERNELS[name](**numbers), vectors.shape[1]
-    model = Model(kernel, classes, vectors, machines, width, tie_order=rank, kind=kind)
+    model = Model(kernel, classes, vectors, functions, width, tie_order=rank, kind=kind)
     if has_sigmoids:
         model = replace(model, sigmoids=_pair_sigmoids(header, rank))
     return SavedModel(model, Layout(width, exact_width=False, first_index=first_index)), notes
@@ -193,12 +196,14 @@ def _pair_sigmoids(header: dict[str, list[str]], rank: Any) -> Matrix:
     return np.column_stack([-A, np.where(first < second, B, -B)])[order]
 
 
-def _pair_machines(table: Matrix, rhos: Vector, counts: Indices, rank: Indices) -> list[Machine]:
-    """Return the machines in our order. LIBSVM's i-th class is our `rank[i]`-th."""
-    pairs, owners, machines = class_pairs(len(rank)), np.repeat(np.arange(len(rank)), counts), {}
+def _pair_functions(
+    table: Matrix, rhos: Vector, counts: Indices, rank: Indices
+) -> list[DecisionFunction]:
+    """Return the functions in our order. LIBSVM's i-th class is our `rank[i]`-th."""
+    pairs, owners, functions = class_pairs(len(rank)), np.repeat(np.arange(len(rank)), counts), {}
     for (first, second), rho in zip(pairs, rhos, strict=True):
         coef = np.select([owners == first, owners == second], [table[second - 1], table[first]])
         sign, used = 1.0 if rank[first] > rank[second] else -1.0, np.flatnonzero(coef)
         pair = min(rank[first], rank[second]), max(rank[first], rank[second])
-        machines[pair] = Machine(used, sign * coef[used], float(-sign * rho))
-    return [machines[pair] for pair in pairs]
+        functions[pair] = DecisionFunction(used, sign * coef[used], float(-sign * rho))
+    return [functions[pair] for pair in pairs]

@@ -21,7 +21,8 @@ from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm
 from qpsvm.io.models.saved import SavedModel, as_saved
 from qpsvm.io.prepare import Scaling, Selection
 from qpsvm.kernels.names import KERNELS, describe
-from qpsvm.model.trained import Machine, Model, class_pairs
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.trained import Model, class_pairs
 from qpsvm.numerics.arrays import Features, as_features, as_vector
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES
@@ -146,7 +147,7 @@ def _encode(saved: SavedModel) -> str:
         "selection": saved._selection and saved._selection.groups,
         "scaling": saved._scaling and asdict(saved._scaling),
         "certificates": [asdict(certificate) for certificate in saved.certificates],
-        "machines": [_machine_entry(machine, model) for machine in model.machines],
+        "machines": [_function_entry(function, model) for function in model.functions],
         "vectors": vectors,
     }
     if version > 1 or model.kind != "svc":
@@ -158,23 +159,23 @@ def _encode(saved: SavedModel) -> str:
     return json.dumps(content, ensure_ascii=False) + "\n"
 
 
-def _machine_entry(machine: Machine, model: Model) -> dict[str, Any]:
-    """Return a machine's fields. A sparse w is left out if its support vectors give it back."""
-    entry = {"rows": machine.rows, "coef": machine.coef, "b": machine.b}
-    if sparse.issparse(machine.w) and sparse.issparse(model.vectors):
+def _function_entry(function: DecisionFunction, model: Model) -> dict[str, Any]:
+    """Return a function's fields. A sparse w is left out if its support vectors give it back."""
+    entry = {"rows": function.rows, "coef": function.coef, "b": function.b}
+    if sparse.issparse(function.w) and sparse.issparse(model.vectors):
         assert model.vectors is not None
-        both = sparse.vstack([machine.w, model.vectors[machine.rows]], format="csr")
+        both = sparse.vstack([function.w, model.vectors[function.rows]], format="csr")
         both = columns.narrow_rows(both) if (columns := UsedColumns.of(both)) else both
-        mismatch = np.append(-1.0, machine.coef) @ both
+        mismatch = np.append(-1.0, function.coef) @ both
         if (abs(both[1:]) @ abs(mismatch)).max(initial=0.0) <= _SAME_DECISION:
             return entry | {"w": None}
-    return entry | {"w": machine.dense_w}
+    return entry | {"w": function.dense_w}
 
 
 def _decode(body: dict[str, Any]) -> SavedModel:
     _refuse_unknown(body, _MODEL_KEYS)
     for entry in body["machines"]:
-        _refuse_unknown(entry, (field.name for field in fields(Machine)))
+        _refuse_unknown(entry, (field.name for field in fields(DecisionFunction)))
     _refuse_unknown(body["scaling"] or {}, (field.name for field in fields(Scaling)))
     layout, numbers = Layout(**body["layout"]), dict(body["kernel"])
     d, classes = layout.n_features, np.array(body["classes"])
@@ -186,15 +187,17 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     if kind in CLASSIFIERS:
         expected = len(classes) if one_vs_rest else len(class_pairs(len(classes)))
     if len(body["machines"]) != expected:
-        raise ValueError(f"it has {len(body['machines'])} machines where {expected} are needed")
-    machines = []
+        raise ValueError(f"it has {len(body['machines'])} functions where {expected} are needed")
+    functions = []
     for entry in body["machines"]:
         rows = np.array(entry["rows"], dtype=np.intp)
         if not ((rows >= 0) & (rows < (d if vectors is None else vectors.shape[0]))).all():
-            raise ValueError("a machine refers to a support vector that is not there")
+            raise ValueError("a function refers to a support vector that is not there")
         w = None if entry["w"] is None else as_vector(entry["w"], "w", d)
-        machines.append(
-            Machine(rows, as_vector(entry["coef"], "coef", len(rows)), float(entry["b"]), w)
+        functions.append(
+            DecisionFunction(
+                rows, as_vector(entry["coef"], "coef", len(rows)), float(entry["b"]), w
+            )
         )
     scaling = body["scaling"] and Scaling(
         body["scaling"]["method"],
@@ -212,7 +215,7 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     selection = body["selection"] and Selection(body["selection"])
     ties = body["tie_order"] and np.arange(len(classes))[body["tie_order"]]
     model = Model(
-        kernel, classes, vectors, machines, d, tie_order=ties, kind=kind, one_vs_rest=one_vs_rest
+        kernel, classes, vectors, functions, d, tie_order=ties, kind=kind, one_vs_rest=one_vs_rest
     )
     if "sigmoids" in body:
         if kind not in CLASSIFIERS or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):

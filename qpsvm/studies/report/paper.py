@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qpsvm.reporting.tables import Table, latex_text
+from qpsvm.reporting.tables import TextTable, latex_text
 
 MARK = "% Written by qpsvm."  # how a table's file begins, which tells it from the user's own
 _COLUMN_CHARACTERS = 54  # of small type fit one column
@@ -37,7 +37,7 @@ _PREAMBLE = r"""% Compile with: pdflatex page.tex
 class CaptionedTable:
     stem: str  # of its file's name and its label
     caption: str
-    table: Table
+    table: TextTable
 
 
 @dataclass(frozen=True)

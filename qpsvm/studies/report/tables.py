@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpsvm.reporting.tables import Table, number
+from qpsvm.reporting.tables import TextTable, number
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.report.paper import CaptionedTable
 from qpsvm.studies.results import Results
@@ -262,12 +262,12 @@ def _table(
     rows: list[list[str]],
     bold: set[tuple[int, int]],
     text_columns: int = 1,
-) -> Table:
+) -> TextTable:
     math = results.presentation.math
-    return Table(header, rows, text_columns, frozenset(bold), math, _HEADING_WIDTH)
+    return TextTable(header, rows, text_columns, frozenset(bold), math, _HEADING_WIDTH)
 
 
-def _captioned(stem: str, caption: str, parts: list[Table]) -> Iterator[CaptionedTable]:
+def _captioned(stem: str, caption: str, parts: list[TextTable]) -> Iterator[CaptionedTable]:
     for place, table in enumerate(parts, 1):
         part = f" Part {place} of {len(parts)}." if len(parts) > 1 else ""
         yield CaptionedTable(stem if place == 1 else f"{stem}-{place}", caption + part, table)

@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib import rc_context
 
 from qpsvm.io.files import write_atomically
-from qpsvm.reporting.tables import Page, Table, markdown_text, to_csv
+from qpsvm.reporting.tables import Page, TextTable, markdown_text, to_csv
 from qpsvm.studies.report import paper
 from qpsvm.studies.report.figures import STEMS, figures
 from qpsvm.studies.report.notes import caveats, method_notes
@@ -30,7 +30,7 @@ img { max-width: 100%; margin: 1rem 0 } div, pre { overflow-x: auto } h3 { margi
 
 def summary_page(results: Results) -> Page:
     tables = [*summary_tables(results), *options_tables(results)]
-    parts: list[str | Table] = []
+    parts: list[str | TextTable] = []
     for item in tables:
         parts += [item.caption, item.table]
     return Page([*parts, *caveats(results)])
@@ -119,7 +119,7 @@ def _html(
         [str(p[key]) for key in ("problem", "data_hash", "n", "d")]
         for p in results.manifest["problems"]
     ]
-    data = Table(["problem", "hash of the parsed data", "n", "d"], hashes, 2)
+    data = TextTable(["problem", "hash of the parsed data", "n", "d"], hashes, 2)
     lines = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',

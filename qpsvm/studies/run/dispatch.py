@@ -13,7 +13,7 @@ from typing import Any
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.measure import certify_iterates, measure
 from qpsvm.studies.run.store import environment
-from qpsvm.studies.run.timing import Iterate
+from qpsvm.studies.run.timing import ReportedIterate
 from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
 
 _SCHEDULER_SECONDS = 15  # to wait for a Dask scheduler's answer
@@ -29,11 +29,11 @@ def run_job(job: Job, worker: Worker) -> dict[str, Any]:
         "memory": job.settings["memory_limit_gb"] * 1e9,
     }
     row: dict[str, Any] = {}
-    iterates: list[Iterate] = []
+    iterates: list[ReportedIterate] = []
     peak_bytes = 0
     try:
         for item in worker.stream(measure, job, **limits):
-            if isinstance(item, Iterate):  # each trial counts its reports from 1
+            if isinstance(item, ReportedIterate):  # each trial counts its reports from 1
                 iterates = [item] if item.number == 1 else [*iterates, item]
             elif isinstance(item, dict):
                 peak_bytes = peak_bytes if "status" in row else worker.peak_bytes

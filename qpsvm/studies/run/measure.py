@@ -27,7 +27,7 @@ from qpsvm.studies.run.held_out import held_out_score
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
-from qpsvm.studies.run.timing import Iterate, Setup, Trial, timed_trials
+from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
 from qpsvm.studies.run.worker import Untimed, note
 
@@ -57,7 +57,9 @@ def measure(job: Job) -> Iterator[Any]:
                 problem,
                 setup,
                 int(job.settings["repeats"]),
-                lambda item: note(item if isinstance(item, Iterate) else _handed(job, item)),
+                lambda item: note(
+                    item if isinstance(item, ReportedIterate) else _handed(job, item)
+                ),
             )
             yield Untimed
             yield _row(job, trials, judge)
@@ -70,7 +72,7 @@ def measure(job: Job) -> Iterator[Any]:
             yield {"message": f"its path is left out: {error}", "points": []}
 
 
-def certify_iterates(job: Job, iterates: list[Iterate]) -> Iterator[Any]:
+def certify_iterates(job: Job, iterates: list[ReportedIterate]) -> Iterator[Any]:
     """Yield last the path of a function that failed or was killed."""
     with suppress(ValueError):  # what it reported was no point at all
         points = yield from reported_points(iterates, job.loaded, Judge(job.loaded.problem))

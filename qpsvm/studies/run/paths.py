@@ -13,7 +13,7 @@ from qpsvm.errors import QPSVMError
 from qpsvm.studies.run.held_out import held_out_score
 from qpsvm.studies.run.jobs import LoadedProblem
 from qpsvm.studies.run.judge import Judge
-from qpsvm.studies.run.timing import Iterate, Setup, Trial, timed_trial
+from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
 from qpsvm.studies.run.worker import Untimed
 
 MOST_BUDGETS = 16  # each is a solve from the start, so a path costs several whole solves
@@ -22,7 +22,7 @@ Point = dict[str, Any]
 
 
 def reported_points(
-    iterates: list[Iterate], loaded: LoadedProblem, judge: Judge
+    iterates: list[ReportedIterate], loaded: LoadedProblem, judge: Judge
 ) -> Generator[Any, None, list[Point]]:
     """Return a function's iterates, certified. One that has diverged has no figures."""
     points = []

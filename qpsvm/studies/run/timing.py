@@ -51,7 +51,7 @@ class Setup:
     replay: Replay | None = None
 
 
-class Iterate(NamedTuple):
+class ReportedIterate(NamedTuple):
     """A point that a function reported."""
 
     number: int  # of the call to `report`, from 1
@@ -68,10 +68,12 @@ class Trial:
     seconds: dict[str, float]  # of each phase, and in all for the "raw" and "polished" answers
     primal_only: bool  # the solver gave no α, so only the solution's raw w and b mean anything
     out_of_time: bool
-    iterates: list[Iterate]
+    iterates: list[ReportedIterate]
 
 
-Listener = Callable[[Any], None]  # is told the solver's options, as a dict, and each `Iterate`
+Listener = Callable[
+    [Any], None
+]  # is told the solver's options, as a dict, and each `ReportedIterate`
 
 
 def _ignore(item: Any) -> None:
@@ -161,7 +163,7 @@ class _Watch:
     ) -> None:
         self.replay = replay
         self.run, self.listener, self.only_to_warm_up = run, listener, only_to_warm_up
-        self.iterates: list[Iterate] = []
+        self.iterates: list[ReportedIterate] = []
         self.reports = self.iteration = 0
         self.started = 0.0
         self.paused = 0.0  # seconds spent on keeping iterates, which are not the function's
@@ -205,7 +207,9 @@ class _Watch:
         if self._is_due(seconds):
             copying = time.perf_counter()
             alpha, b, w = (None if v is None else np.array(v, dtype=float) for v in (alpha, b, w))
-            self.iterates.append(Iterate(self.reports, self.iteration, seconds, (alpha, b, w)))
+            self.iterates.append(
+                ReportedIterate(self.reports, self.iteration, seconds, (alpha, b, w))
+            )
             self.listener(self.iterates[-1])
             self._pause_since(copying)
         if self.replay and self.replay.last is not None and self.iteration >= self.replay.last:

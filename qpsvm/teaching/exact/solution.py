@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.errors import TrivialSolutionError
-from qpsvm.model.predicts import Predictor
+from qpsvm.model.predicts import Predicts
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.dual import sum_by_row
 from qpsvm.problems.loss import Interval
@@ -30,7 +30,7 @@ _ZERO: Any = Fraction(0)
 
 
 @dataclass(frozen=True, eq=False)
-class ExactSolution(Predictor):
+class ExactSolution(Predicts):
     """An optimum whose primal and dual objectives are equal as fractions.
 
     It predicts as a `Solution` does, in floats.

@@ -20,7 +20,7 @@ from qpsvm.problems.dual import for_each_variable
 from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
 from qpsvm.problems.notation import notation_of
 from qpsvm.teaching.kkt_report import raw_scores, shortfalls_of
-from qpsvm.teaching.marking.submission import MOST_ROWS_SOLVED, Answer
+from qpsvm.teaching.marking.submission import MOST_ROWS_SOLVED, Submission
 
 # A QP solver at its default settings reaches about this, and a mistake costs far more.
 _RIGHT = 1e-4
@@ -32,11 +32,11 @@ _SEARCHED_COSTS = 1e-4, 1e4  # the range in which the C of a line is looked for
 class Mistake(NamedTuple):
     name: str  # a few words, for a table
     sentence: str
-    undone: Answer
+    undone: Submission
     magnification: float = 1.0  # of the answer's rounding, by undoing the mistake
 
 
-def common_mistakes(answer: Answer) -> list[Mistake]:
+def common_mistakes(answer: Submission) -> list[Mistake]:
     """Return the usual mistakes that account in full for a wrong answer."""
     if answer.certificate.passes(_RIGHT) or (answer.alpha is not None and not answer.alpha.any()):
         return []
@@ -53,7 +53,7 @@ def common_mistakes(answer: Answer) -> list[Mistake]:
     return []
 
 
-def _makes_right(guess: Mistake, answer: Answer) -> bool:
+def _makes_right(guess: Mistake, answer: Submission) -> bool:
     undone = guess.undone
     is_large = answer.problem.data.n_rows > MOST_ROWS_SOLVED
     if is_large and undone.alpha is None and undone.optimum is not answer.optimum:
@@ -69,7 +69,7 @@ def _makes_right(guess: Mistake, answer: Answer) -> bool:
     return decimals > 1 and undone.is_within(guess.magnification * 0.5 * 10.0**-decimals)
 
 
-def _signed_alpha(answer: Answer) -> Mistake | None:
+def _signed_alpha(answer: Submission) -> Mistake | None:
     alpha, problem = answer.alpha, answer.problem
     if alpha is None or problem.machine not in CLASSIFIERS:
         return None
@@ -83,7 +83,7 @@ def _signed_alpha(answer: Answer) -> Mistake | None:
     return Mistake("y·α for α", sentence, replace(answer, alpha=abs(alpha)))
 
 
-def _misread_results(answer: Answer) -> Iterator[Mistake]:
+def _misread_results(answer: Submission) -> Iterator[Mistake]:
     """Yield guesses in which the right problem was solved."""
     yield from _signs(answer)
     yield from _scales(answer)
@@ -91,7 +91,7 @@ def _misread_results(answer: Answer) -> Iterator[Mistake]:
         yield from _b_from_all_support_vectors(answer, answer.alpha, answer.b)
 
 
-def _signs(answer: Answer) -> Iterator[Mistake]:
+def _signs(answer: Submission) -> Iterator[Mistake]:
     problem, is_classifier = answer.problem, answer.problem.machine in CLASSIFIERS
     if answer.b:
         name = "sign of b"
@@ -113,7 +113,7 @@ def _signs(answer: Answer) -> Iterator[Mistake]:
         yield Mistake("α and α* swapped", sentence, swapped)
 
 
-def _scales(answer: Answer) -> Iterator[Mistake]:
+def _scales(answer: Submission) -> Iterator[Mistake]:
     problem, alpha, w = answer.problem, answer.alpha, answer.w
     if alpha is not None and problem.machine in ("nu-svc", "one-class") and alpha.sum() > 0:
         # Without targets the dual can be scaled at will, and each source does so in its own way.
@@ -138,14 +138,14 @@ def _scales(answer: Answer) -> Iterator[Mistake]:
         yield Mistake("w and b rescaled", sentence, answer.scaled(w=factor, b=factor), factor)
 
 
-def _with_alpha_scaled(answer: Answer, factor: float) -> Iterator[Answer]:
+def _with_alpha_scaled(answer: Submission, factor: float) -> Iterator[Submission]:
     """w and b may come from the primal, or may have been computed from the wrong α."""
     yield answer.scaled(alpha=factor)
     if answer.w is not None or answer.b is not None:
         yield replace(answer.scaled(alpha=factor, w=factor), b=None)
 
 
-def _b_from_all_support_vectors(answer: Answer, alpha: Vector, b: float) -> Iterator[Mistake]:
+def _b_from_all_support_vectors(answer: Submission, alpha: Vector, b: float) -> Iterator[Mistake]:
     problem = answer.problem
     dual, support = problem.reduce(), alpha > _NEGLIGIBLE_SHARE * abs(alpha).max()
     if not (dual.constraints.has_upper_bound and len(dual.totals) == 1 and support.any()):
@@ -164,7 +164,7 @@ def _b_from_all_support_vectors(answer: Answer, alpha: Vector, b: float) -> Iter
         yield Mistake("b from bounded rows", sentence, replace(answer, b=None))
 
 
-def _misstated_problems(answer: Answer) -> Iterator[Mistake]:
+def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
     """Yield guesses in which another problem was solved correctly."""
     problem = answer.problem
     if problem.parameters.get("intercept"):
@@ -197,7 +197,7 @@ def _misstated_problems(answer: Answer) -> Iterator[Mistake]:
                 yield Mistake("γ against σ", sentence, answer.to_other_problem(kernel=RBF(used)))
 
 
-def _misplaced_factors(answer: Answer, C: float) -> Iterator[Mistake]:
+def _misplaced_factors(answer: Submission, C: float) -> Iterator[Mistake]:
     problem, n = answer.problem, answer.problem.data.n_rows
     if problem.machine == "svc" and not problem.squared:
         sentence = "This is the hard margin: the slacks, or the bound α ≤ C, are missing."
@@ -220,7 +220,7 @@ def _misplaced_factors(answer: Answer, C: float) -> Iterator[Mistake]:
             yield Mistake("missing ½", sentence, undone, 2)
 
 
-def _other_costs(answer: Answer) -> Iterator[Mistake]:
+def _other_costs(answer: Submission) -> Iterator[Mistake]:
     """Yield the guess that C was another number, which is read from the answer."""
     problem = answer.problem
     if "C" not in problem.parameters or problem.dual.has_ridge:
@@ -241,7 +241,7 @@ def _other_costs(answer: Answer) -> Iterator[Mistake]:
         yield Mistake(name, sentence, answer.to_other_problem(C=C))
 
 
-def _cost_with_the_same_slack(answer: Answer) -> float:
+def _cost_with_the_same_slack(answer: Submission) -> float:
     """Return the C whose optimum has as much slack as the answer, or NaN. Slack falls with C."""
     from scipy.optimize import brentq
 

@@ -71,7 +71,7 @@ class Optimum:
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class Submission:
     """α for each variable of the dual, b and w. Each may be None, but not both α and w."""
 
     optimum: Optimum
@@ -80,7 +80,7 @@ class Answer:
     w: Vector | None
 
     @classmethod
-    def checked(cls, problem: BaseProblem, alpha: Any, b: Any, w: Any, tol: float) -> Answer:
+    def checked(cls, problem: BaseProblem, alpha: Any, b: Any, w: Any, tol: float) -> Submission:
         if alpha is None:
             return cls(Optimum(problem, tol), None, *checked_primal_answer(problem, b, w))
         return cls(Optimum(problem, tol), *checked_answer(problem, alpha, b, w))
@@ -98,11 +98,11 @@ class Answer:
         with thread_pool():
             return assess(self.problem, self.alpha, self.b, self.w, tol).certificate
 
-    def to_other_problem(self, **changes: Any) -> Answer:
+    def to_other_problem(self, **changes: Any) -> Submission:
         """Return the same numbers, as an answer to `problem.replace(**changes)`."""
         return replace(self, optimum=Optimum(self.problem.replace(**changes), self.optimum.tol))
 
-    def scaled(self, *, alpha: float = 1, w: float = 1, b: float = 1) -> Answer:
+    def scaled(self, *, alpha: float = 1, w: float = 1, b: float = 1) -> Submission:
         """Return the answer with each part multiplied by its factor."""
         return replace(
             self,

@@ -12,7 +12,7 @@ from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.notation import notation_of
 from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport
 from qpsvm.teaching.marking.mistakes import common_mistakes
-from qpsvm.teaching.marking.submission import MOST_DECIMALS, Answer
+from qpsvm.teaching.marking.submission import MOST_DECIMALS, Submission
 
 OPTIMAL, NOT_OPTIMAL = "optimal", "not optimal"
 _MOST_LISTED = 10  # row numbers in one finding
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
     causes: list[str]
 
 
-def verdict_on(answer: Answer, report: KKTReport, tol: float) -> Verdict:
+def verdict_on(answer: Submission, report: KKTReport, tol: float) -> Verdict:
     if answer.certificate.passes(tol):
         return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [])
     if decimals := answer.correct_decimals():
@@ -46,7 +46,7 @@ def listed(rows: Iterable[int]) -> str:
     return ", ".join(numbers if len(numbers) <= _MOST_LISTED else [*numbers[:_MOST_LISTED], "..."])
 
 
-def _what_is_off(answer: Answer, report: KKTReport) -> Iterator[str]:
+def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if answer.alpha is not None:
         yield from _broken_dual_constraints(answer, answer.alpha)
     yield from _faults_of_the_model(answer, report)
@@ -69,7 +69,7 @@ def _what_is_off(answer: Answer, report: KKTReport) -> Iterator[str]:
         yield f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
 
 
-def _broken_dual_constraints(answer: Answer, alpha: Vector) -> Iterator[str]:
+def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]:
     problem, notation = answer.problem, notation_of(answer.problem)
     dual, noise = problem.dual, NOISE * abs(alpha).max()
     if (negative := alpha < -noise).any():
@@ -84,7 +84,7 @@ def _broken_dual_constraints(answer: Answer, alpha: Vector) -> Iterator[str]:
             yield f"α must have {equality}, but the sum is {found:.6g}, not {wanted:.6g}."
 
 
-def _faults_of_the_model(answer: Answer, report: KKTReport) -> Iterator[str]:
+def _faults_of_the_model(answer: Submission, report: KKTReport) -> Iterator[str]:
     problem, best = answer.problem, report.offsets.b_interval
     if answer.alpha is not None and answer.w is not None:
         implied = problem.dual.coef(answer.alpha) @ problem.data.features

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.kernels.definitions import Linear, Polynomial
-from qpsvm.model.predicts import Predictor
+from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import dense
 from qpsvm.problems.machines.by_name import REGRESSORS
 from qpsvm.solution.solution import Solution
@@ -49,7 +49,7 @@ class Equation:
         return f"y = {text or 0}" if self._is_regression else f"{text or 0} = 0"
 
 
-def equation(answer: Solution | Predictor, names: Sequence[str] | None = None) -> Equation:
+def equation(answer: Solution | Predicts, names: Sequence[str] | None = None) -> Equation:
     """Write out f(x), with the highest powers first. For `NuProblem` it is not divided by ρ.
 
     Args:
@@ -65,7 +65,7 @@ def equation(answer: Solution | Predictor, names: Sequence[str] | None = None) -
     >>> equation(qpsvm.solve_exact(qpsvm.Problem(X, y, kernel=qpsvm.Polynomial(2))))
     -x1 x2 = 0
     """
-    if not isinstance(answer, Solution | Predictor):
+    if not isinstance(answer, Solution | Predicts):
         raise TypeError("equation takes a solution, an exact solution or an explanation")
     problem, is_exact = answer.problem, isinstance(answer, ExactSolution)
     kernel, d = problem.kernel, problem.X.shape[1]

@@ -1,0 +1,35 @@
+"""One fitted function f(x). A model of several classes has many."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.numerics.arrays import Indices, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionFunction:
+    """One decision function: f(x) = Σ coef[i]·k(vectors[rows[i]], x) + b, or w·φ(x) + b."""
+
+    rows: Indices
+    coef: Vector  # βᵢ, which for a classifier is αᵢ yᵢ
+    b: float
+    w: Any = None  # a vector; a sparse row if most columns are unused; None for a kernel
+
+    @property
+    def dense_w(self) -> Vector | None:
+        return self.w.toarray()[0] if sparse.issparse(self.w) else self.w
+
+    def with_width(self, width: int) -> DecisionFunction:
+        """Return the function with w cut short, or padded with zeros."""
+        if self.w is None:
+            return self
+        if sparse.issparse(self.w):
+            w = self.w.copy()
+            w.resize(1, width)
+            return replace(self, w=w)
+        return replace(self, w=np.pad(self.w[:width], (0, max(width - len(self.w), 0))))
