@@ -13,6 +13,7 @@ from scipy.special import expit
 from qpsvm.numerics.arrays import Mask, Matrix, Vector, spans
 
 _LEAST_CHANCE = 1e-7  # within a pair, as in LIBSVM; it keeps the coupling's system regular
+_HEAVIEST = 10  # times the median weight, or one heavy row would decide the whole curve
 _ENTRIES_AT_ONCE = 2**20  # of the rows' k × k systems
 _MOST_NEWTON_STEPS = 100  # about ten are usual
 _SETTLED = 1e-12  # a step that would gain less log-likelihood than this is not taken
@@ -26,7 +27,8 @@ def fit_sigmoid(values: Vector, is_later: Mask, weights: Vector) -> tuple[float,
     """
     later, earlier = is_later.sum(), (~is_later).sum()
     targets = np.where(is_later, (later + 1) / (later + 2), 1 / (earlier + 2))
-    shares = weights / weights.sum()
+    shares = np.minimum(weights, _HEAVIEST * np.median(weights))
+    shares = shares / shares.sum()
     base_rate, centre = shares @ targets, shares @ values
     constant = float(np.log(base_rate / (1 - base_rate)))
     spread = np.sqrt(shares @ (values - centre) ** 2)

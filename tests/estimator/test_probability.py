@@ -62,6 +62,13 @@ def test_the_weights_common_scale_changes_no_probability():
     assert scaled.predict_proba(X) == pytest.approx(expected, abs=1e-6)
 
 
+def test_one_heavy_row_does_not_decide_the_curve():
+    (X, y), weights = blobs(1300), np.where(np.arange(300) == 0, 1e4, 1.0)
+    plain, heavy = (qpsvm.SVC(probability=True).fit(X[:300], y[:300], w) for w in (None, weights))
+    losses = [log_loss(y[300:], svc.predict_proba(X[300:])) for svc in (plain, heavy)]
+    assert losses[1] < 1.1 * losses[0]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_with_no_signal_the_probabilities_stay_near_a_half(seed):
     X, y = blobs(1100, 20, seed, apart=0)
