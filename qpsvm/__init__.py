@@ -36,8 +36,9 @@ if TYPE_CHECKING:
     from qpsvm.pipeline import solve
     from qpsvm.problems.machines.classification import Problem
     from qpsvm.problems.machines.nu_classification import NuProblem
+    from qpsvm.problems.machines.nu_regression import NuRegressionProblem
     from qpsvm.problems.machines.one_class import OneClassProblem
-    from qpsvm.problems.machines.regression import NuRegressionProblem, RegressionProblem
+    from qpsvm.problems.machines.regression import RegressionProblem
     from qpsvm.selection.path import solution_path
     from qpsvm.selection.sweep import sweep
     from qpsvm.solution.solution import Solution, Status
@@ -73,7 +74,8 @@ _HOMES = {
     "problems.machines.classification": "Problem",
     "problems.machines.nu_classification": "NuProblem",
     "problems.machines.one_class": "OneClassProblem",
-    "problems.machines.regression": "NuRegressionProblem RegressionProblem",
+    "problems.machines.regression": "RegressionProblem",
+    "problems.machines.nu_regression": "NuRegressionProblem",
     "solution.solution": "Solution Status",
     "studies.compare": "compare",
     "teaching.exact.solution": "solve_exact",

@@ -17,13 +17,14 @@ class QPSVMError(Exception):
 
 
 class NotSeparableError(QPSVMError, ValueError):
-    """The hard margin has no solution in float64. Use a finite C, or another kernel.
+    """The hard margin or the hard tube has no solution in float64. Use a finite C.
 
     Attributes:
         witness: Weights on the rows that sum to 1 in each class. The two classes' weighted means
             coincide to rounding. With no intercept the weights sum to 1 over all rows, and
-            Σ witnessᵢ yᵢ φ(xᵢ) is zero to rounding.
-        margin_bound: No classifier has a margin above it.
+            Σ witnessᵢ yᵢ φ(xᵢ) is zero to rounding. For a tube it is a number cᵢ for each
+            row, with Σ cᵢ φ(xᵢ) = 0, Σ cᵢ = 0 if there is an intercept, and Σ cᵢ yᵢ > ε Σ |cᵢ|.
+        margin_bound: No model that meets every row has a 1 / ‖w‖ above it.
 
     >>> import qpsvm
     >>> try:

@@ -18,7 +18,7 @@ from qpsvm.solvers.attempts import proposals
 from qpsvm.solvers.auto import with_kernel_cache
 from qpsvm.solvers.polish.finish import finish, is_better
 from qpsvm.solvers.presolve import presolve as presolve_problem
-from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_opposite_duplicates
+from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_clashing_duplicates
 from qpsvm.solvers.refusals.trivial import TrivialSolutionCheck
 from qpsvm.solvers.request import Solver, check_request
 from qpsvm.solvers.run import Run, as_count, new_run
@@ -107,7 +107,7 @@ def execute(
             start = None if warm_start is None else warm_answer(presolved, warm_start)
             refuse_if_trivial = TrivialSolutionCheck(cached, run)
             if problem.hard:
-                refuse_opposite_duplicates(problem)
+                refuse_clashing_duplicates(problem)
                 run.check_separability = SeparabilityCheck(presolved)
 
         best = None
@@ -116,9 +116,9 @@ def execute(
             result = finish(presolved, proposal.answer, proposal.raw, polish, run)
             if best is None or is_better(result, best):
                 best, chosen = result, proposal
-            # A poor answer may mean that there is no good one: with ν, or with a hard margin.
+            # A poor answer may mean that there is no good one: with ν, or with hard terms.
             refuse_if_trivial(result)
-            if result.certificate.residuals["primal_feasibility"] > 0.5:  # half the margin
+            if result.shortfall.max() > problem.dual.hopeless_shortfall:
                 with run.phase("certificate"):
                     run.check_separability(proposal.answer.alpha, force=True)
             if result.certificate.passes(run.tol) or run.limit_reached():

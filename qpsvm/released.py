@@ -14,25 +14,39 @@ from types import ModuleType
 from typing import Any
 
 _MODEL = {"Machine": "model.decision_function.DecisionFunction", "Model": "model.trained.Model"}
+_DISCARDED = "released.Discarded"
 # For each module of a release, where each of its classes now is.
 _MOVED = {
-    "certificate": {"Certificate": "certificate.gap.Certificate"},
+    "certificate": {"Certificate": "certificate.gap.Certificate", "Assessment": "released.Record"},
+    "kernels.gram": dict.fromkeys(("StoredGram", "TanhGram", "CombinedGram"), _DISCARDED),
     "model": _MODEL,
     "model.model": _MODEL,
     "multiclass": {"Pair": "training.train.Pair", "Training": "training.train.Training"},
+    "problem": {"Problem": "problems.machines.classification.Problem", "Centred": _DISCARDED},
     "problems.classification": {"Problem": "problems.machines.classification.Problem"},
     "problems.losses": {"Interval": "problems.loss.Interval"}
-    | {name: f"problems.loss.{name}" for name in ("Hinge", "SquaredHinge", "HardMargin")},
+    | dict.fromkeys(("Hinge", "SquaredHinge", "HardMargin"), _DISCARDED),
     "problems.nu_classification": {"NuProblem": "problems.machines.nu_classification.NuProblem"},
     "problems.one_class": {"OneClassProblem": "problems.machines.one_class.OneClassProblem"},
     "problems.regression": {
         "RegressionProblem": "problems.machines.regression.RegressionProblem",
-        "NuRegressionProblem": "problems.machines.regression.NuRegressionProblem",
+        "NuRegressionProblem": "problems.machines.nu_regression.NuRegressionProblem",
     },
     "solution": {
         name: f"solution.solution.{name}" for name in ("Solution", "Status", "Raw", "Stats")
     },
 }
+
+
+class Discarded:
+    """Stands in for something that was only cached, and is computed again when it is needed."""
+
+    def __new__(cls, *_: Any) -> Discarded:
+        return super().__new__(cls)
+
+
+class Record:
+    """The attributes of an object of the first release, from which today's object is made."""
 
 
 def restore_names(module_name: str) -> None:

@@ -61,6 +61,10 @@ MACHINES = {
     "nu-svc": ("nu-svc", {"nu": 0.7}),
     "nu-svr": ("nu-svr", {"C": 2, "nu": 0.4}),
     "one-class": ("one-class", {"nu": 0.3}),
+    "huber": ("svc", {"C": 2, "huber": 0.5}),
+    "pinball": ("svc", {"C": 2, "pinball": 0.25}),
+    "quantile svr": ("svr", {"C": 2, "epsilon": 0.2, "quantile": 0.75, "huber": 0.25}),
+    "hard svr": ("svr", {"C": np.inf, "epsilon": 0.55}),
 }
 every_machine = pytest.mark.parametrize("name", MACHINES)
 
@@ -68,9 +72,11 @@ every_machine = pytest.mark.parametrize("name", MACHINES)
 def machine(name, n=30, d=3, **options):
     """Return a well-posed problem for one of MACHINES."""
     kind, parameters = MACHINES[name]
-    X, y = blobs(n, d, apart=2 if "hard" in name else 0.6)
+    X, y = blobs(n, d, apart=2 if "hard," in name else 0.6)
     if "svr" in kind:
         y = 3 + np.sin(X[:, 0]) + np.random.default_rng(1).normal(size=n) / 2
+    if name == "hard svr":  # a line fits within 0.5
+        y = 3 + X[:, 0] + np.random.default_rng(1).uniform(-0.5, 0.5, n)
     return named_problem(kind, X + 2 * (kind == "one-class"), y, **parameters | options)
 
 

@@ -18,7 +18,8 @@ def exact_decisions(problem):
     best = oracle.optimum()
     with localcontext(prec=120):
         alpha = best.alpha
-        coef = alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha * problem.y.astype(int)
+        coef = alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha
+        coef = coef if "svr" in problem.machine else coef * problem.y.astype(int)
         return (oracle.K @ coef + best.b) / (best.rho if problem.machine == "nu-svc" else 1)
 
 
@@ -30,7 +31,8 @@ def check_answers_of_every_quality(problem):
         answer = qpsvm.solve(problem, lambda _, alpha=alpha: (alpha, None), polish=False)
         low, high = answer.decision_bounds(problem.X)
         assert (low <= truth).all() and (truth <= high).all()
-        assert size > 1e-5 or np.isfinite(high - low).all()
+        is_outside_tube = not answer.assessment.is_feasible  # then nothing is proven
+        assert size > 1e-5 or is_outside_tube or np.isfinite(high - low).all()
     low, high = solution.decision_bounds(problem.X)
     assert (low <= truth).all() and (truth <= high).all()
     return (high - low).max() - np.ptp(solution.b_interval)

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import qpsvm
+from qpsvm.problems.machines.by_name import MACHINES
 
 ROOT = Path(qpsvm.__file__).parent
 SOURCES = {
@@ -35,3 +36,13 @@ def test_each_part_imports_only_from_those_below_it():
 def test_no_two_classes_share_a_name():
     names = [n.name for tree in SOURCES.values() for n in tree.body if isinstance(n, ast.ClassDef)]
     assert [name for name, count in Counter(names).items() if count > 1] == []
+
+
+def test_only_the_machines_and_the_file_formats_compare_a_machines_name():
+    for path, tree in SOURCES.items():
+        if path.startswith(("problems/", "io/models/")):
+            continue
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Compare | ast.Match):
+                constants = {n.value for n in ast.walk(node) if isinstance(n, ast.Constant)}
+                assert not constants & MACHINES.keys(), (path, node.lineno)

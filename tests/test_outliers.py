@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import qpsvm
 from experiments.robustness import sweep
-from tests.helpers import every_solver
+from tests.helpers import blobs, every_solver
 
 KERNELS = pytest.mark.parametrize("kernel", [qpsvm.Linear(), qpsvm.RBF(0.3)], ids=repr)
 
@@ -47,6 +48,35 @@ def test_an_estimator_is_certified_through_a_missing_value_code(name, count):
     assert wild.predict(X) == pytest.approx(mild.predict(X), abs=1e-3)
 
 
+def test_wild_targets_are_found_where_most_targets_are_zero():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    problems = (
+        qpsvm.RegressionProblem(
+            X,
+            np.append([size] * 20, np.maximum(X[20:, 0] - 2, 0)),
+            epsilon=0,
+            kernel=qpsvm.RBF(0.3),
+        )
+        for size in (100, 1e15)
+    )
+    mild, wild = map(qpsvm.solve, problems)
+    assert wild.predict(X) == pytest.approx(mild.predict(X), abs=1e-4)
+
+
+def test_targets_that_fade_away_are_not_outliers():
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    assert qpsvm.LinearSVR().fit(X, expit(40 * (X[:, 0] - 1))).fit_status_ == 0
+
+
+@KERNELS
+@pytest.mark.parametrize("weights", [0.97 ** np.arange(2000), np.repeat([1, 1e-12], [900, 1100])])
+def test_nor_are_ordinary_rows_among_many_that_hardly_count(kernel, weights):
+    X, y = blobs(2000)
+    assert qpsvm.solve(
+        qpsvm.Problem(X, y, kernel=kernel, sample_weight=weights)
+    ).certificate.passes()
+
+
 @KERNELS
 def test_two_heavy_rows_that_cancel_leave_the_model_to_the_others(kernel):
     mild, heavy = (
@@ -82,8 +112,8 @@ def test_the_undiluted_gap_by_hand():
     problem = qpsvm.RegressionProblem([[1], [1], [0]], [1, 1, 1e9], epsilon=0, intercept=False)
     figures = qpsvm.certify(problem, [0, 0, 1])
     assert (figures.primal, figures.dual) == (1e9 + 2, 1e9)
-    # The unit is ten times the median target, so the wild row counts as 1 + 10.
-    assert figures.residuals["undiluted_gap"] == pytest.approx(2 / (10 * (1 + 1 + 11)))
+    # An ordinary row would pay 2 for one more unit of error, so the wild row counts as 2.
+    assert figures.residuals["undiluted_gap"] == pytest.approx(2 / (10 * (1 + 1 + 2)))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

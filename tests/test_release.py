@@ -124,7 +124,13 @@ def test_a_pickled_estimator_opens_whole(name, tmp_path):
 
 
 ESTIMATORS = pickle.loads((HERE / "samples/estimators-ba97978.pickle").read_bytes())
-SOLUTIONS = pickle.loads((HERE / "samples/solutions-ba97978.pickle").read_bytes())
+SOLUTIONS = {
+    f"{name}, {release}": stored
+    for release in ("e72aab4", "ba97978")
+    for name, stored in pickle.loads(
+        (HERE / f"samples/solutions-{release}.pickle").read_bytes()
+    ).items()
+}
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -151,7 +157,7 @@ def test_a_pickled_solution_opens_whole_and_its_problem_solves_again(name):
 
 
 def test_a_pickle_holds_nothing_that_is_laid_out_for_the_writers_processor():
-    solution = SOLUTIONS["sparse"][0]  # written where a vector has 32 lanes
+    solution = SOLUTIONS["sparse, ba97978"][0]  # written where a vector has 32 lanes
     solved_here = qpsvm.solve(solution.problem)
     solved_here.predict(solution.problem.X)
     for stored in (pickle.dumps(solution), pickle.dumps(solved_here)):

@@ -36,8 +36,8 @@ def test_a_caller_that_may_reorder_does_not_pass_that_on():
 def dual_objective_and_its_error(problem, alpha):
     """Return them for an α whose terms cancel in w."""
     dual, no_norm = problem.dual, rounding.Rounded(0.0, 0.0)
-    imbalance, epsilon = rounding.imbalance_of(dual, alpha), problem.parameters.get("epsilon")
-    error = rounding.dual_error(dual, alpha, no_norm, imbalance, epsilon)
+    imbalance = rounding.imbalance_of(dual, alpha)
+    error = rounding.dual_error(dual, alpha, no_norm, imbalance, problem.primal.margin)
     return Fraction(dual.objective(alpha, 0.0)), error
 
 

@@ -1,6 +1,7 @@
 """The judge: how far from optimal an answer is, from the user's data alone.
 
-`gap` is the duality argument, `rounding` its error analysis, and `assessment` puts them together.
+`gap` is the duality argument, and `assessment.judge` is where P and D meet. `rounding` bounds each
+number's error. `dilution` and `nonconvexity` close two ways in which a small gap could mislead.
 """
 
 from qpsvm.released import restore_names

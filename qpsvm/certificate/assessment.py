@@ -5,25 +5,27 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from qpsvm.certificate import rounding
-from qpsvm.certificate.dilution import gap_by_terms, shares_of
-from qpsvm.certificate.gap import UNDILUTED_GAP, Certificate, primal, relative_gap
+from qpsvm.certificate.dilution import undiluted_gap
+from qpsvm.certificate.gap import (
+    UNDILUTED_GAP,
+    Certificate,
+    infeasibility,
+    primal_objective,
+    relative_gap,
+)
 from qpsvm.certificate.nonconvexity import check_support, nonconvexity_bound
 from qpsvm.certificate.rounding import Evaluation, Imbalance
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
-from qpsvm.numerics.arrays import Indices, Vector, as_vector, positive
+from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.columns import UsedColumns, full_width
 from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.numerics.sums import Sums
-from qpsvm.numerics.threads import thread_pool
-from qpsvm.problems.base import BaseProblem, Offsets, as_problem
-from qpsvm.problems.dual import for_each_variable, sum_by_row
-from qpsvm.problems.fitted import read_fitted
-from qpsvm.problems.stack import ProblemStack
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.primal import Offsets, for_each_term, sum_by_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,71 +41,16 @@ class Assessment:
     scale: float  # S, which the gap is relative to
     certificate: Certificate
     columns: UsedColumns | None = None  # those that the rows use, if most are unused
+    is_feasible: bool = True  # False if it may miss a hard term, and cannot be scaled to meet it
+
+    @property
+    def upper_bound(self) -> float:
+        """P bounds the optimum only if the model is feasible, and not just within `tol` of it."""
+        return self.certificate.primal if self.is_feasible else math.inf
 
     @property
     def w(self) -> Vector | None:
         return full_width(self.narrow_w, self.columns)
-
-
-def certify(
-    problem: BaseProblem, alpha: Any, b: float | None = None, *, w: Any = None, tol: float = 1e-8
-) -> Certificate:
-    """Return the certificate of anyone's answer.
-
-    Args:
-        alpha: An entry for each row, or a fitted scikit-learn estimator of the same machine. For
-            regression it is n × 2, with α and α*, or their difference β.
-        b: The intercept; by default the best for the model. ρ and ε are always the best.
-        w: The weights on explicit features; by default Σ βᵢ xᵢ.
-        tol: Where rounding alone would decide whether it passes at `tol`, the kernel is evaluated
-            again in double-double arithmetic.
-
-    >>> import qpsvm
-    >>> problem = qpsvm.Problem([[1.0], [-1.0]], [1, -1], C=2)
-    >>> certify(problem, [0.5, 0.5]).passes(), certify(problem, [0.25, 0.25]).passes()
-    (True, False)
-    """
-    problem = as_problem(problem)
-    alpha, b, w = checked_answer(problem, alpha, b, w)
-    with thread_pool():
-        return assess(problem, alpha, b, w, positive(tol, "tol")).certificate
-
-
-def checked_answer(
-    problem: BaseProblem, alpha: Any, b: Any, w: Any
-) -> tuple[Vector, float | None, Vector | None]:
-    """Return a user's α, b and w as floats of the right shapes, or say what is wrong."""
-    if hasattr(alpha, "_answer_to"):  # LinearSVC and LinearSVR
-        alpha, fitted_w = alpha._answer_to(problem)
-        w = fitted_w if w is None else w
-    if hasattr(alpha, "dual_coef_"):
-        alpha, intercept = read_fitted(problem, alpha)
-        b = intercept if b is None else b
-    alpha = as_alpha(problem, alpha, "alpha")
-    if b is not None:
-        b = float(as_vector(np.ravel(b), "b", 1)[0])
-        if b != 0 and not problem.intercept:
-            raise ValueError(f"this problem has no intercept, so b must be 0 or None, not {b:g}")
-    if w is not None:
-        if problem.data.features is None:
-            raise ValueError("w is for the linear kernel and feature maps; give α and b alone")
-        w = as_vector(w, "w", problem.data.features.shape[1])
-    return alpha, b, w
-
-
-def as_alpha(problem: BaseProblem, values: Any, name: str) -> Vector:
-    """Return a value for each variable of the dual, from an α as users write it."""
-    n = problem.data.n_rows
-    if problem.variables_per_row == 1:
-        return as_vector(values, name, n)
-    if np.shape(values) == (n, 2):
-        return as_vector(np.ravel(values), name, 2 * n)
-    if np.size(values) != n:
-        raise ValueError(
-            f"{name} must be {n} × 2, with α and α* for each row, or their {n} differences; "
-            f"but its shape is {np.shape(values)}"
-        )
-    return problem.dual.alpha_from_coef(as_vector(values, name, n))
 
 
 @np.errstate(all="ignore")  # a wild answer may overflow; its figures are then infinite, and fail
@@ -114,13 +61,14 @@ def assess(
     data, dual, check = problem.data, problem.dual, problem.check_kernel()
     feasible = dual.with_exact_coef(dual.constraints.nearest_feasible(alpha))
     imbalance = rounding.imbalance_of(dual, feasible)
-    judge = partial(_judge, problem, alpha, feasible, imbalance, b)
+    judge_model = partial(judge, problem, alpha, feasible, imbalance, b)
     if data.features is not None:
-        return judge(rounding.evaluate_explicit(data, dual, feasible, imbalance, data.narrow_w(w)))
+        w = data.narrow_w(w)
+        return judge_model(rounding.evaluate_explicit(data, dual, feasible, imbalance, w))
 
     def judge_scores(scores: Sums, check: KernelCheck) -> Assessment:
         scores = rounding.with_asymmetry(scores, check.asymmetry, dual.coef(feasible))
-        return judge(rounding.evaluate_kernel(dual, feasible, imbalance, scores))
+        return judge_model(rounding.evaluate_kernel(dual, feasible, imbalance, scores))
 
     scores = rounding.kernel_scores(data, dual, feasible)
     result = judge_scores(scores, check)
@@ -135,32 +83,7 @@ def assess(
     return _charge_for_nonconvexity(problem, result, check, tol)
 
 
-@np.errstate(all="ignore")
-def assess_stack(stack: ProblemStack, alpha: Vector) -> tuple[Vector, Vector, list[Certificate]]:
-    """Judge an answer to each problem of a stack. Return α̂, the intercepts and the certificates.
-
-    These are the steps of `assess` for a kernel that is valid by construction, in float64 alone.
-    An α that misses its equality is not repaired, and pays for that in `rounding`.
-    """
-    dual = stack.dual
-    boxed = np.clip(alpha, 0.0, dual.upper)
-    imbalance = rounding.imbalance_of(dual, boxed)
-    model = rounding.evaluate_kernel(dual, boxed, imbalance, rounding.stack_scores(stack, boxed))
-    result = _judge(stack, alpha, boxed, imbalance, None, model)
-    figures, names = result.certificate, list(result.certificate.residuals)
-    table = np.broadcast_arrays(
-        figures.primal, figures.dual, figures.gap, figures.rounding, *figures.residuals.values()
-    )
-    certificates = []
-    for P, D, gap, error, *sizes in np.transpose(table).tolist():
-        residuals = dict(zip(names, sizes, strict=True))
-        if residuals.get(UNDILUTED_GAP) == 0:  # only others in the stack are diluted
-            del residuals[UNDILUTED_GAP]
-        certificates.append(Certificate(P, D, gap, error, residuals, figures.kernel_check))
-    return boxed, np.asarray(result.offsets.b), certificates
-
-
-def _judge(
+def judge(
     problem: BaseProblem,
     given: Vector,
     alpha: Vector,
@@ -168,72 +91,64 @@ def _judge(
     b: float | None,
     model: Evaluation,
 ) -> Assessment:
-    """Return P from the machine's own statement, D from its dual, and the KKT residuals."""
-    kept, loss, norm = problem.kept, problem.loss, model.model_norm_squared
+    """Here P and D meet. `alpha` is the feasible neighbour of the α that was `given`."""
+    # The model gets its best offsets, and they give each term's shortfall.
+    kept, norm = problem.kept, model.model_norm_squared
     offsets = problem.best_offsets(model.scores.value[kept], b)
     decision = rounding.decision_values(model.scores, offsets.b)
-    shortfall, offset_term = problem.shortfalls(decision, offsets), problem.offset_term(offsets)
+    every_shortfall = problem.primal.shortfalls(decision, offsets)
 
     # Rows of zero weight take no part from here on.
-    variables, dual = problem.dual.variables_of(kept), problem.kept_dual
-    counted, counted_alpha = shortfall[variables], alpha[variables]
-    costs = for_each_variable(problem.costs[kept], len(variables))
-    upper = primal(loss, costs, norm.value, counted, offset_term)
-    lower = dual.objective(counted_alpha, model.dual_norm_squared.value)
-    gap = relative_gap(upper, lower)
+    terms, primal, dual = problem.dual.variables_of(kept), problem.kept_primal, problem.kept_dual
+    shortfall, kept_alpha = every_shortfall[terms], alpha[terms]
+    errors, offset_term = (
+        for_each_term(decision.error[kept], len(terms)),
+        primal.offset_term(offsets),
+    )
 
-    errors = for_each_variable(decision.error[kept], len(variables))
+    # P comes from the declared primal, D from the dual, and the optimum lies between them.
+    upper = primal_objective(primal.loss, norm.value, shortfall, offset_term)
+    lower = dual.objective(kept_alpha, model.dual_norm_squared.value)
+    gap = relative_gap(upper, lower)
     gap_error = rounding.gap_error(
         upper,
         gap,
-        rounding.primal_error(loss, costs, norm, counted, errors, offset_term),
-        rounding.dual_error(
-            dual, counted_alpha, model.dual_norm_squared, imbalance, offsets.epsilon
-        ),
+        rounding.primal_error(primal.loss, norm, shortfall, errors, offset_term),
+        rounding.dual_error(dual, kept_alpha, model.dual_norm_squared, imbalance, primal.margin),
     )
-    complementarity = total(loss.slackness(counted_alpha, costs, counted))
+
+    # A small gap alone is not enough, so each KKT condition is measured too.
     residuals = {
         "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
-        # With a soft margin the slacks are derived from the model, so they are always feasible.
-        "primal_feasibility": ratio(max(float(counted.max()), 0.0), 1.0) if problem.hard else 0.0,
-        "complementarity": ratio(complementarity, upper.scale),
+        "primal_feasibility": infeasibility(dual, shortfall, errors),
+        "complementarity": ratio(total(primal.loss.slackness(kept_alpha, shortfall)), upper.scale),
         "stationarity": model.stationarity,
     }
-    if not problem.hard:
-        shares = shares_of(dual, counted_alpha, counted, norm.value, upper.scale)
-        if np.any(is_diluted := shares.undiluted_scale < upper.scale):
-            # An imbalance in α is worth its mass for each unit that the offsets may yet move.
-            absolute_gap = gap_by_terms(dual, counted_alpha, counted, errors)
-            absolute_gap += model.distance * model.distance / 2 + imbalance.mass * shares.unit
-            undiluted_gap = ratio(absolute_gap, shares.undiluted_scale)
-            residuals[UNDILUTED_GAP] = choose(is_diluted, undiluted_gap, 0.0)
+    other_gaps = model.distance * model.distance / 2, imbalance.mass
+    undiluted = undiluted_gap(
+        dual, kept_alpha, shortfall, errors, norm.value, upper.scale, *other_gaps
+    )
+    if undiluted is not None:
+        residuals[UNDILUTED_GAP] = undiluted
+
     lower = choose(np.isnan(lower), -math.inf, lower)
     grounds = problem.check_kernel().grounds
     certificate = Certificate(upper.objective, lower, gap, gap_error, residuals, grounds)
+    is_feasible = primal.loss.is_hard_margin or residuals["primal_feasibility"] == 0
     return Assessment(
-        alpha, model.w, offsets, decision.value, shortfall, norm.value**0.5, upper.scale,
-        certificate, problem.data.columns,
+        alpha, model.w, offsets, decision.value, every_shortfall, norm.value**0.5, upper.scale,
+        certificate, problem.data.columns, is_feasible,
     )  # fmt: skip
-
-
-def dominant_rows(problem: BaseProblem, result: Assessment) -> Indices:
-    """Return the rows that make up far more of S than a typical one does, the largest first."""
-    dual = problem.kept_dual
-    variables = problem.dual.variables_of(problem.kept)
-    alpha, shortfall = result.alpha[variables], result.shortfall[variables]
-    shares = shares_of(dual, alpha, shortfall, result.norm**2, result.scale)
-    sizes = sum_by_row(shares.sizes, dual.n_rows)
-    order = np.argsort(-sizes, kind="stable")
-    # What is left of S once each row and those before it are taken out:
-    left = np.append(np.cumsum(sizes[order][::-1])[-2::-1], 0.0)
-    return problem.kept[order[: 1 + np.argmax(left <= shares.undiluted_scale)]]
 
 
 def _rounding_decides(figures: Certificate, tol: float) -> bool:
     """Return whether a more precise evaluation could change the verdict, or the gap shown."""
     if figures.passes(tol):
         return False
-    if figures.gap <= tol < figures.residuals.get(UNDILUTED_GAP, 0.0):
+    with_rounding = (
+        figures.residuals.get(name, 0.0) for name in ("primal_feasibility", UNDILUTED_GAP)
+    )
+    if figures.gap <= tol < max(with_rounding):
         return True
     could_pass = figures.gap - figures.rounding <= tol < abs(figures.gap) + figures.rounding
     return could_pass or figures.rounding > max(tol, figures.gap) / 10

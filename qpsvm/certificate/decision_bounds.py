@@ -31,7 +31,7 @@ from qpsvm.numerics.arrays import (
     in_column_order,
     spans,
 )
-from qpsvm.numerics.sums import precise_product
+from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.loss import Interval
@@ -58,7 +58,7 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
     with thread_pool():
         rows = problem.data.X[problem.data.kept]
         training, new = _scores(problem, answer, rows), _scores(problem, answer, X)
-        if problem.hard:  # P belongs to the model divided by its least margin
+        if problem.dual.loss.is_hard_margin:  # P belongs to the model divided by its least margin
             margins = _least_margin(problem, training, answer.offsets.b)
             if margins.low <= 0:
                 return unbounded
@@ -69,7 +69,7 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
     training = _widened(training, _offset_rounding(problem, training))
     b = _intercepts(problem, training)
     decision = _widened((low + b.low, high + b.high), 0.0)
-    if problem.machine != "nu-svc":
+    if not problem.declaration.has_offset("rho"):
         return decision
     rho = _rhos(problem, training)
     return _divided(decision, rho) if rho.low > 0 else unbounded
@@ -80,7 +80,7 @@ def _largest_gap(answer: Assessment) -> float:
     figures = answer.certificate
     # Where S = P, the error of P enters `rounding` only with the factor |1 - gap|.
     factor = min(abs(1 - figures.gap), 1.0) if answer.scale == figures.primal else 1.0
-    if factor == 0 or not math.isfinite(figures.gap + figures.rounding):
+    if factor == 0 or not math.isfinite(answer.upper_bound + figures.gap + figures.rounding):
         return math.inf
     return (abs(figures.gap) + figures.rounding / factor) * answer.scale * (1 + _ROUNDING)
 
@@ -90,11 +90,11 @@ def _scores(problem: BaseProblem, answer: Assessment, X: Features) -> Bounds:
     coef = problem.dual.coef(answer.alpha)
     if answer.w is not None:
         scores = precise_product(problem.kernel._features(X), answer.w)
-    elif len(support := np.flatnonzero(coef)):
-        gram = problem.kernel._gram(X, problem.data.X[support])
-        scores = gram.sums(np.arange(X.shape[0]), np.arange(len(support)), coef[support])
+    elif len(support := np.flatnonzero(coef)) == 0:
+        scores = Sums.exact(np.zeros(X.shape[0]))
     else:
-        return np.zeros(X.shape[0]), np.zeros(X.shape[0])
+        gram = problem.kernel._gram(X, problem.data.X[support])
+        scores = gram.sums(np.arange(X.shape[0]), np.arange(len(support)), coef[support], False)
     return _widened((scores.value, scores.value), scores.error)
 
 
@@ -106,7 +106,7 @@ def _distances(problem: BaseProblem, answer: Assessment, X: Features) -> Vector:
     squares = _largest_diagonal(kernel, X)
     if problem.dual.sums_to_zero:
         # The rows on the margin decide b, so z is the row that is nearest to it.
-        misses = np.where(problem.dual.costs > 0, abs(answer.shortfall), math.inf)
+        misses = np.where(problem.dual.upper > 0, abs(answer.shortfall), math.inf)
         z = training[problem.dual.row[[np.argmin(misses)]]]
         gram, every, first = kernel._gram(X, z), np.arange(X.shape[0]), np.arange(1)
         cross = (gram.block(every, first) - gram.block_error(every, first))[:, 0]
@@ -135,8 +135,9 @@ def _offset_rounding(problem: BaseProblem, scores: Bounds) -> float:
     The longest computation is the slope of the squared loss, a sum with a term for each
     constraint. Its rounding is the same as moving each term by that many units of its size.
     """
-    targets = abs(problem.y[problem.data.kept]).max() + problem.parameters.get("epsilon", 0.0)
-    roundings = len(scores[0]) if problem.squared else 1
+    primal = problem.kept_primal
+    targets = (abs(primal.level) + abs(primal.margin)).max()
+    roundings = len(primal.sign) if primal.loss.has_ridge else 1
     return _ROUNDING * roundings * float(targets + np.abs(scores).max())
 
 

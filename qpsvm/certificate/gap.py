@@ -14,12 +14,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qpsvm.certificate.dilution import shares_of
+from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.stacks import choose, ratio, total
+from qpsvm.numerics.stacks import choose, ratio
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
-from qpsvm.reporting.notebook import html_table
+from qpsvm.reporting.notebook import certificate_table
 
 UNDILUTED_GAP = "undiluted_gap"
 
@@ -29,12 +29,13 @@ class Certificate:
     """Proof of how near an answer is to the optimum, as `certify` and `solve` return it.
 
     Attributes:
-        primal, dual: The objectives P and D, with D ≤ optimum ≤ P.
+        primal, dual: The objectives P and D, with D ≤ optimum ≤ P. For a hard tube the second
+            holds only as nearly as the model lies within the tube.
         gap: (P - D) / S. S is P, without the negative term -νWρ in the machines that have one.
         rounding: A bound on the error in computing the gap.
         residuals: By name, how far each KKT condition is from holding. They have no units.
             Where a few rows make up nearly all of S, "undiluted_gap" is among them: the gap as a
-            share of what S would be if no row counted for more than a typical one.
+            share of what S would be if no row counted for more than an ordinary one.
         kernel_check: Why the kernel counts as valid: "by construction", "tested" or "assumed".
             If it is assumed, then so is D ≤ optimum.
 
@@ -62,36 +63,41 @@ class Certificate:
         return bool(self.worst <= tol)
 
     def _repr_html_(self) -> str:
-        residuals = {name.replace("_", " "): f"{size:.1e}" for name, size in self.residuals.items()}
-        facts = {
-            "primal P": f"{self.primal:.10g}",
-            "dual D": f"{self.dual:.10g}",
-            "relative gap": f"{self.gap:.1e} ± {self.rounding:.1e}",
-            **residuals,
-            "passes at a tolerance above": f"{self.worst:.1e}",
-            "kernel's validity": self.kernel_check,
-        }
-        return html_table("Certificate: D ≤ optimum ≤ P", facts)
+        return certificate_table(self)
 
 
-class Primal(NamedTuple):
+class Objective(NamedTuple):
     objective: float  # P
     scale: float  # S, which the gap is relative to
 
 
-def primal(
-    loss: Loss, costs: Vector, squared_norm: float, shortfall: Vector, offset_term: float
-) -> Primal:
+def primal_objective(
+    loss: Loss, squared_norm: float, shortfall: Vector, offset_term: float
+) -> Objective:
     """Return P = ½‖w‖² + the loss + the term in ρ or ε, for a model with these shortfalls."""
-    without_offsets = loss.objective(squared_norm, costs, shortfall)
+    without_offsets = loss.objective(squared_norm, shortfall)
     objective, scale = without_offsets + offset_term, without_offsets + max(offset_term, 0.0)
     is_finite = abs(objective) < math.inf
-    return Primal(choose(is_finite, objective, math.inf), choose(is_finite, scale, math.inf))
+    return Objective(choose(is_finite, objective, math.inf), choose(is_finite, scale, math.inf))
 
 
-def relative_gap(upper: Primal, dual_objective: float) -> float:
+def relative_gap(upper: Objective, dual_objective: float) -> float:
     """Return (P - D) / S. If S = 0, as when a tube holds every row, only P = D gives no gap."""
     return ratio(upper.objective - dual_objective, upper.scale)
+
+
+def infeasibility(dual: Dual, shortfall: Vector, error: Vector | float = 0.0) -> float:
+    """Return the largest shortfall of a hard term, as a share of the targets' size.
+
+    Other terms are always feasible, since their slacks are derived from the model.
+    """
+    if not dual.loss.has_hard:
+        return 0.0
+    # A hard margin's P holds whatever the shortfalls are, and has their rounding in its own bound.
+    largest = (shortfall if dual.loss.is_hard_margin else shortfall + error)[
+        dual.loss.is_hard
+    ].max()
+    return ratio(max(float(largest), 0.0), dual.target_scale)
 
 
 def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
@@ -99,12 +105,8 @@ def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     shortfall, multipliers = dual.shortfalls(scores)
     squared_norm = float(dual.coef(alpha) @ scores)
     offset_term = float(dual.constraints.totals @ multipliers)
-    upper = primal(dual.loss, dual.costs, squared_norm, shortfall, offset_term)
+    upper = primal_objective(dual.loss, squared_norm, shortfall, offset_term)
     gap = relative_gap(upper, dual.objective(alpha, squared_norm))
-    if dual.may_be_unbounded:  # the certificate also wants a hard margin met before rescaling
-        return max(gap, 2 * float(shortfall.max()))
-    undiluted_scale = shares_of(dual, alpha, shortfall, squared_norm, upper.scale).undiluted_scale
-    if undiluted_scale < upper.scale:
-        slackness = total(dual.loss.slackness(alpha, dual.costs, shortfall))
-        return max(gap, ratio(slackness, undiluted_scale))
-    return gap
+    if dual.loss.has_hard:  # P may then be below D
+        gap = max(abs(gap), 2 * infeasibility(dual, shortfall))
+    return max(gap, undiluted_gap(dual, alpha, shortfall, 0.0, squared_norm, upper.scale) or gap)

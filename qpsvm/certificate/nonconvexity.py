@@ -13,7 +13,7 @@ import numpy as np
 from qpsvm.kernels.mercer import ASSUMED, TESTED, KernelCheck, check_rows, first_failure, row_sizes
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.dual import sum_by_row
+from qpsvm.problems.primal import sum_by_row
 
 _SUPPORT_TEST_ROWS = 2000  # the test is cubic: at this size it costs about as much as the solve
 
@@ -67,13 +67,14 @@ def _bound_by_margins(
     data, dual = problem.data, problem.dual
     variables = dual.variables_of(data.kept)
     alpha, shortfall, upper = alpha[variables], shortfall[variables], dual.upper[variables]
+    shortfall = shortfall - dual.ridge[variables] * alpha
     at_upper = (shortfall > 0) & np.isfinite(upper)
     # A classifier's optimum has Σα ≤ 2P, which gives even the hard margin a range.
-    ranges = np.where(at_upper, upper, np.minimum(upper, 2 * scale)) if problem.hard else upper
+    ranges = np.minimum(upper, 2 * scale) if dual.loss.is_hard_margin else upper
     needed = forgiven[dual.row[variables]]  # more curvature than this is never needed
     curvature = np.minimum(2 * abs(shortfall) / ranges, 2 * problem.variables_per_row * needed)
-    # The two variables of a row change its coefficient together, like springs in series.
-    compliance = 1 / (curvature + dual.loss.ridge(dual.costs[variables]))
+    # The variables of a row change its coefficient together, like springs in series.
+    compliance = 1 / (curvature + dual.ridge[variables])
     K = data.gram.block(data.kept, data.kept)
     sizes = row_sizes(K)
     # Nothing is forgiven here, and the factorisation's own rounding is held against it.

@@ -14,14 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.certificate.gap import Primal
+from qpsvm.certificate.gap import Objective
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, total
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
-from qpsvm.numerics.threads import for_each_problem
-from qpsvm.problems.dual import Dual, sum_by_row
+from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
-from qpsvm.problems.stack import ProblemStack
+from qpsvm.problems.primal import sum_by_row
 from qpsvm.problems.training_set import TrainingSet
 
 # `total` sums pairwise, which loses less than this share of the terms' total size.
@@ -57,8 +56,8 @@ class Imbalance(NamedTuple):
 def imbalance_of(dual: Dual, alpha: Vector) -> Imbalance:
     beta, groups = dual.sign * alpha, dual.constraints.groups
     excesses = [exact_total(beta[group.members], start=-group.total) for group in groups]
-    # A total such as νW is itself rounded, by at most three units.
-    mass = sum(map(abs, excesses)) + 4 * UNIT_ROUNDOFF * sum(map(abs, dual.totals))
+    # A total such as νW is itself rounded, by at most five units.
+    mass = sum(map(abs, excesses)) + 6 * UNIT_ROUNDOFF * sum(map(abs, dual.totals))
     return Imbalance(mass, sum(excesses, 0.0))
 
 
@@ -121,18 +120,6 @@ def _scores_of(data: TrainingSet, dual: Dual, alpha: Vector, rows: Indices, prec
     return scores
 
 
-def stack_scores(stack: ProblemStack, alpha: Vector) -> Sums:
-    """Return `kernel_scores` for each problem of a stack. Its padding scores zero."""
-    gram, coef, scores = stack.data.gram, stack.dual.coef(alpha), np.zeros((3, *alpha.T.shape))
-
-    def score(number: int) -> None:
-        rows, support = stack.members[number], coef[:, number].nonzero()[0]
-        scores[:, number, : len(rows)] = gram.sums(rows, rows[support], coef[support, number])
-
-    for_each_problem(score, range(len(stack.members)), len(alpha))
-    return Sums(*(part.T for part in scores))
-
-
 def with_asymmetry(scores: Sums, asymmetry: Vector, coef: Vector) -> Sums:
     """Return the scores as those of K's symmetric part, which is what the dual depends on."""
     if len(asymmetry) == 0:
@@ -154,7 +141,7 @@ def evaluate_kernel(dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sum
     # A total of zero is restored by shrinking the support. Any other may need a new row.
     moved, delta = is_support, imbalance.mass
     if any(dual.totals) and is_support.any():
-        moved = sum_by_row(dual.costs, dual.n_rows) > 0
+        moved = sum_by_row(dual.upper, dual.n_rows) > 0
     # Moving a mass δ changes ‖w‖² by at most 2δ·max|score| + δ²·max k(x, x).
     largest_score = largest(abs(scores.high) + scores.error, moved)
     largest_entry = largest(abs(dual.gram.diagonal), moved)
@@ -166,13 +153,13 @@ def evaluate_kernel(dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sum
 
 
 def dual_error(
-    dual: Dual, alpha: Vector, norm: Rounded, imbalance: Imbalance, epsilon: float | None
+    dual: Dual, alpha: Vector, norm: Rounded, imbalance: Imbalance, margin: Vector
 ) -> float:
     """Bound the error of `Dual.objective`. `dual` and `alpha` hold no row of zero weight."""
     sizes = abs(dual.target) + dual.ridge * alpha  # bounds the gradient, but for the scores
     neighbour_error = 2 * imbalance.mass * largest(sizes, any(dual.totals) or alpha > 0)
-    # A regression target is rounded at the size of ε, before ε is taken from it.
-    target_error = 2 * UNIT_ROUNDOFF * (epsilon or 0.0) * total(alpha)
+    # A shifted level is rounded at the size of the margin, such as ε, which is then taken from it.
+    target_error = 2 * UNIT_ROUNDOFF * total(abs(margin) * alpha)
     norm_error = norm.error / 2 + choose(dual.coef(alpha).any(axis=0), _UNDERFLOW_ERROR, 0.0)
     return SUM_ERROR * total(sizes * alpha) + target_error + neighbour_error + norm_error
 
@@ -185,7 +172,7 @@ def decision_values(scores: Sums, b: float) -> Sums:
 
 
 def primal_error(
-    loss: Loss, costs: Vector, norm: Rounded, shortfall: Vector, error: Vector, offset_term: float
+    loss: Loss, norm: Rounded, shortfall: Vector, error: Vector, offset_term: float
 ) -> float:
     """Bound the error of P, and of S, given that of each row's decision value.
 
@@ -193,14 +180,14 @@ def primal_error(
     their ranges. A row safely beyond its margin thus adds nothing, whatever its error.
     """
     error = error + 4 * UNIT_ROUNDOFF * abs(shortfall)
-    middle = loss.objective(norm.value, costs, shortfall)
-    highest = loss.objective(norm.value + norm.error, costs, shortfall + error)
-    lowest = loss.objective(larger(norm.value - norm.error, 0.0), costs, shortfall - error)
+    middle = loss.objective(norm.value, shortfall)
+    highest = loss.objective(norm.value + norm.error, shortfall + error)
+    lowest = loss.objective(larger(norm.value - norm.error, 0.0), shortfall - error)
     spread = larger(highest - middle, larger(middle - lowest, 0.0))
     return spread + SUM_ERROR * (middle + abs(offset_term))
 
 
-def gap_error(upper: Primal, gap: float, primal_error: float, dual_error: float) -> float:
+def gap_error(upper: Objective, gap: float, primal_error: float, dual_error: float) -> float:
     """Bound the error of (P - D) / S, which has that of P in both of its parts."""
     # Where S = P the gap is 1 - D / P, and the two errors of P partly cancel.
     factor = choose(upper.scale == upper.objective, abs(1 - gap), 1 + abs(gap))

@@ -74,9 +74,9 @@ def explain(
 
 def _fits_in_a_plane(problem: Any) -> bool:
     from qpsvm import Precomputed
-    from qpsvm.problems.machines.by_name import REGRESSORS
+    from qpsvm.problems.tasks import REGRESSION
 
-    drawable = 1 if problem.machine in REGRESSORS else 2  # regression needs an axis for y
+    drawable = 1 if problem.task is REGRESSION else 2  # regression needs an axis for y
     return problem.X.shape[1] == drawable and not isinstance(problem.kernel, Precomputed)
 
 

@@ -61,12 +61,23 @@ def problem_options(
         str | None, option("linear (default), rbf, poly, laplacian, sigmoid or precomputed.")
     ] = None,
     C: Annotated[float | None, option("The cost of slack; 1 by default.", "-C")] = None,
-    hard: Annotated[bool, option("The hard margin: no slack at all.", "--hard")] = False,
+    hard: Annotated[
+        bool, option("No slack at all: the hard margin, or svr's hard tube.", "--hard")
+    ] = False,
     nu: Annotated[float | None, option("For the ν machines and one-class; 0.5 by default.")] = None,
     epsilon: Annotated[
         float | None, option("The half-width of svr's tube; 0.1 by default.")
     ] = None,
     squared: Annotated[bool, option("Pay for the squares of the slacks.", "--squared")] = False,
+    huber: Annotated[
+        float | None, option("Pay for slacks as squares up to this width.", metavar="DELTA")
+    ] = None,
+    pinball: Annotated[
+        float | None, option("For svc: a margin above 1 costs TAU × C.", metavar="TAU")
+    ] = None,
+    quantile: Annotated[
+        float | None, option("For svr: the quantile of the targets to fit.", metavar="Q")
+    ] = None,
     no_intercept: Annotated[bool, option("Fix b at 0.", "--no-intercept")] = False,
     gamma: Annotated[
         str | None, option("A number, or scale (default): 1 / (features × variance).")
@@ -91,6 +102,7 @@ def problem_options(
     given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": width, "degree": degree}
     given |= {"coef0": coef0, "scale": scale, "classes": classes, "positive": positive}
     given |= {"machine": machine, "nu": nu, "epsilon": epsilon}
+    given |= {"huber": huber, "pinball": pinball, "quantile": quantile}
     given |= {"squared": True if squared else None, "intercept": False if no_intercept else None}
     return {name: value for name, value in given.items() if value is not None}
 
@@ -142,10 +154,11 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
     """Return the recipe that the options state, and its data."""
     from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
+    from qpsvm.problems.machines.by_name import MACHINES
 
     recipe = Recipe(data, **stated, reading=reading)
     for name in stated:
-        if name in NOT_GIVEN and name not in recipe.parameters:
+        if name in NOT_GIVEN and name not in MACHINES[recipe.machine].parameter_names:
             flag = "--hard" if name == "C" and math.isinf(recipe.C) else flag_of(name)
             raise ValueError(f"the {recipe.machine} machine has no {flag}; see --machine")
     for name in recipe.unused():

@@ -24,8 +24,7 @@ def predict(
     from qpsvm.io.files import check_writable, write_atomically
     from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
-    from qpsvm.io.scores import score_name
-    from qpsvm.problems.machines.by_name import REGRESSORS
+    from qpsvm.problems.tasks import REGRESSION
     from qpsvm.reporting.tables import to_csv, to_json
 
     if output is not None:
@@ -36,9 +35,9 @@ def predict(
     labels = saved.predict(rows.X)
     score = None if rows.y is None else saved._score(rows, labels)
     if format == "json":
-        key = "values" if saved.machine in REGRESSORS else "labels"
+        key = "values" if saved._model.task is REGRESSION else "labels"
         figure = None if score is None else score.value
-        text = to_json({key: labels, score_name(saved.machine): figure}) + "\n"
+        text = to_json({key: labels, saved._model.task.score: figure}) + "\n"
     elif output is not None and output.suffix.lower() == ".csv":  # a spreadsheet will open it
         text = to_csv(({"": label} for label in labels.tolist()), [""]).partition("\n")[2]
     else:

@@ -45,10 +45,11 @@ def train(
     from qpsvm.io.files import check_writable
     from qpsvm.io.models.model_file import save
     from qpsvm.kernels.mercer import ASSUMED
+    from qpsvm.problems.parameters import parameter_words
     from qpsvm.reporting.progress import progress_bar
     from qpsvm.reporting.tables import to_json
     from qpsvm.selection.trainer import Trainer
-    from qpsvm.solution.summary import ASSUMED_NOTE, parameter_words
+    from qpsvm.solution.summary import ASSUMED_NOTE
 
     if model is not None:
         check_writable(model, data, test)
@@ -90,7 +91,7 @@ def train(
             result[f"{where.replace('-', '_')}_{score.name}"] = score.value
         print(for_terminal(to_json(result, indent=2)))
     else:
-        _print(result, parameter_words(recipe.parameters), scores)
+        _print(result, recipe.task, parameter_words(recipe.parameters), scores)
         notes = [note for pair in pairs for note in pair.notes]
         if any(pair.certificate.kernel_check == ASSUMED for pair in pairs):
             notes.append(ASSUMED_NOTE)
@@ -103,16 +104,16 @@ def _solver_words(stats: Any) -> str:
     return f"{stats.solver} (decomposed)" if stats.decomposed else stats.solver
 
 
-def _print(result: dict[str, Any], parameters: str, scores: dict[str, Any]) -> None:
+def _print(result: dict[str, Any], task: Any, parameters: str, scores: dict[str, Any]) -> None:
     from qpsvm.io.readers.label_column import column_title
+    from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 
-    tasks = {"svr": "regression", "nu-svr": "regression", "one-class": "one class"}
-    task = tasks.get(result["machine"], f"classes {result['classes']}")
-    if result["label_column"] is not None and result["machine"] != "one-class":
-        task += f" from {column_title(result['label_column'] - 1, result['label_name'])}"
+    what = f"classes {result['classes']}" if task is CLASSIFICATION else task.name
+    if result["label_column"] is not None and task is not ONE_CLASS:
+        what += f" from {column_title(result['label_column'] - 1, result['label_name'])}"
     count = len(result["certificates"])
     objective = f"objective {result['certificates'][0]['primal']:.10g}, gap"
-    print(f"{result['rows']} rows, {result['features']} features, {for_terminal(task)}")
+    print(f"{result['rows']} rows, {result['features']} features, {for_terminal(what)}")
     print(f"k(x, z) = {result['kernel']}, {parameters}")
     figures = objective if count == 1 else f"{count} pairs of classes, worst gap"
     print(f"{result['status']}: {figures} {result['gap']:.1e}")

@@ -6,11 +6,11 @@ reads them. A pickle from before a field was added gets that field's default.
 
 from __future__ import annotations
 
+import inspect
 import sys
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,19 @@ from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector
+from qpsvm.problems.machines.by_name import MACHINES
+from qpsvm.problems.parameters import FLAGS, checked, without_neutral
 from qpsvm.problems.training_set import as_weights
 from qpsvm.solution.summary import ASSUMED_NOTE
 from qpsvm.solvers.run import new_run
 from qpsvm.training.train import Training, class_weights, train
 
+_FIRST = ("penalty", "loss", "C", "nu", "kernel", "degree", "gamma", "coef0", "epsilon")
+Estimator = TypeVar("Estimator")
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseSVM(BaseEstimator, ABC):
+class BaseSVM(BaseEstimator):
     """An estimator whose every problem is certified."""
 
     _machine: ClassVar[str]  # its name in `problems.machines`
@@ -43,9 +48,11 @@ class BaseSVM(BaseEstimator, ABC):
     warm_start: bool = False
     n_threads: int | None = None
 
-    @abstractmethod
     def _parameters(self) -> dict[str, Any]:
-        """Return the keywords of the machine's problem."""
+        """Return the keywords of the machine's problem, but for those at their usual values."""
+        names = [name for name in MACHINES[self._machine].parameter_names if hasattr(self, name)]
+        given = {name: checked(name, getattr(self, name)) for name in names}
+        return without_neutral({k: v for k, v in given.items() if (k, v) not in FLAGS.items()})
 
     def _weights(self, sample_weight: Any, n: int) -> Vector:
         if isinstance(sample_weight, Real):  # scikit-learn's way to weight every row alike
@@ -125,6 +132,15 @@ class BaseSVM(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def with_main_parameters_first(estimator: type[Estimator]) -> type[Estimator]:
+    """List the main parameters first, for `help`. A dataclass would list its bases' first."""
+    signature = inspect.signature(estimator.__init__)
+    own, *parameters = signature.parameters.values()
+    parameters.sort(key=lambda p: _FIRST.index(p.name) if p.name in _FIRST else len(_FIRST))
+    estimator.__init__.__signature__ = signature.replace(parameters=[own, *parameters])  # type: ignore[attr-defined]
+    return estimator
 
 
 def weigh_classes(y: NDArray[Any], class_weight: Any, weights: Vector) -> tuple[Vector, Vector]:

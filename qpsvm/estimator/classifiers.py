@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.estimator.base import weigh_classes
+from qpsvm.estimator.base import weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate, released_probabilities
 from qpsvm.model.trained import Model
@@ -45,7 +45,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         training = self._train(rows, y, kernel, combined)
 
         self._keep(training, weights)
-        self._keep_support(X)
+        self._keep_support(X, y)
         self.classes_, self.class_weight_ = training.model.classes, factors
         owners = np.searchsorted(self.classes_, y[self.support_])
         self.n_support_ = np.bincount(owners, minlength=len(self.classes_)).astype(np.int32)
@@ -107,6 +107,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         return model, certificates, parameters
 
 
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVC(KernelClassifier):
     """A support vector classifier whose every binary problem comes with a certificate.
@@ -116,6 +117,7 @@ class SVC(KernelClassifier):
     and change nothing. `random_state` only shuffles the folds of `probability=True`.
 
     Args:
+        squared, huber, pinball: The loss, as in `Problem`.
         solver, form, n_threads: As in `qpsvm.solve`.
         warm_start: Start each fit from the α of the one before.
 
@@ -129,11 +131,12 @@ class SVC(KernelClassifier):
     _machine = "svc"
 
     C: float = 1.0
+    squared: bool = False
+    huber: float = 0.0
+    pinball: float = 0.0
 
-    def _parameters(self) -> dict[str, Any]:
-        return {"C": self.C}
 
-
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class NuSVC(KernelClassifier):
     """`sklearn.svm.NuSVC` with certificates: a `NuProblem` for each pair of classes.
@@ -148,9 +151,6 @@ class NuSVC(KernelClassifier):
     _machine = "nu-svc"
 
     nu: float = 0.5
-
-    def _parameters(self) -> dict[str, Any]:
-        return {"nu": self.nu}
 
     def _suited_to(self, y: Any, weights: Vector) -> Self:
         totals = [math.fsum(weights[y == label]) for label in self.classes_]

@@ -20,6 +20,8 @@ from qpsvm.kernels.names import named_kernel
 from qpsvm.kernels.points import Points
 from qpsvm.model.trained import coefficient_table
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
+from qpsvm.problems.machines.by_name import task_of
+from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.training.train import Training
 
 
@@ -46,7 +48,7 @@ class KernelSVM(BaseSVM):
 
     def _training_data(self, X: Any, y: Any) -> tuple[Features, Any]:
         """Return X and y, checked. One-class has no y."""
-        has_targets = self._machine != "one-class"
+        has_targets = task_of(self._machine) is not ONE_CLASS
         if not isinstance(self.kernel, str) and as_kernel(self.kernel)._takes_as_they_are(X):
             for name in ("n_features_in_", "feature_names_in_"):  # an earlier fit may have set them
                 self.__dict__.pop(name, None)
@@ -93,7 +95,7 @@ class KernelSVM(BaseSVM):
         self.n_iter_: Any = training.pairs[0].stats.iterations
         return training
 
-    def _keep_support(self, X: Features) -> None:
+    def _keep_support(self, X: Features, y: Any = None) -> None:
         """Set the support vectors and their coefficients, in scikit-learn's layout."""
         model, support = self._training.model, self._training.support
         functions = [pair.function for pair in self._training.pairs]
@@ -101,7 +103,8 @@ class KernelSVM(BaseSVM):
             table = np.zeros((1, X.shape[0]))
             table[0, functions[0].rows] = functions[0].coef
         else:
-            table = coefficient_table(replace(model, functions=functions), X.shape[0])
+            owners = np.searchsorted(model.classes, y)
+            table = coefficient_table(replace(model, functions=functions), owners)
         self.shape_fit_ = X.shape[:1] if isinstance(X, Points) else X.shape
         self.support_ = support.astype(np.int32)
         has_features = not (self._is_precomputed or isinstance(X, Points))

@@ -14,16 +14,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.estimator.base import BaseSVM, weigh_classes
+from qpsvm.estimator.base import BaseSVM, weigh_classes, with_main_parameters_first
 from qpsvm.kernels.definitions import Linear
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model
-from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, positive, summed_by
-from qpsvm.problems.base import BaseProblem, as_flag
+from qpsvm.numerics.arrays import (
+    Features,
+    Matrix,
+    Vector,
+    as_features,
+    positive,
+    summed_by,
+    with_column,
+)
+from qpsvm.problems.answers import net_alpha
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.parameters import as_flag
 from qpsvm.training.train import Training
 
 
@@ -51,7 +61,7 @@ class LinearSVM(BaseSVM):
         rows, scaling = as_features(X), None
         if as_flag(self.fit_intercept, "fit_intercept"):
             scaling = positive(self.intercept_scaling, "intercept_scaling")
-            rows = _with_column(rows, scaling)
+            rows = with_column(rows, scaling)
         training = self._train(rows, y, Linear(), weights, **options)
         if scaling is not None:
             training = replace(training, model=_without_column(training.model, scaling))
@@ -66,7 +76,7 @@ class LinearSVM(BaseSVM):
         check_is_fitted(self)
         weights = np.array([function.dense_w for function in self._training.model.functions])
         weights.flags.writeable = False  # a change would not reach the model
-        return weights if self._machine == "svc" else weights[0]
+        return weights if is_classifier(self) else weights[0]
 
     @property
     def intercept_(self) -> Vector | float:
@@ -99,9 +109,10 @@ class LinearSVM(BaseSVM):
             )
         function = self._training.pairs[0].function
         coef = summed_by(function.rows, function.coef, len(problem.y))
-        return (coef * problem.y if self._machine == "svc" else coef), function.dense_w
+        return net_alpha(problem, coef), function.dense_w
 
 
+@with_main_parameters_first
 @dataclass(eq=False, repr=False)
 class LinearSVC(ClassifierMixin, LinearSVM):
     """`sklearn.svm.LinearSVC` with certificates: each class against the rest.
@@ -148,6 +159,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         return self._training.model.shaped(values, "ovr")
 
 
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class LinearSVR(RegressorMixin, LinearSVM):
     """`sklearn.svm.LinearSVR` with a certificate. It differs as `LinearSVC` does.
@@ -177,13 +189,6 @@ def _is_squared(loss: str, plain: str) -> bool:
     if loss not in (plain, f"squared_{plain}"):
         raise ValueError(f"loss must be '{plain}' or 'squared_{plain}', not {loss!r}")
     return loss != plain
-
-
-def _with_column(X: Features, value: float) -> Features:
-    column = np.full((X.shape[0], 1), value)
-    if sparse.issparse(X):
-        return as_features(sparse.hstack([X, sparse.csr_array(column)]))
-    return np.hstack([X, column])
 
 
 def _without_column(model: Model, value: float) -> Model:

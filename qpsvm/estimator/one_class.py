@@ -7,10 +7,12 @@ from typing import Any, Self
 
 from sklearn.base import OutlierMixin
 
+from qpsvm.estimator.base import with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.numerics.arrays import Vector
 
 
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class OneClassSVM(OutlierMixin, KernelSVM):
     """`sklearn.svm.OneClassSVM` with a certificate: a `OneClassProblem`. It adds what `SVC` adds.
@@ -25,9 +27,6 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     _machine = "one-class"
 
     nu: float = 0.5
-
-    def _parameters(self) -> dict[str, Any]:
-        return {"nu": self.nu}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, and warn if the certificate does not pass. y is unused."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
+from qpsvm.estimator.base import with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 
 
@@ -22,9 +23,12 @@ class KernelRegressor(RegressorMixin, KernelSVM):
         return self
 
 
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVR(KernelRegressor):
     """`sklearn.svm.SVR` with a certificate: a `RegressionProblem`. It adds what `SVC` adds.
+
+    `squared`, `huber` and `quantile` choose the loss, and `C=inf` is the hard tube.
 
     >>> svr = SVR(kernel="linear", C=10, epsilon=0.5).fit([[0.0], [1.0]], [0.0, 2.0])
     >>> svr.predict([[2.0]]).round(6).tolist()
@@ -34,11 +38,12 @@ class SVR(KernelRegressor):
     _machine = "svr"
 
     epsilon: float = 0.1
+    squared: bool = False
+    huber: float = 0.0
+    quantile: float = 0.5
 
-    def _parameters(self) -> dict[str, Any]:
-        return {"C": self.C, "epsilon": self.epsilon}
 
-
+@with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
 class NuSVR(KernelRegressor):
     """`sklearn.svm.NuSVR` with a certificate: a `NuRegressionProblem`. It adds what `SVC` adds.
@@ -51,6 +56,3 @@ class NuSVR(KernelRegressor):
     _machine = "nu-svr"
 
     nu: float = 0.5
-
-    def _parameters(self) -> dict[str, Any]:
-        return {"C": self.C, "nu": self.nu}

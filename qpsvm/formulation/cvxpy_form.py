@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from qpsvm.formulation.textbook import dual_equalities, primal_variables
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
@@ -20,10 +21,10 @@ SquaredNorm: TypeAlias = Callable[[Any, Vector], Any]
 
 @dataclass(frozen=True)
 class QP:
-    """A CVXPY problem, and how to read α, b and w from it once it is solved."""
+    """A CVXPY problem, and how to read α, the offsets and w from it once it is solved."""
 
     problem: cp.Problem
-    read: Callable[[], tuple[Vector, Any, Vector | None]]
+    read: Callable[[], tuple[Vector, dict[str, Any], Vector | None]]
 
     def __post_init__(self) -> None:
         for variable in self.problem.variables():
@@ -31,38 +32,28 @@ class QP:
 
 
 def primal(dual: Dual, X: Features) -> QP:
-    """Minimise ½‖w‖² plus the loss, with a constraint for each variable α of the dual.
-
-    For a classifier the constraint is y·f(x) ≥ 1 - ξ, and for regression ±(f(x) - y) ≥ -ε - ξ.
-    """
-    w = cp.Variable(X.shape[1], name="w")
-    rows = X if dual.n_variables == dual.n_rows else X[dual.row]
-    b = cp.Variable(name="b") if dual.totals else cp.Constant(0.0)
-    f, objective = rows @ w + b, cp.sum_squares(w) / 2
-    if sum(dual.totals):  # one-class: b = -ρ, and the objective has -νWρ
-        objective += sum(dual.totals) * b
-    achieved, required = cp.multiply(dual.sign, f), dual.sign * dual.target
-    if len(dual.totals) == 2:  # a ν machine: what is required is a variable too, with a price
-        price = dual.totals[0] - dual.totals[1]
-        if dual.n_variables > dual.n_rows:
-            epsilon = cp.Variable(name="epsilon")
-            required, objective = required - epsilon, objective + price * epsilon
-        else:
-            rho = cp.Variable(name="rho")
-            required, objective = rho, objective - price * rho
-
-    if dual.may_be_unbounded:  # the hard margin
-        constraints = [achieved >= required]
-    else:
-        slack = cp.Variable(dual.n_variables, name="xi")
-        constraints = [achieved >= required - slack]
-        if dual.has_ridge:  # a negative slack would only cost more, so it needs no bound
-            objective += cp.sum_squares(cp.multiply(np.sqrt(dual.costs), slack))
-        else:
-            objective += dual.costs @ slack
-            constraints.append(slack >= 0)
-    problem = cp.Problem(cp.Minimize(objective), constraints)
-    return QP(problem, lambda: (constraints[0].dual_value, b.value, w.value))
+    """Return the primal, whose first constraint has the dual's α as its multipliers."""
+    names = [offset.name for offset in dual.offsets]
+    named, objective, achieved, bounds = {}, cp.Constant(0.0), cp.Constant(0.0), []
+    for block in primal_variables(dual, X):
+        x = named[block.name] = cp.Variable(
+            () if block.name in names else len(block.linear), name=block.name
+        )
+        vector = cp.reshape(x, (x.size,), order="C")
+        achieved = achieved + block.columns @ vector
+        if block.linear.any():
+            objective += block.linear @ vector
+        if (block.curvature == 1).all():  # plain squares need no further variables in CVXPY
+            objective += cp.sum_squares(x) / 2
+        elif block.curvature.any():
+            objective += cp.sum_squares(cp.multiply(np.sqrt(block.curvature / 2), x))
+        if block.is_nonnegative:
+            bounds.append(x >= 0)
+    terms = achieved >= dual.sign * dual.target
+    return QP(
+        cp.Problem(cp.Minimize(objective), [terms, *bounds]),
+        lambda: (terms.dual_value, {name: named[name].value for name in names}, named["w"].value),
+    )
 
 
 def dual(dual: Dual, squared_norm: SquaredNorm) -> QP:
@@ -71,14 +62,15 @@ def dual(dual: Dual, squared_norm: SquaredNorm) -> QP:
     objective = (dual.sign * dual.target) @ alpha - squared_norm(alpha, dual.sign) / 2
     if dual.has_ridge:
         objective -= cp.sum_squares(cp.multiply(np.sqrt(dual.ridge), alpha)) / 2
-    equalities = []
-    if dual.totals:  # its multiplier is b
-        equalities.append(dual.sign @ alpha == sum(dual.totals))
-    if len(dual.totals) == 2:  # its multiplier is ε, or -ρ
-        equalities.append(cp.sum(alpha) == dual.totals[0] - dual.totals[1])
-    box = [alpha >= 0, alpha <= dual.upper] if dual.constraints.has_upper_bound else [alpha >= 0]
-    problem = cp.Problem(cp.Maximize(objective), [*equalities, *box])
-    return QP(problem, lambda: (alpha.value, equalities[0].dual_value if equalities else 0.0, None))
+    stated = dual_equalities(dual)
+    equalities = [equality.factors @ alpha == equality.side for equality in stated]
+
+    def read() -> tuple[Vector, dict[str, Any], None]:
+        pairs = zip(stated, equalities, strict=True)
+        return alpha.value, {e.offset.name: e.sign * solved.dual_value for e, solved in pairs}, None
+
+    box = [alpha >= 0, *_at_most(alpha, dual.upper)]
+    return QP(cp.Problem(cp.Maximize(objective), [*equalities, *box]), read)
 
 
 def block_dual(
@@ -88,10 +80,9 @@ def block_dual(
     change, sign = cp.Variable(len(alpha)), constraints.sign
     conditions = [(sign * indicator) @ change == 0 for indicator in constraints.indicators]
     conditions.append(change >= -alpha)
-    if constraints.has_upper_bound:
-        conditions.append(change <= constraints.upper - alpha)
+    conditions += _at_most(change, constraints.upper - alpha)
     objective = cp.Minimize(squared_norm(change, sign) / 2 - (sign * gradient) @ change)
-    return QP(cp.Problem(objective, conditions), lambda: (alpha + change.value, None, None))
+    return QP(cp.Problem(objective, conditions), lambda: (alpha + change.value, {}, None))
 
 
 def norm_by_features(X: Features) -> SquaredNorm:
@@ -114,7 +105,16 @@ def _coef(alpha: Any, sign: Vector, n_rows: int) -> Any:
     """Return each row's coefficient: αy, or α - α* in regression."""
     if len(sign) == n_rows:
         return cp.multiply(sign, alpha)
-    return sparse.csr_array((sign, np.arange(2 * n_rows), 2 * np.arange(n_rows + 1))) @ alpha
+    starts = np.arange(0, len(sign) + 1, len(sign) // n_rows)
+    return sparse.csr_array((sign, np.arange(len(sign)), starts)) @ alpha
+
+
+def _at_most(x: Any, limits: Vector) -> list[Any]:
+    """Return the constraint x ≤ limits, on the entries where that is finite."""
+    finite = np.flatnonzero(limits < np.inf)
+    if len(finite) == len(limits):
+        return [x <= limits]
+    return [x[finite] <= limits[finite]] if len(finite) else []
 
 
 def with_constraints(qp: QP, constraints: list[Any]) -> cp.Problem:

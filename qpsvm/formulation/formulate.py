@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.assessment import assess
-from qpsvm.certificate.gap import Primal, primal
+from qpsvm.certificate.gap import Objective, primal_objective
 from qpsvm.errors import NotCertifiedWarning, QPSVMError
 from qpsvm.formulation import cvxpy_form
 from qpsvm.formulation.backends import find_backend, installed_backends
@@ -25,9 +25,9 @@ from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
 from qpsvm.numerics.memory import reserve
 from qpsvm.numerics.sums import Sums
-from qpsvm.problems.base import BaseProblem, Offsets, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.dual import Dual
-from qpsvm.problems.loss import Interval
+from qpsvm.problems.primal import Offsets
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
 _SAME_OBJECTIVE = 1e-3  # of S: about the error of a first-order backend at its own tolerance
@@ -80,8 +80,8 @@ class ExtendedSolution(Predicts):
 class Formulation:
     """A machine's primal or dual, with no presolve. A kernel primal is on the Mercer factor of K.
 
-    A hard margin and squared slack leave out rows of zero weight; their α comes back as 0.
-    In regression each row has two variables side by side: α and α*, or ξ and ξ*.
+    Any loss but the hinge leaves out rows of zero weight; their α comes back as 0.
+    A row with two terms, as in regression, has their variables side by side: α and α*, or ξ and ξ*.
     """
 
     problem: BaseProblem
@@ -92,7 +92,7 @@ class Formulation:
         """The `cvxpy.Problem`.
 
         Its `var_dict` has alpha; or w, and those of b, rho, epsilon and xi that the machine has.
-        For one-class it has b, which is -ρ.
+        For one-class it has b, which is -ρ. The Huber loss has zeta too, its squared slack.
         """
         return self._qp.problem
 
@@ -171,7 +171,8 @@ class Formulation:
         if extended.status not in ("optimal", "optimal_inaccurate"):
             raise QPSVMError(f"{solver} finds the QP with these constraints {extended.status}")
 
-        alpha, b, w = self._qp.read()
+        alpha, found, w = self._qp.read()
+        b = found.get("b", 0.0)
         alpha = summed_by(problem.dual.variables_of(self._rows), alpha, problem.dual.n_variables)
         coef: Any = problem.dual.coef(alpha)
         if self.form == "dual":
@@ -181,7 +182,7 @@ class Formulation:
         elif self.form == "primal":
             coef = None
         b, value = float(b), float(extended.value)
-        offsets = Offsets(b, Interval(b, b), *self._rho_and_epsilon(b))
+        offsets = problem.offsets_from({k: float(v) for k, v in found.items()} | {"b": b})
         objective, scale = _models_objective(problem, coef, w, offsets)
         status, share = extended.status, max(_SAME_OBJECTIVE, 10 * (tol or 0))
         allowed = share * scale + _NO_OBJECTIVE
@@ -200,17 +201,6 @@ class Formulation:
             )
         return f"the model's objective is {objective:.6g}, but the QP's is {value:.6g}. {cause}"
 
-    def _rho_and_epsilon(self, b: float) -> tuple[float | None, float | None]:
-        """Return them from the solved CVXPY problem, where the machine has them."""
-        machine = self.problem.machine
-        if machine not in ("nu-svc", "nu-svr"):
-            return -b if machine == "one-class" else None, self.problem.parameters.get("epsilon")
-        if self.form == "primal":
-            value = float(self.cvxpy.var_dict["rho" if machine == "nu-svc" else "epsilon"].value)
-        else:  # the multiplier of the equality on Σα is ε, or -ρ
-            value = float(self.cvxpy.constraints[1].dual_value) * (-1 if machine == "nu-svc" else 1)
-        return (value, None) if machine == "nu-svc" else (None, value)
-
     def recover(self, x: Any = None, multipliers: Any = None) -> Point:
         """Return α, b and w from the solved CVXPY problem, or from a solution `x` of `matrices`.
 
@@ -225,7 +215,8 @@ class Formulation:
         if x is None:
             if self.cvxpy.variables()[0].value is None:
                 raise ValueError("solve the CVXPY problem first, or give a solution x")
-            alpha, b, w = self._qp.read()
+            alpha, found, w = self._qp.read()
+            b = found.get("b", 0.0)
         elif self.form == "dual":
             alpha = as_vector(x, "x", self._dual.n_variables)
         else:
@@ -249,9 +240,10 @@ class Formulation:
         x = as_vector(x, "x", len(qp.q))
         if multipliers is not None:
             alpha = as_vector(multipliers, "multipliers", len(qp.h))[: self._dual.n_variables]
-        values = dict(zip(qp.variables, x, strict=True))
-        b = -values["rho"] if self.problem.machine == "one-class" else values.get("b", 0.0)
-        return alpha, b, x[: self._features.shape[1]]
+        d, b = self._features.shape[1], 0.0
+        if offsets := self._dual.offsets:
+            b = -x[d] if offsets[0].negative else x[d]
+        return alpha, b, x[:d]
 
     def to_latex(self) -> str:
         """Return the QP for amsmath: in numbers up to 12 rows (6 in regression), or in symbols."""
@@ -266,8 +258,9 @@ class Formulation:
     @cached_property
     def _rows(self) -> Indices:
         """A row of zero weight can stay only where an upper bound of 0 holds its α."""
-        data = self.problem.data
-        return data.kept if self.problem.hard or self.problem.squared else np.arange(data.n_rows)
+        data, kept = self.problem.data, self.problem.kept_dual
+        is_hinge = kept.constraints.has_upper_bound and not kept.has_ridge
+        return np.arange(data.n_rows) if is_hinge else data.kept
 
     @cached_property
     def _dual(self) -> Dual:
@@ -293,7 +286,7 @@ class Formulation:
         return cvxpy_form.dual(self._dual, cvxpy_form.norm_by_features(self._features))
 
 
-def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Primal:
+def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Objective:
     """Return P and S of the model as it stands. A hard margin is only ever scaled up to be met."""
     rows, dual = problem.kept, problem.kept_dual
     if w is None:
@@ -301,9 +294,9 @@ def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets)
         squared_norm = float(coef @ scores)
     else:
         scores, squared_norm = problem.data.features @ w, float(w @ w)
-    shortfall = problem.shortfalls(Sums.exact(scores + offsets.b), offsets)
+    shortfall = problem.primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
     shortfall = np.maximum(shortfall[problem.dual.variables_of(rows)], 0.0)
-    return primal(dual.loss, dual.costs, squared_norm, shortfall, problem.offset_term(offsets))
+    return primal_objective(dual.loss, squared_norm, shortfall, problem.primal.offset_term(offsets))
 
 
 def formulate(problem: BaseProblem, *, form: str = "dual") -> Formulation:

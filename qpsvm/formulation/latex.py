@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
 from qpsvm.formulation.standard_form import StandardForm
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.notation import Notation, TermNotation
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 
-_NORM = r"\tfrac12 \|w\|^2"
-_SCORE = r"w \cdot \varphi(x_i)"
-_LETTERS = {"alpha": r"\alpha", "xi": r"\xi", "rho": r"\rho", "epsilon": r"\varepsilon"}
+_LETTERS = {name: "\\" + name for name in ("alpha", "xi", "zeta", "rho")} | {
+    "epsilon": r"\varepsilon"
+}
+# From the notation's symbols to LaTeX, in this order.
+_SPELLINGS = (
+    (r"(\([^()]*\)|\S+²) / (\(.*?ᵢ\)|\S+)", r"\\frac{\1}{\2}"), (r"\{\((.*?)\)\}", r"{\1}"),
+    (r"ᵢ(\*+)²", r"_i^{\g<1>2}"), (r"([ᵢⱼ])(\*+)", r"^{\2}\1"), (r"\^\{\*\}", "^*"),
+    (r"(?<=[\dαδενξρτ])(?=[A-Za-zαδενξρτ])", " "), ("huber", r"\\operatorname{huber}"),
+    ("Σ", r"\\sum_i"), ("½‖w‖²", r"\\tfrac12 \\|w\\|^2"), ("·", r" \\cdot "),
+    ("ᵢ", "_i"), ("ⱼ", "_j"), ("²", "^2"), ("≥", r"\\ge"), ("≤", r"\\le"),
+    ("α", r"\\alpha"), ("δ", r"\\delta"), ("ν", r"\\nu"),
+    ("ε", r"\\varepsilon"), ("ξ", r"\\xi"), ("ρ", r"\\rho"), ("τ", r"\\tau"), ("φ", r"\\varphi"),
+)  # fmt: skip
 
 
 def qp_in_latex(problem: BaseProblem, form: str, qp: StandardForm | None) -> str:
     """Return an `aligned` block: with the numbers of the standard form `qp`, or in symbols."""
     if qp is not None:
         parts = _primal_in_numbers(qp) if form == "primal" else _dual_in_numbers(qp)
-    elif problem.machine in REGRESSORS:
-        parts = _tube_primal(problem) if form == "primal" else _tube_dual(problem)
     else:
-        parts = _margin_primal(problem) if form == "primal" else _margin_dual(problem)
+        in_symbols = _primal_in_symbols if form == "primal" else _dual_in_symbols
+        parts = list(map(_spelled, in_symbols(Notation(problem))))
     objective, *constraints = parts
     verb = r"\max" if form == "dual" else r"\min"
     lines = [rf"{verb} \quad & {objective}", rf"\text{{subject to}} \quad & {constraints[0]}"]
@@ -29,57 +40,40 @@ def qp_in_latex(problem: BaseProblem, form: str, qp: StandardForm | None) -> str
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
 
+def _spelled(formula: str) -> str:
+    for pattern, spelling in _SPELLINGS:
+        formula = re.sub(pattern, spelling, formula)
+    return formula
+
+
 # Each function from here on returns the objective, and then the constraints.
 
 
-def _margin_primal(problem: BaseProblem) -> list[str]:
-    margin = f"y_i ({_SCORE} + b)" if problem.intercept else rf"y_i \, {_SCORE}"
-    if "nu" in problem.parameters:
-        margin = _SCORE if problem.machine == "one-class" else margin
-        objective = rf"{_NORM} + \sum_i s_i \xi_i - \nu W \rho"
-        return [objective, rf"{margin} \ge \rho - \xi_i", r"\xi_i \ge 0"]
-    if problem.hard:
-        return [_NORM, rf"{margin} \ge 1"]
-    if problem.squared:
-        return [rf"{_NORM} + \sum_i C_i \xi_i^2", rf"{margin} \ge 1 - \xi_i"]
-    return [rf"{_NORM} + \sum_i C_i \xi_i", rf"{margin} \ge 1 - \xi_i", r"\xi_i \ge 0"]
+def _primal_in_symbols(notation: Notation) -> list[str]:
+    has_b = any(offset.name == "b" and not offset.negative for offset in notation.offsets)
+    f = "(w·φ(xᵢ) + b)" if has_b else "w·φ(xᵢ)"
+    measures = {"m": f"yᵢ {f}" if notation.task is CLASSIFICATION else f}
+    if notation.task is REGRESSION:
+        measures = {"r": f"yᵢ - {f}"}
+    measures |= {"-r": f"{f} - yᵢ", "-m": f"-{measures.get('m')}"}
+
+    def constraint(term: TermNotation) -> str:
+        wish = measures[term.measure] + term.wish.removeprefix(term.measure)
+        return wish if term.term.is_hard else f"{wish} {term.towards_slack} ξᵢ{term.star}"
+
+    slacks = [f"ξᵢ{t.star}" for t in notation.terms if not (t.term.is_hard or t.term.squared)]
+    bounds = [f"{', '.join(slacks)} ≥ 0"] if slacks else []
+    return [f"½‖w‖²{notation.loss}", *map(constraint, notation.terms), *bounds]
 
 
-def _margin_dual(problem: BaseProblem) -> list[str]:
-    labels = "" if problem.machine == "one-class" else "y_i y_j "
-    quadratic = rf"- \tfrac12 \sum_{{i,j}} \alpha_i \alpha_j {labels}k(x_i, x_j)"
-    balance = [r"\sum_i \alpha_i y_i = 0"] if problem.dual.sums_to_zero else []
-    if "nu" in problem.parameters:
-        return [quadratic, *balance, r"\sum_i \alpha_i = \nu W", r"0 \le \alpha_i \le s_i"]
-    objective = rf"\sum_i \alpha_i {quadratic}"
-    if problem.dual.has_ridge:
-        objective += r" - \sum_i \frac{\alpha_i^2}{4 C_i}"
-    box = r"\alpha_i \ge 0" if problem.hard or problem.squared else r"0 \le \alpha_i \le C_i"
-    return [objective, *balance, box]
-
-
-def _tube_primal(problem: BaseProblem) -> list[str]:
-    f = f"({_SCORE} + b)" if problem.intercept else _SCORE
-    walls = [rf"y_i - {f} \le \varepsilon + \xi_i", rf"{f} - y_i \le \varepsilon + \xi^*_i"]
-    if problem.squared:
-        return [rf"{_NORM} + \sum_i C_i (\xi_i^2 + \xi_i^{{*2}})", *walls]
-    price = r" + \nu \varepsilon" if "nu" in problem.parameters else ""
-    return [rf"{_NORM} + \sum_i C_i (\xi_i + \xi^*_i{price})", *walls, r"\xi_i, \xi^*_i \ge 0"]
-
-
-def _tube_dual(problem: BaseProblem) -> list[str]:
-    beta_i, beta_j = r"(\alpha_i - \alpha^*_i)", r"(\alpha_j - \alpha^*_j)"
-    total = r"\sum_i (\alpha_i + \alpha^*_i)"
-    objective = rf"\sum_i y_i {beta_i} - \tfrac12 \sum_{{i,j}} {beta_i} {beta_j} k(x_i, x_j)"
-    equalities = [rf"\sum_i {beta_i} = 0"] if problem.intercept else []
-    if "nu" in problem.parameters:
-        equalities.append(rf"{total} = \nu \sum_i C_i")
-    else:
-        objective += rf" - \varepsilon {total}"
-    if problem.squared:
-        objective += r" - \sum_i \frac{\alpha_i^2 + \alpha_i^{*2}}{4 C_i}"
-        return [objective, *equalities, r"\alpha_i, \alpha^*_i \ge 0"]
-    return [objective, *equalities, r"0 \le \alpha_i, \alpha^*_i \le C_i"]
+def _dual_in_symbols(notation: Notation) -> list[str]:
+    beta = notation.coefficient
+    squared_norm = rf"\tfrac12 \sum_{{i,j}} {beta} {beta.replace('ᵢ', 'ⱼ')} k(xᵢ, xⱼ)"
+    box = [
+        f"αᵢ{t.star} ≥ 0" if t.term.upper == math.inf else f"0 ≤ αᵢ{t.star} ≤ {t.cost}ᵢ"
+        for t in notation.terms
+    ]
+    return [notation.dual(squared_norm), *map(notation.equality, notation.offsets), *box]
 
 
 def _primal_in_numbers(qp: StandardForm) -> list[str]:
@@ -104,10 +98,10 @@ def _dual_in_numbers(qp: StandardForm) -> list[str]:
         objective = f"{_sum(-qp.q, names)} {objective}"
     rows = zip(qp.A, qp.b, strict=True)
     equalities = [f"{_sum(row, names)} = {_number(side)}" for row, side in rows]
-    if len(qp.h) == len(names):  # there are no upper bounds
-        return [objective, *equalities, rf"{', '.join(names)} \ge 0"]
-    limits = zip(names, qp.h[len(names) :], strict=True)
-    box = [rf"0 \le {name} \le {_number(limit)}" for name, limit in limits]
+    limits = dict(zip(qp.G[len(names) :].argmax(axis=1), qp.h[len(names) :], strict=True))
+    box = [rf"0 \le {names[place]} \le {_number(limit)}" for place, limit in limits.items()]
+    if unbounded := [name for place, name in enumerate(names) if place not in limits]:
+        box.append(rf"{', '.join(unbounded)} \ge 0")
     return [objective, *equalities, *box]
 
 
@@ -119,7 +113,10 @@ def _symbol(variable: str) -> str:
     if variable.startswith("w["):
         return f"w_{{{int(variable[2:-1]) + 1}}}"
     variable = re.sub("^[a-z]+", lambda word: _LETTERS.get(word[0], word[0]), variable)
-    return re.sub(r"\[(\d+)\]", r"_{\1}", variable).replace("*", "^*")
+    variable = re.sub(
+        r"\*+", lambda stars: "^*" if stars[0] == "*" else f"^{{{stars[0]}}}", variable
+    )
+    return re.sub(r"\[(\d+)\]", r"_{\1}", variable)
 
 
 def _sum(factors: Iterable[float], names: Sequence[str]) -> str:

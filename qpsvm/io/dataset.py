@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Features, Vector
+from qpsvm.problems.machines.by_name import task_of
+from qpsvm.problems.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Reading:
     machine: str = "svc"  # regression reads real targets, and one-class needs no labels
     precomputed: bool = False  # the rows are kernel values, perhaps in LIBSVM's layout
     text_labels: bool = False  # keep a LIBSVM label such as 01 as text, as an older model has it
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.machine)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from qpsvm.io.dataset import Dataset, as_label, as_labels, label_keys
 from qpsvm.numerics.arrays import Features, Mask, Matrix, Vector, dense
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.machines.by_name import task_of
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.training.train import class_weights
 
 REST = "rest"
@@ -102,7 +103,7 @@ def _filled(X: Features) -> Matrix:
 
 def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:
     """Return the factor that --class-weight gives each row."""
-    if machine in CLASSIFIERS:
+    if task_of(machine) is CLASSIFICATION:
         classes, factors = parse_class_weights(class_weight, y)
         return factors[np.searchsorted(classes, y)]
     if class_weight is not None:

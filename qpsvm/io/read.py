@@ -21,7 +21,7 @@ from qpsvm.io.readers.array_file import read_arrays
 from qpsvm.io.readers.cells import sheet_lines, text_lines
 from qpsvm.io.readers.sparse_text import is_sparse_text, read_sparse_text
 from qpsvm.io.readers.table import read_table
-from qpsvm.problems.machines.by_name import MACHINES, REGRESSORS
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 _HAND_EXAMPLE_ROWS = 8  # in a two-class example this small, a class of one row is usual
 _NOT_READ = {
@@ -96,12 +96,11 @@ def warn_of_notes(data: Dataset, source: str) -> None:
 
 def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
     """Read the file `source`, relative to `folder`, or else the data set of that name."""
-    if reading.machine not in MACHINES:
-        raise ValueError(f"unknown machine {reading.machine!r}: choose from {', '.join(MACHINES)}")
+    task = reading.task  # an unknown machine is refused before anything is read
     data = _read_source(source, reading, folder)
-    if reading.machine == "one-class":  # every row is of the one class, whatever its label says
+    if task is ONE_CLASS:  # every row is of the one class, whatever its label says
         return replace(data, y=np.ones(data.X.shape[0], dtype=int))
-    if reading.machine in REGRESSORS and data.y is not None:
+    if task is REGRESSION and data.y is not None:
         return replace(data, y=as_targets(data.y))
     if reading.like is None:
         return replace(data, notes=[*data.notes, *_lone_classes(data.labels)])

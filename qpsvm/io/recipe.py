@@ -17,10 +17,18 @@ from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
 from qpsvm.numerics.arrays import Features
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES, named_problem
+from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
+from qpsvm.problems.parameters import NEUTRAL, without_neutral
+from qpsvm.problems.tasks import CLASSIFICATION, Task
 
 # The parameters that only some machines have, as they are when the user does not give them.
-NOT_GIVEN = {"C": 1.0, "squared": False, "intercept": True, "nu": None, "epsilon": None}
+NOT_GIVEN: dict[str, Any] = {
+    "C": 1.0,
+    "squared": False,
+    "intercept": True,
+    "nu": None,
+    "epsilon": None,
+} | NEUTRAL
 
 
 def flag_of(parameter: str) -> str:
@@ -65,10 +73,16 @@ class Recipe:
     nu: float | None = None
     epsilon: float | None = None
     positive: str | None = None
+    huber: float = NEUTRAL["huber"]
+    pinball: float = NEUTRAL["pinball"]
+    quantile: float = NEUTRAL["quantile"]
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.machine)
 
     def __post_init__(self) -> None:
-        if self.machine not in MACHINES:
-            raise ValueError(f"unknown machine {self.machine!r}: choose from {', '.join(MACHINES)}")
+        task_of(self.machine)  # refuses an unknown one
         is_precomputed = self.kernel == "precomputed"
         reading = replace(self.reading, machine=self.machine, precomputed=is_precomputed)
         object.__setattr__(self, "reading", reading)
@@ -79,13 +93,15 @@ class Recipe:
         kind = MACHINES[self.machine]
         defaults = inspect.signature(kind).parameters
         given = {name: getattr(self, name) for name in kind.parameter_names}
-        return {k: defaults[k].default if value is None else value for k, value in given.items()}
+        return without_neutral(
+            {k: defaults[k].default if v is None else v for k, v in given.items()}
+        )
 
     def unused(self) -> list[str]:
         """Return the parameters that were given, but that this kernel or machine does not have."""
         given = [key for key in ("gamma", "degree", "coef0") if getattr(self, key) is not None]
         given += [key for key, default in NOT_GIVEN.items() if getattr(self, key) != default]
-        known = (*parameters_of(self.kernel), *self.parameters)
+        known = (*parameters_of(self.kernel), *MACHINES[self.machine].parameter_names)
         return [key for key in given if key not in known]
 
     def load(self, folder: Path = Path()) -> Prepared:
@@ -94,7 +110,7 @@ class Recipe:
     def prepare(self, data: Dataset) -> Prepared:
         if self.kernel == "precomputed" and (self.classes or self.scale):
             raise ValueError("a precomputed kernel cannot be scaled, or cut down to some classes")
-        if (self.classes or self.positive is not None) and self.machine not in CLASSIFIERS:
+        if (self.classes or self.positive is not None) and self.task is not CLASSIFICATION:
             raise ValueError(f"the {self.machine} machine has no classes to select")
         selection = Selection.parse(self.classes, data.labels) if self.classes else None
         data = selection.apply(data) if selection else data
@@ -119,7 +135,7 @@ class Recipe:
 
     def problem(self, prepared: Prepared, weights: Any = None) -> BaseProblem:
         classes = np.unique(prepared.y)
-        if self.machine in CLASSIFIERS and len(classes) > 2:
+        if self.task is CLASSIFICATION and len(classes) > 2:
             raise ValueError(
                 f"{self.data} has {len(classes)} classes, and this takes two. Choose them, as in "
                 f"--classes {classes[0]},{classes[1]} or --classes {classes[0]},rest."

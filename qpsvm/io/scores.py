@@ -9,16 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from qpsvm.io.dataset import label_keys
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 
 _WORDS = {"accuracy": "accuracy", "rmse": "RMS error", "share_outside": "share outside"}
-
-
-def score_name(machine: str) -> str:
-    """Return the name of a machine's score, as JSON output has it."""
-    if machine in CLASSIFIERS:
-        return "accuracy"
-    return "rmse" if machine in REGRESSORS else "share_outside"
 
 
 @dataclass(frozen=True)
@@ -30,14 +23,14 @@ class Score:
     rows: int
 
     @classmethod
-    def of(cls, machine: str, truth: NDArray[Any], predicted: NDArray[Any]) -> Score:
-        if machine in CLASSIFIERS:
+    def of(cls, task: Task, truth: NDArray[Any], predicted: NDArray[Any]) -> Score:
+        if task is CLASSIFICATION:
             each = label_keys(truth) == label_keys(predicted)
-        elif machine in REGRESSORS:
+        elif task is REGRESSION:
             each = (truth - predicted) ** 2
         else:
             each = predicted < 0
-        return cls(score_name(machine), each.sum().item(), len(truth))
+        return cls(task.score, each.sum().item(), len(truth))
 
     @property
     def value(self) -> float:

@@ -23,6 +23,9 @@ from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import parallel_map
+from qpsvm.released import restore_names
+
+restore_names(__name__)
 
 # Double-double arithmetic on a tile holds about twenty arrays, so its tiles are smaller.
 _PRECISE_TILE_SHAPE = (128, 128)

@@ -17,8 +17,7 @@ def function_of(
     problem: BaseProblem, coef: Vector, w: Vector | None, b: float, rho: float | None
 ) -> DecisionFunction:
     """Return the decision function on the training rows. The ν classifier's is divided by ρ."""
-    # An answer that is far from optimal may have no positive ρ to divide by.
-    divisor = rho if problem.machine == "nu-svc" and rho is not None and rho > 0 else 1.0
+    divisor = problem.output_divisor(rho)
     support, columns = np.flatnonzero(coef), problem.data.columns
     if w is not None:
         w = w / divisor
@@ -41,4 +40,5 @@ def model_of(problem: BaseProblem, function: DecisionFunction) -> Model:
         n_features=problem.X.shape[1],
         feature_names=problem.feature_names,
         kind=problem.machine,
+        task_name=problem.task.name,
     )

@@ -26,6 +26,8 @@ from qpsvm.numerics.arrays import (
     spans,
 )
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.problems.machines.by_name import task_of
+from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.released import renamed
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
@@ -50,6 +52,11 @@ class Model:
     kind: str = "svc"  # the machine's name, as in `problems.machines`
     one_vs_rest: bool = False  # a function for each of three or more classes, positive for its own
     sigmoids: Matrix | None = None  # for probabilities: a slope and an intercept for each pair
+    task_name: str | None = None  # needed only for a machine that qpsvm does not have by name
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.kind) if self.task_name is None else TASKS[self.task_name]
 
     def decision_values(
         self, X: Any, n_threads: int | None = None, then: Callable[[Matrix], Any] = np.asarray
@@ -146,14 +153,15 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
 
 
-def coefficient_table(model: Model, n_vectors: int) -> Matrix:
-    """Return the αy of every function in LIBSVM's layout, with our signs.
+def coefficient_table(model: Model, owners: Indices) -> Matrix:
+    """Return the β of every function in LIBSVM's layout, with our signs, given each vector's class.
 
     In the pair i < j, class i's coefficients are in row j - 1 and class j's in row i.
     """
-    table = np.zeros((len(model.classes) - 1, n_vectors))
+    table = np.zeros((len(model.classes) - 1, len(owners)))
     for (first, second), function in zip(
         class_pairs(len(model.classes)), model.functions, strict=True
     ):
-        table[np.where(function.coef < 0, second - 1, first), function.rows] = function.coef
+        places = np.where(owners[function.rows] == first, second - 1, first)
+        table[places, function.rows] = function.coef
     return table

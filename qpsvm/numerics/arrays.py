@@ -178,3 +178,9 @@ def spans(length: int, step: int) -> list[slice]:
     if 0 < length <= step:
         return [slice(0, length)]
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def with_column(X: Features, value: float) -> Features:
+    """Return X with one more column, which holds `value`."""
+    stack = sparse.hstack if sparse.issparse(X) else np.hstack
+    return as_features(stack([X, np.full((X.shape[0], 1), value)]))

@@ -16,6 +16,8 @@ from qpsvm.numerics.arrays import Indices, Vector
 
 Number: TypeAlias = Any  # a float; in a stack, a vector with one for each problem
 
+OUTLIER_LEAP = 1000  # a smaller factor hides too little of the others to matter
+
 # NumPy 2.0 sums pairwise only within a buffer of this many terms, and adds the buffers in turn.
 _MOST_PAIRWISE_TERMS = 8192
 
@@ -68,3 +70,15 @@ def ratio(top: Number, bottom: Number) -> Number:
     """Return top / bottom, where 0 / 0 is 0 and anything else undefined is infinite."""
     quotient = top / choose(bottom > 0, bottom, math.nan)
     return choose(top == 0, 0.0, choose(np.isnan(quotient), math.inf, quotient))
+
+
+def largest_ordinary(sizes: Vector) -> Number:
+    """Return the largest size below the outliers: under half of the sizes, beyond a wide leap.
+
+    A heavy tail has no such leap, and so no outliers. Nor is there one from zero.
+    """
+    ordered = np.sort(sizes, axis=0)
+    is_leap = (ordered[1:] > OUTLIER_LEAP * ordered[:-1]) & (ordered[:-1] > 0)
+    is_leap[: (len(sizes) - 1) // 2] = False
+    # The first leap counts, and failing that the end.
+    return pick(ordered, np.concatenate([is_leap, np.ones_like(ordered[:1], bool)]).argmax(axis=0))

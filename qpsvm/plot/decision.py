@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, dense
 from qpsvm.plot import marks
-from qpsvm.plot.scene import CLASSES, REGRESSION, Scene, scene_of
+from qpsvm.plot.scene import Scene, scene_of
 from qpsvm.plot.style import COLOURS, axes, finish, literal, name_plane, series
 from qpsvm.plot.tube import draw_tube
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 
 _GRID = 250  # points a side at which f is evaluated in the plane
 _CURVE_POINTS = 500  # and on a line
@@ -67,8 +68,8 @@ def boundary(
 
 def _check_request(scene: Scene, show_alpha: bool, show_w: bool) -> None:
     width = scene.X.shape[1]
-    if width > (1 if scene.task == REGRESSION else 2):
-        needed = "one feature for regression" if scene.task == REGRESSION else "one or two features"
+    if width > (1 if scene.task is REGRESSION else 2):
+        needed = "one feature for regression" if scene.task is REGRESSION else "one or two features"
         raise ValueError(
             f"this figure needs {needed}, not {width}; plot.projection works for any number"
         )
@@ -88,7 +89,7 @@ def _on_line(ax: Axes, scene: Scene, x: Vector) -> Matrix:
     grid = _padded_range(x, _CURVE_POINTS)
     f, points = scene.f(grid[:, None]), np.column_stack([x, scene.y])
     ax.set(xlabel=literal((scene.feature_names or ("x",))[0]), xlim=grid[[0, -1]])
-    if scene.task == REGRESSION:
+    if scene.task is REGRESSION:
         return draw_tube(ax, scene, x, grid, f)
     if len(scene.classes) > 2:
         ax.set_yticks(range(len(scene.classes)), [literal(name) for name in scene.classes])
@@ -98,7 +99,7 @@ def _on_line(ax: Axes, scene: Scene, x: Vector) -> Matrix:
         regions = np.where(f >= 0, 1.0, 0.0)
         ax.axhline(0, color="0.6", linewidth=0.8)
         ax.plot(grid, f, "k-", linewidth=1.6, label="f(x)")
-        if scene.task == CLASSES:  # a row is drawn at f = y, which is its margin
+        if scene.task is CLASSIFICATION:  # a row is drawn at f = y, which is its margin
             ax.axhline(-1, **marks.DASHED)
             ax.axhline(1, **marks.DASHED, label=f"f = ±{scene.margin_level}")
             ax.set(ylabel="f(x), and each row's y", ylim=(-3, 3))
@@ -131,7 +132,7 @@ def _in_plane(ax: Axes, scene: Scene, X: Matrix) -> Matrix:
         ax.contour(across, up, f, [0], colors="k", linewidths=1.6)
         is_visible = f.min() < 0 < f.max()
         ax.plot([], [], "k-", label="f = 0" if is_visible else "f = 0: outside the picture")
-        if scene.task == CLASSES:
+        if scene.task is CLASSIFICATION:
             ax.contour(across, up, f, [-1, 1], colors="k", linestyles="--", linewidths=0.8)
             ax.plot([], [], **marks.DASHED, label=f"f = ±{scene.margin_level}")
         _slacks(ax, scene, X)
@@ -142,7 +143,7 @@ def _in_plane(ax: Axes, scene: Scene, X: Matrix) -> Matrix:
 
 
 def _region_colours(scene: Scene) -> list[str]:
-    if scene.task == CLASSES:
+    if scene.task is CLASSIFICATION:
         return [series(number)["color"] for number in range(len(scene.classes))]
     return ["white", COLOURS[0]]
 
@@ -156,7 +157,7 @@ def _slacks(ax: Axes, scene: Scene, X: Matrix) -> None:
         shifts = np.outer(scene.slack[rows] * scene.y[rows], w) / (w @ w)
         marks.slack_segments(ax, X[rows], X[rows] + shifts)
     else:  # the way back is in feature space, so the slack is shown as an area
-        sizes = 60 + 150 * np.minimum(scene.slack[rows], 3)
+        sizes = 60 + 150 * np.minimum(abs(scene.slack[rows]), 3)
         style = {"color": "0.5", "alpha": 0.3, "linewidths": 0}
         marks.scatter(ax, X[rows], s=sizes, label="slack (area)", **style)
 

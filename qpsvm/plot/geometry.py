@@ -14,12 +14,12 @@ from qpsvm.kernels.definitions import FeatureMap, Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, dense
 from qpsvm.pipeline import solve
 from qpsvm.plot import marks
-from qpsvm.plot.scene import CLASSES, REGRESSION, Scene, Support, scene_of, scene_of_problem
+from qpsvm.plot.scene import Scene, Support, scene_of, scene_of_problem
 from qpsvm.plot.style import COLOURS, axes, expect, finish, literal, name_plane
 from qpsvm.plot.tube import draw_tube
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.machines.by_name import CLASSIFIERS
 from qpsvm.problems.machines.classification import Problem
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution
 from qpsvm.teaching.theory.feature_space import norm_to_project_on
 
@@ -46,14 +46,14 @@ def projection(solution: Solution, *, ax: Axes | None = None) -> Axes:
     scene, norm, ax = scene_of(solution), norm_to_project_on(solution), axes(ax)
     along, threshold = (solution.assessment.decision - solution.b) / norm, -solution.b / norm
     ax.set_xlabel("w·φ(x) / ‖w‖")
-    if scene.task == REGRESSION:
+    if scene.task is REGRESSION:
         ends = np.array([along.min(), along.max()])
         draw_tube(ax, scene, along, ends, norm * ends + solution.b)
         return finish(ax, scene.title)
     marks.rows(ax, scene, np.column_stack([along, scene.y]))
     if len(along) >= _FEWEST_ROWS_FOR_BARS:
         _histograms(ax, scene, along, threshold)
-    if scene.task == CLASSES:
+    if scene.task is CLASSIFICATION:
         ax.axvline(threshold, color="k", label="threshold -b/‖w‖")
         ax.axvline(threshold - solution.margin, **marks.DASHED)
         ax.axvline(threshold + solution.margin, **marks.DASHED, label="margins")
@@ -131,7 +131,7 @@ def hulls(problem: BaseProblem, *, ax: Axes | None = None) -> Axes:
 
 def _hull_space(problem: BaseProblem) -> Matrix:
     """Return the points whose hulls are to be drawn, or say why there are none."""
-    if problem.machine not in CLASSIFIERS:
+    if problem.task is not CLASSIFICATION:
         raise ValueError(f"the hulls are those of two classes, which {problem.machine} has not")
     if not problem.intercept:
         raise ValueError("the hulls give the boundary only if it has an intercept")

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from qpsvm.numerics.arrays import Indices, Matrix
-from qpsvm.plot.scene import CLASSES, REGRESSION, Scene
+from qpsvm.plot.scene import Scene
 from qpsvm.plot.style import COLOURS, literal, series
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 
 DASHED: dict[str, Any] = {"color": "k", "linestyle": "--", "linewidth": 0.8}
 _MOST_SLACKS = 40  # more would merge into a slab, and the support vectors' marks say enough
@@ -31,7 +32,7 @@ def rows(ax: Axes, scene: Scene, points: Matrix) -> None:
     """Draw a point for each row, by class if there are classes, and mark the support vectors."""
     scale = float(np.clip(np.sqrt(_FULL_SIZE_ROWS / len(points)), 0.2, 1.0))
     common: dict[str, Any] = {"s": 24 * scale, "linewidths": 0, "zorder": 2}
-    if scene.task != CLASSES:
+    if scene.task is not CLASSIFICATION:
         scatter(ax, points, color=COLOURS[0], label="rows", **common)
     for number, name in enumerate(scene.classes):
         style, own = series(number), points[class_numbers(scene) == number]
@@ -62,7 +63,7 @@ def label_rows(ax: Axes, scene: Scene, points: Matrix, show_rows: bool, show_alp
     for row, (across, up) in enumerate(points):
         words = [str(row)] if show_rows else []
         if show_alpha and scene.alpha is not None and scene.alpha[row]:
-            name = "α - α*" if scene.task == REGRESSION else "α"
+            name = "α - α*" if scene.task is REGRESSION else "α"
             words.append(f"{name} = {number_words(scene.alpha[row])}")
         if words:
             labels.setdefault((across, up), []).append(": ".join(words))

@@ -11,7 +11,8 @@ from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, as_features, dense, in_column_order, positive
 from qpsvm.plot.style import axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.notation import Notation
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.selection.path import SolutionPath
 from qpsvm.selection.sweep import along_path
 from qpsvm.solution.solution import Solution
@@ -51,10 +52,16 @@ def alpha_path(
     ax = axes(ax)
     ax.set(xscale="log", yscale="log", xlabel="C", ylabel="α")
     for number, sign in enumerate((-1, 1)):
-        paths = np.where(sign * coef > 0, sign * coef, np.nan)  # 0 has no place on this axis
+        is_own = sign * (problem.y if problem.task is CLASSIFICATION else coef) > 0
+        paths = np.where(is_own & (coef != 0), abs(coef), np.nan)  # 0 has no place on this axis
         _draw_rows(ax, problem, number, costs, paths[:, (paths > 0).any(axis=0)], marker=".")
-    if not problem.squared:
-        ax.plot(costs, costs, "k:", label="α = C")
+    unit_terms = problem.replace(C=1.0).declaration.terms
+    bounds = {
+        read.cost: t.upper for read, t in zip(Notation(problem).terms, unit_terms, strict=True)
+    }
+    for symbol, upper in bounds.items():
+        if upper < np.inf:
+            ax.plot(costs, upper * costs, "k:", label=f"α = {symbol}")
     return finish(ax, [f"k = {kernel_words(problem.kernel)}"])
 
 
@@ -75,7 +82,7 @@ def _draw_rows(
     """Draw a line for each row of one class, or of one side of the tube."""
     if paths.shape[1] == 0:
         return
-    if problem.machine in CLASSIFIERS:
+    if problem.task is CLASSIFICATION:
         name = f"rows of class {literal(np.unique(problem.labels)[number])}"
     else:
         name = ("rows below f: α*", "rows above f: α")[number]

@@ -22,12 +22,13 @@ from qpsvm.numerics.arrays import (
     in_column_order,
 )
 from qpsvm.plot.style import kernel_words
+from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.notation import Notation
+from qpsvm.problems.parameters import parameter_words
+from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION, Task
 from qpsvm.solution.solution import Solution, Status
-from qpsvm.solution.summary import parameter_words
 
-CLASSES, REGRESSION, ONE_CLASS = "classes", "regression", "one-class"
 _NOISE = 1e-7  # in another's answer, a smaller share of the largest α or of f counts as zero
 _ASSUMED_LINE = "The kernel's validity is assumed"
 
@@ -44,7 +45,7 @@ class Support(NamedTuple):
 class Scene:
     """Rows, and a model of them. With three or more classes, `f` gives the class's number."""
 
-    task: str  # CLASSES, REGRESSION or ONE_CLASS
+    task: Task
     X: Features
     y: Vector  # the targets, ±1 for two classes, or else each class's number
     classes: Sequence[Any]
@@ -76,17 +77,16 @@ def scene_of(model: Any, X: Any = None, y: Any = None) -> Scene:
 
 def scene_of_problem(problem: BaseProblem) -> Scene:
     """Return a problem's rows, with no model of them yet."""
-    task = CLASSES if problem.machine in CLASSIFIERS else ONE_CLASS
     return Scene(
-        task=REGRESSION if problem.machine in REGRESSORS else task,
+        task=problem.task,
         X=problem.X,
         y=problem.y,
-        classes=np.unique(problem.labels).tolist() if task == CLASSES else [],
+        classes=problem.classes.tolist() if problem.task is CLASSIFICATION else [],
         feature_names=problem.feature_names,
         f=lambda X: np.zeros(len(X)),
         title=[],
         slack=np.zeros(len(problem.y)),
-        margin_level="ρ" if problem.machine == "nu-svc" else "1",
+        margin_level="ρ" if problem.declaration.has_offset("rho") else "1",
         is_linear=isinstance(problem.kernel, Linear),
     )
 
@@ -95,28 +95,30 @@ def _of_solution(solution: Solution) -> Scene:
     problem, scene = solution.problem, scene_of_problem(solution.problem)
     # With the hinge, a free row's slack is only rounding.
     paying = solution.support if problem.dual.has_ridge else solution.bounded
-    divisor = solution.rho if scene.task == CLASSES and solution.rho else 1.0
-    scene.slack[paying] = solution.slack[paying] / abs(divisor)
+    slack = solution.slack / problem.output_divisor(solution.rho)
+    if scene.task is not REGRESSION:  # a row that pays for too wide a margin has it the other way
+        slack = slack * np.sign(net_alpha(problem, solution.coef))
+    scene.slack[paying] = slack[paying]
     notes = [] if solution.status is Status.OPTIMAL else [f"Not certified: {solution.status}"]
     return replace(
         scene,
         f=solution.decision_function,
         title=_title(problem, _headline(solution), notes),
         support=_support(problem, solution.free, solution.bounded),
-        alpha=(solution.coef if scene.task == REGRESSION else solution.alpha).tolist(),
+        alpha=(net_alpha(problem, solution.coef) + 0.0).tolist(),
         epsilon=solution.epsilon,
         is_constant=math.isinf(solution.margin),
     )
 
 
 def _headline(solution: Solution) -> str:
-    machine = solution.problem.machine
-    if machine in REGRESSORS:
-        found = f"ε = {solution.epsilon:.3g}, " if machine == "nu-svr" else ""
+    problem = solution.problem
+    if problem.task is REGRESSION:
+        found = f"ε = {solution.epsilon:.3g}, " if problem.declaration.has_offset("epsilon") else ""
         return f"{found}{len(solution.support)} support vectors"
     if math.isinf(solution.margin):
         return "constant classifier"
-    if machine in CLASSIFIERS:
+    if problem.task is CLASSIFICATION:
         return f"margin {solution.margin:.3g}"
     outside = solution.assessment.decision < 0
     return f"{outside.sum()} of {len(outside)} rows outside"
@@ -135,10 +137,12 @@ def _of_answer(answer: Any) -> Scene:
     scene = replace(scene, title=_title(problem, headline, []))
     if getattr(answer, "alpha", None) is None:
         return scene
-    alpha = np.asarray(answer.alpha)
-    alpha = alpha[:, 0] - alpha[:, 1] if alpha.ndim == 2 else alpha
-    sizes, upper = abs(alpha.astype(np.float64)), problem.dual.upper[:: problem.variables_per_row]
-    is_support, at_bound = sizes > _NOISE * sizes.max(), sizes >= (1 - _NOISE) * upper
+    dual, n = problem.dual, len(problem.y)
+    alpha, sides = np.asarray(answer.alpha), [term.side for term in problem.declaration.terms]
+    alpha = alpha @ sides * sides[0] if alpha.ndim == 2 else alpha  # such as α - α*
+    sizes, split = abs(alpha.astype(float)), dual.split(net_alpha(problem, alpha.astype(float)))
+    is_support = sizes > _NOISE * sizes.max()
+    at_bound = ~((split != 0) & (abs(split) < (1 - _NOISE) * dual.upper)).reshape(n, -1).any(axis=1)
     free, bounded = np.flatnonzero(is_support & ~at_bound), np.flatnonzero(is_support & at_bound)
     # An answer may be wrong, so its free rows are not said to lie on the margin.
     support = [Support("support vector", free), _support(problem, free, bounded)[1]]
@@ -147,26 +151,26 @@ def _of_answer(answer: Any) -> Scene:
 
 def _of_estimator(estimator: Any, X: Any, y: Any) -> Scene:
     classes = np.asarray(getattr(estimator, "classes_", []))
-    task = REGRESSION if not hasattr(estimator, "decision_function") else ONE_CLASS
-    task = CLASSES if len(classes) else task
-    if X is None or (y is None and task != ONE_CLASS):
+    task: Task = REGRESSION if not hasattr(estimator, "decision_function") else ONE_CLASS
+    task = CLASSIFICATION if len(classes) else task
+    if X is None or (y is None and task is not ONE_CLASS):
         raise ValueError("an estimator does not keep its rows: call boundary(estimator, X, y)")
     fitted_names = getattr(estimator, "feature_names_in_", None)
     X = in_column_order(X, None if fitted_names is None else list(fitted_names))
     names, X = column_names(X), dense(as_features(X))
     estimator.predict(_as_fitted(estimator, X[:1]))  # it says so if it is not fitted, or not to X
-    y = np.ones(len(X)) if task == ONE_CLASS else np.ravel(y)
-    if len(y) != len(X) or (task == CLASSES and not np.isin(y, classes).all()):
+    y = np.ones(len(X)) if task is ONE_CLASS else np.ravel(y)
+    if len(y) != len(X) or (task is CLASSIFICATION and not np.isin(y, classes).all()):
         raise ValueError("y needs one value for each row of X, of the kind that was fitted")
 
     def f(points: Matrix) -> Vector:
         points = _as_fitted(estimator, points)
         if len(classes) > 2:
             return np.searchsorted(classes, estimator.predict(points)).astype(np.float64)
-        evaluate = estimator.predict if task == REGRESSION else estimator.decision_function
+        evaluate = estimator.predict if task is REGRESSION else estimator.decision_function
         return np.ravel(evaluate(points))
 
-    y = np.searchsorted(classes, y) if task == CLASSES else y.astype(np.float64)
+    y = np.searchsorted(classes, y) if task is CLASSIFICATION else y.astype(np.float64)
     scene = Scene(
         task, X, 2 * y - 1 if len(classes) == 2 else y, classes.tolist(), names, f, [],
         np.zeros(len(X)), epsilon=getattr(estimator, "epsilon", None),
@@ -206,7 +210,7 @@ def _with_estimator_support(scene: Scene, estimator: Any) -> Scene:
         return scene
     coef = np.zeros(len(scene.y))
     coef[rows] = dense(estimator.dual_coef_)[0]
-    return replace(scene, alpha=(coef if scene.task == REGRESSION else abs(coef)).tolist())
+    return replace(scene, alpha=(coef if scene.task is REGRESSION else abs(coef)).tolist())
 
 
 def _with_slack(scene: Scene) -> tuple[Scene, str]:
@@ -214,12 +218,12 @@ def _with_slack(scene: Scene) -> tuple[Scene, str]:
     f, y = scene.f(scene.X), scene.y
     if len(scene.classes) > 2:
         return scene, f"{(f != y).sum()} of {len(y)} rows misclassified"
-    if scene.task == CLASSES:
+    if scene.task is CLASSIFICATION:
         shortfall, headline = (
             1 - y * f,
             f"{((f >= 0) != (y > 0)).sum()} of {len(y)} rows misclassified",
         )
-    elif scene.task == ONE_CLASS:
+    elif scene.task is ONE_CLASS:
         shortfall, headline = -f, f"{(f < 0).sum()} of {len(y)} rows outside"
     else:
         shortfall = abs(y - f) - (math.inf if scene.epsilon is None else scene.epsilon)
@@ -237,10 +241,15 @@ def _title(problem: BaseProblem, headline: str, notes: list[str]) -> list[str]:
 
 
 def _support(problem: BaseProblem, free: Any, bounded: Any) -> list[Support]:
-    label = "free: on the margin" if problem.machine in CLASSIFIERS else "free: on the boundary"
-    if problem.dual.has_ridge:  # α has no upper bound, and grows with the slack
-        label = "support vector: α = 2Cξ"
-    elif problem.machine in REGRESSORS:
+    label = "free: on the margin" if problem.task is CLASSIFICATION else "free: on the boundary"
+    bounds = " or ".join(dict.fromkeys(term.cost for term in Notation(problem).terms))
+    if problem.dual.has_ridge:
+        label = (
+            "support vector: α = 2Cξ"
+            if problem.squared and bounds == "C"
+            else "free: α grows with ξ"
+        )
+    elif problem.task is REGRESSION:
         label = "free: on a wall"
-    bound = "C" if "C" in problem.parameters else "weight"
+    bound = "weight" if bounds == "s" else bounds
     return [Support(label, free), Support(f"bounded: α = {bound}", bounded, is_bounded=True)]

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from pandas import DataFrame
 
 from qpsvm.plot.style import COLOURS, axes, expect, finish, kernel_words, literal, series
+from qpsvm.problems.parameters import NUMBERS
 from qpsvm.selection.sweep import NOT_SEPARABLE, NU_TOO_LARGE, TRIVIAL, Sweep
 from qpsvm.solution.summary import ASSUMED_NOTE
 
-_SYMBOLS = {"C": "C", "nu": "ν", "epsilon": "ε", "gamma": "γ", "kernel": "k"}
+_SYMBOLS = {name: number.symbol for name, number in NUMBERS.items()} | {"gamma": "γ", "kernel": "k"}
 _MEASURES = {
     "test_error": "held-out error",
     "train_error": "training error",
@@ -37,7 +38,7 @@ def sweep_curves(
         result: From `sweep`.
         measure: "error", which is held out if the sweep has such rows; "margin"; "support"; or
             the column "train_error", "test_error", "train_outside", "test_outside" or "objective".
-        against: "C", "nu", "epsilon" or "gamma"; by default the first of these that varies.
+        against: A swept parameter, such as "C" or "gamma"; by default the first that varies.
         ax: The axes to draw on, which are returned; by default new ones.
 
     >>> import qpsvm

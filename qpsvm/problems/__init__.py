@@ -1,1 +1,1 @@
-"""The machines, each stated as a textbook states it, and the one dual that they reduce to."""
+"""A machine is a `declaration`. On data it gives a `primal`, and that gives the one `dual`."""

@@ -1,93 +1,122 @@
-"""What every machine has in common: its data, which never changes, and what it must state."""
+"""A problem is a machine on the user's data. All else follows from the machine's declaration."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-from abc import ABC, abstractmethod
-from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from qpsvm.kernels.definitions import Kernel, Precomputed
+from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector, read_only
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.sums import Sums
-from qpsvm.problems.dual import Dual, for_each_variable
-from qpsvm.problems.loss import Hinge, Interval, Loss
+from qpsvm.problems.declaration import Declaration
+from qpsvm.problems.dual import Dual
+from qpsvm.problems.frozen import Frozen
+from qpsvm.problems.loss import Interval
+from qpsvm.problems.parameters import FLAGS, NEUTRAL, checked, without_neutral
+from qpsvm.problems.primal import Offsets, Primal
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.spelling import for_stdout
 
 
-class Offsets(NamedTuple):
-    """The primal's variables besides w and the slacks."""
+class BaseProblem(Frozen):
+    """A subclass gives its `machine` name, its `task`, and `declare`, a function of its parameters.
 
-    b: float
-    b_interval: Interval  # the intercepts that are best for this w
-    rho: float | None = None
-    epsilon: float | None = None
-
-
-class BaseProblem(ABC):
-    """A machine on the user's data. A subclass states its primal, and its reduction to `Dual`.
-
-    The certificate evaluates the primal through these methods and never through the reduction,
-    so a mistake in the reduction shows as a gap.
+    The certificate evaluates P on `primal`, and never on the `dual` that solvers get. So a mistake
+    on the way from one to the other shows as a gap.
     """
 
     machine: ClassVar[str]
-    parameter_names: ClassVar[tuple[str, ...]]
-    variables_per_row: ClassVar[int] = 1
+    task: ClassVar[Task]
+    declare: ClassVar[Callable[..., Declaration]]
+    parameter_names: ClassVar[tuple[str, ...]]  # those of `declare`
 
     data: TrainingSet
     X: Features
     y: Vector
+    classes: NDArray[Any]
     costs: Vector
     kernel: Kernel
     sample_weight: Vector
     feature_names: tuple[str, ...] | None
-    loss: Loss = Hinge()
-    hard = False
     squared = False
-    intercept = True
-    _frozen = False
 
-    @abstractmethod
-    def _state(self, data: TrainingSet, y: Any, **parameters: Any) -> None:
-        """Check the labels and parameters, set the attributes, and call `_finish`."""
+    def __init_subclass__(cls) -> None:
+        if "declare" in vars(cls):
+            cls.parameter_names = tuple(inspect.signature(cls.declare).parameters)
 
-    @abstractmethod
-    def best_offsets(self, scores: Vector, b: float | None) -> Offsets:
-        """Return the offsets with the least P, given the kept rows' scores w·φ(x) and perhaps b."""
+    def __init__(self, X: Any, y: Any, kernel: Any, sample_weight: Any, **parameters: Any) -> None:
+        self._state(TrainingSet.from_input(X, kernel, sample_weight), y, parameters)
 
-    @abstractmethod
-    def shortfalls(self, decision: Sums, offsets: Offsets) -> Vector:
-        """Return how far each constraint is from being met, given f(x) = high + low on each row.
+    def _state(self, data: TrainingSet, y: Any, parameters: dict[str, Any]) -> None:
+        """Check the parameters and the labels, set the attributes, and freeze the problem."""
+        values = {name: checked(name, parameters[name]) for name in self.parameter_names}
+        declaration = type(self).declare(**values)
+        classes, self.y = self.task.read_labels(y, data.weights)
+        if classes is not None:
+            self.classes = classes
+        if len(data.kept) == 0:
+            raise ValueError("every sample weight is zero")
+        self.data, self.X, self.kernel = data, data.X, data.kernel
+        self.sample_weight, self.feature_names = data.weights, data.feature_names
+        self.costs = np.zeros(data.n_rows)
+        self.costs[data.kept] = values.get("C", 1.0) * data.weights[data.kept]
+        vars(self).update(values, declaration=declaration)
+        self._check_data()
+        self._freeze()
 
-        The large parts cancel first, so the error is a few roundings of the result and of `low`.
-        """
+    def _check_data(self) -> None:
+        """Refuse parameters that these rows do not allow."""
 
-    def offset_term(self, offsets: Offsets) -> float:
-        """Return the part of P that is linear in ρ or ε."""
-        return 0.0
+    # What follows from the declaration
 
-    @abstractmethod
-    def reduce(self, target_shift: float = 0.0) -> Dual:
-        """Return the dual on every row. Regression subtracts `target_shift` from its targets."""
+    @cached_property
+    def declaration(self) -> Declaration:
+        return type(self).declare(**self._every_parameter)
+
+    @cached_property
+    def intercept(self) -> bool:
+        return self.declaration.has_offset("b")
 
     @property
+    def hard(self) -> bool:
+        """Whether some term allows no slack."""
+        return any(term.is_hard for term in self.declaration.terms)
+
+    @property
+    def variables_per_row(self) -> int:
+        return len(self.declaration.terms)
+
+    @cached_property
+    def primal(self) -> Primal:
+        return Primal.declared(self.declaration, self.task, self.y, self.sample_weight)
+
+    @cached_property
     def target_shift(self) -> float:
         """A constant to take from the targets, which only moves b, and keeps them small."""
-        return 0.0
+        if self.task is not REGRESSION or not self.intercept:
+            return 0.0
+        return float(np.quantile(self.y[self.kept], 0.5, method="lower"))
+
+    def reduce(self, target_shift: float = 0.0) -> Dual:
+        """Return the dual on every row, with `target_shift` taken from its targets."""
+        primal, data = self.primal, self.data
+        target = (primal.level - target_shift) + primal.sign * primal.margin
+        return Dual(
+            data.gram, data.narrow_features, primal.sign, target, primal.loss, primal.offsets
+        )
 
     @cached_property
     def dual(self) -> Dual:
-        """The dual on every row, with the targets shifted. Rows of zero weight have zero cost."""
+        """The dual on every row, with the targets shifted. A row of zero weight has α = 0."""
         return self.reduce(self.target_shift)
 
     @property
@@ -96,55 +125,75 @@ class BaseProblem(ABC):
         return self.data.kept
 
     @cached_property
+    def kept_primal(self) -> Primal:
+        return self.primal.of(self.dual.variables_of(self.kept))
+
+    @cached_property
     def kept_dual(self) -> Dual:
-        """The same without the rows of zero weight."""
         return self.dual.on_rows(self.kept)
 
-    def _dual(self, sign: Vector, target: Vector, totals: tuple[float, ...]) -> Dual:
-        costs = for_each_variable(self.costs, len(sign))
-        return Dual(
-            self.data.gram, self.data.narrow_features, sign, target, costs, self.loss, totals
-        )
+    def best_offsets(self, scores: Vector, b: float | None) -> Offsets:
+        """Return the offsets with the least P, given the kept rows' scores w·φ(x) and perhaps b."""
+        offsets = self.kept_primal.best_offsets(scores, b)
+        return offsets._replace(epsilon=getattr(self, "epsilon", offsets.epsilon))
 
-    def check_kernel(self) -> KernelCheck:
-        """Return on what grounds the kernel is valid, or raise IndefiniteKernelError."""
-        return self.data.kernel_check(self.dual.sums_to_zero)
+    def offsets_from(self, values: dict[str, Any], b_interval: Interval | None = None) -> Offsets:
+        """Return all the offsets, given by name those that are variables."""
+        b = values.get("b", 0)
+        named: dict[str, Any] = {"epsilon": getattr(self, "epsilon", None)} | values | {"b": b}
+        named |= {offset.negative: -b for offset in self.declaration.offsets if offset.negative}
+        return Offsets(**named, b_interval=b_interval or Interval(b, b))
+
+    def measures(self, primal: Primal, shortfall: Vector, offsets: Offsets) -> Vector:
+        """Return what the task measures on each row, such as y·f(x), from its first shortfall."""
+        first, side = slice(None, None, self.variables_per_row), self.declaration.terms[0].side
+        measures = side * (primal.margins(offsets)[first] - shortfall[first])
+        is_without_b = any(offset.negative for offset in self.declaration.offsets)
+        return measures - offsets.b if is_without_b else measures
+
+    def output_divisor(self, rho: Any) -> Any:
+        """Return what f is divided by in predictions. Where ρ is a margin it is ρ, as in LIBSVM."""
+        # An answer that is far from optimal may have no positive ρ to divide by.
+        return rho if self.declaration.has_offset("rho") and rho is not None and rho > 0 else 1
+
+    def shaped(self, values: Vector) -> NDArray[np.float64]:
+        """Return a value for each variable as users see it: with a column for each term."""
+        return values if self.variables_per_row == 1 else values.reshape(-1, self.variables_per_row)
+
+    # The data
 
     @property
     def labels(self) -> NDArray[Any]:
         """The user's own y."""
-        return self.y
+        return self.classes[(self.y > 0).astype(np.intp)] if self.task is CLASSIFICATION else self.y
+
+    @property
+    def _every_parameter(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.parameter_names}
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """The constructor's keywords, other than the kernel and the weights."""
-        return {name: getattr(self, name) for name in self.parameter_names}
+        """The constructor's keywords, but for the kernel, the weights and those that do nothing."""
+        return without_neutral(self._every_parameter)
+
+    def check_kernel(self) -> KernelCheck:
+        """Return on what grounds the kernel is valid, or raise IndefiniteKernelError."""
+        return self.data.kernel_check(self.dual.sums_to_zero)
 
     def kernel_block(self, rows: Any = slice(None), columns: Any = slice(None)) -> Matrix:
         """Return k(xᵢ, xⱼ) for i in `rows` and j in `columns`; by default, the whole of K."""
         every = np.arange(self.data.n_rows)
         return self.data.gram.block(np.atleast_1d(every[rows]), np.atleast_1d(every[columns]))
 
-    def shaped(self, values: Vector) -> NDArray[np.float64]:
-        """Return a value for each variable as users see it: n × 2 in regression."""
-        return values if self.variables_per_row == 1 else values.reshape(-1, 2)
+    # Copies
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some of the constructor's arguments changed, as in `replace(C=10)`."""
         known = ("X", "y", "kernel", "sample_weight", *self.parameter_names)
         if unknown := [name for name in changes if name not in known]:
             raise TypeError(f"{type(self).__name__} has no {unknown[0]}; it has {', '.join(known)}")
-        data = self.data
-        if changes.keys() & {"X", "kernel", "sample_weight"}:
-            kernel, weights = changes.pop("kernel", self.kernel), self.sample_weight
-            weights = changes.pop("sample_weight", weights)
-            data = TrainingSet.from_input(changes.get("X", self.X), kernel, weights)
-            if changes.pop("X", None) is None:  # the same rows keep their names and number type
-                stored = isinstance(data.kernel, Precomputed)
-                resolution = self.data.stored_resolution if stored else 2 * UNIT_ROUNDOFF
-                data = dataclasses.replace(
-                    data, feature_names=self.feature_names, stored_resolution=resolution
-                )
+        given = {k: changes.pop(k) for k in ("X", "kernel", "sample_weight") if k in changes}
+        data = self.data.changed(**given) if given else self.data
         return self._on(data, changes.pop("y", self.labels), changes)
 
     def subset(self, rows: Indices) -> Self:
@@ -163,67 +212,43 @@ class BaseProblem(ABC):
 
     def writable_copy(self) -> Self:
         """Return a copy with data of its own, which a user's solver may change as it likes."""
-        old = self.data
-        X = old.X.copy()
-        features = X if old.features is old.X else copy.copy(old.features)
-        if sparse.issparse(features) and features is not X:
-            features = features.copy()
-        data = dataclasses.replace(old, X=X, weights=old.weights.copy(), features=features)
-        other = self._on(data, self.labels, {})
+        other = self._on(self.data.copied(), self.labels, {})
         arrays = {
             k: v.copy() for k, v in vars(other).items() if isinstance(v, np.ndarray) and k != "X"
         }
-        vars(other).update(arrays, X=X, _frozen=False)
+        vars(other).update(arrays, X=other.data.X, _frozen=False)
         return other
 
     def _on(self, data: TrainingSet, y: Any, changes: dict[str, Any]) -> Self:
         other = object.__new__(type(self))
-        other._state(data, y, **self.parameters | changes)
+        other._state(data, y, self._every_parameter | changes)
         return other
 
-    def _finish(self, data: TrainingSet, cost: float) -> None:
-        """Set the attributes that every machine has, and freeze the problem."""
-        if len(data.kept) == 0:
-            raise ValueError("every sample weight is zero")
-        self.data, self.X, self.kernel = data, data.X, data.kernel
-        self.sample_weight, self.feature_names = data.weights, data.feature_names
-        self.costs = np.zeros(data.n_rows)
-        self.costs[data.kept] = cost * data.weights[data.kept]
-        self._freeze()
-
-    def _freeze(self) -> None:
-        state = vars(self)
-        for name, value in state.items():
-            if isinstance(value, np.ndarray) or sparse.issparse(value):
-                state[name] = _frozen_view(value)
-        state["_frozen"] = True
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if self._frozen:
-            raise dataclasses.FrozenInstanceError(
-                "a problem cannot be changed, since its solutions' certificates refer to it. "
-                f"Make a changed copy with problem.replace({_argument_for(name)}=...)."
-            )
-        super().__setattr__(name, value)
-
-    def __delattr__(self, name: str) -> None:
-        raise dataclasses.FrozenInstanceError(f"a problem's {name} cannot be deleted")
-
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if not isinstance(value, Dual)}
+        state = super().__getstate__() | self._every_parameter
         return state | {"X": self.data.X} if self._frozen else state  # X is stored only once
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._frozen:  # arrays come out of a pickle writable
-            self._freeze()
+        # An earlier release may not have had these parameters.
+        later = {k: v for k, v in (NEUTRAL | FLAGS).items() if k in self.parameter_names}
+        if "data" in state:
+            return super().__setstate__(later | state)
+        # The first release had only the classifier, and kept its rows itself.
+        X = (
+            state["X"].astype(np.float32)
+            if state["_resolution"] > 2 * UNIT_ROUNDOFF
+            else state["X"]
+        )
+        data = TrainingSet.from_input(X, state["kernel"], state["sample_weight"])
+        data = dataclasses.replace(data, feature_names=state["feature_names"])
+        self._state(data, state["classes"][(state["y"] > 0).astype(np.intp)], later | state)
 
     def __repr__(self) -> str:
         n, d = self.X.shape
         settings = [
-            f"{name}={value}" if isinstance(value, bool) else f"{name}={value:g}"
+            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in self.parameters.items()
-            if (name, value) not in (("squared", False), ("intercept", True))
+            if (name, value) not in FLAGS.items()
         ]
         inside = f"{n} × {d}, {', '.join(settings)}, kernel={self.kernel!r}"
         return for_stdout(f"{type(self).__name__}({inside})")
@@ -236,34 +261,6 @@ def as_problem(problem: Any) -> BaseProblem:
     if problem._frozen:
         return problem
     # A user's solver may have changed its copy, so it is stated again from what it now shows.
-    X = problem.X
-    if problem.data.stored_resolution > 2 * UNIT_ROUNDOFF:
-        X = X.astype(np.float32)
-    return problem.replace(X=X)
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def as_nu(value: Any) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) <= 1):
-        raise ValueError(f"nu must be above 0 and at most 1, not {value!r}")
-    return float(value)
-
-
-def _argument_for(attribute: str) -> str:
-    """Return the constructor's argument that decides an attribute."""
-    derived = {"costs": "sample_weight", "hard": "C", "classes": "y", "feature_names": "X"}
-    return derived.get(attribute, attribute)
-
-
-def _frozen_view(array: Any) -> Any:
-    """Return a view of a dense or CSR array that refuses to be written to."""
-    if not sparse.issparse(array):
-        return read_only(array)
-    view = copy.copy(array)
-    view.data, view.indices, view.indptr = map(read_only, (array.data, array.indices, array.indptr))
-    return view
+    is_single = problem.data.stored_resolution > 2 * UNIT_ROUNDOFF
+    X = problem.X.astype(np.float32) if is_single else problem.X
+    return problem.replace(X=X, kernel=problem.kernel, sample_weight=problem.sample_weight)

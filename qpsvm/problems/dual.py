@@ -5,49 +5,36 @@ Each constraint of the primal has a variable α ≥ 0 here, with a sign; write �
     maximise    target·β - ½ βᵀ K[row, row] β - ½ Σ ridge·α²
     subject to  0 ≤ α ≤ upper,  and  Σ β = total in each group.
 
-A row of the data has one variable, or in regression two, side by side: one for each wall of the
-tube. Its *coefficient* is the sum of their β, and its *score* is w·φ(x) = Σⱼ coefⱼ k(xⱼ, x).
+A row of the data has a variable for each of its terms, side by side. Its *coefficient* is the sum
+of their β, and its *score* is w·φ(x) = Σⱼ coefⱼ k(xⱼ, x).
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from qpsvm.kernels.gram import Gram, SubsetGram
-from qpsvm.numerics.arrays import Features, Indices, Vector
+from qpsvm.numerics.arrays import Features, Indices, Mask, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.stacks import Number, total
+from qpsvm.numerics.stacks import Number, largest_ordinary, total
 from qpsvm.problems.constraints import Constraints, Group
-from qpsvm.problems.loss import HardMargin, Interval, Loss, SquaredHinge
-
-
-def sum_by_row(values: Any, n_rows: int) -> Any:
-    """Return, for each row, the sum of its variables' values."""
-    return values if len(values) == n_rows else values[0::2] + values[1::2]
-
-
-def for_each_variable(values: Any, n_variables: int) -> Any:
-    """Return, for each variable, its row's value."""
-    return values if len(values) == n_variables else np.repeat(values, 2)
+from qpsvm.problems.declaration import Offset
+from qpsvm.problems.loss import Interval, Loss
+from qpsvm.problems.primal import for_each_term, sum_by_row, totals_of
 
 
 @dataclass(frozen=True, eq=False)
 class Dual:
-    """The loss and its costs decide `upper` and `ridge`; `losses.py` has the table.
-
-    A row of zero weight has zero cost, which holds its α at 0. Solvers never see such rows.
-    """
+    """A row of zero weight has an upper bound of 0. Solvers never see such rows."""
 
     gram: Gram
     features: Features  # φ(x) for each row, or None unless the kernel has an explicit map
     sign: Vector
     target: Vector
-    costs: Vector
     loss: Loss
-    totals: tuple[float, ...]  # () with no b, (0,) as a rule, and (t, -t) by sign in a ν machine
+    offsets: tuple[Offset, ...]  # each gives an equality
 
     @property
     def n_rows(self) -> int:
@@ -57,15 +44,31 @@ class Dual:
     def n_variables(self) -> int:
         return len(self.sign)
 
+    @property
+    def upper(self) -> Vector:
+        return self.loss.upper
+
+    @property
+    def ridge(self) -> Vector:
+        return self.loss.ridge
+
+    @property
+    def has_ridge(self) -> bool:
+        return self.loss.has_ridge
+
+    @cached_property
+    def totals(self) -> tuple[float, ...]:
+        """Σβ in each group: () with no b, (0,) as a rule, and (t, -t) by sign in a ν machine."""
+        return tuple(map(float, totals_of(self.offsets)))
+
     @cached_property
     def row(self) -> Indices:
         """The row of each variable."""
-        return for_each_variable(np.arange(self.n_rows), self.n_variables)
+        return for_each_term(np.arange(self.n_rows), self.n_variables)
 
     def variables_of(self, rows: Indices) -> Indices:
-        if self.n_variables == self.n_rows:
-            return rows
-        return (2 * rows[:, None] + np.arange(2)).ravel()
+        count = self.n_variables // self.n_rows
+        return rows if count == 1 else (count * rows[:, None] + np.arange(count)).ravel()
 
     def on_rows(self, rows: Indices) -> Dual:
         """Return the dual with only the variables of `rows`, which are in order."""
@@ -78,30 +81,23 @@ class Dual:
             features=None if self.features is None else self.features[rows],
             sign=self.sign[variables],
             target=self.target[variables],
-            costs=self.costs[variables],
+            loss=self.loss.of(variables),
         )
 
-    @cached_property
-    def upper(self) -> Vector:
-        return np.where(self.costs > 0, self.loss.upper(self.costs), 0.0)
-
-    @cached_property
-    def ridge(self) -> Vector:
-        return self.loss.ridge(self.costs)
-
     @property
-    def has_ridge(self) -> bool:
-        return isinstance(self.loss, SquaredHinge)
+    def hopeless_shortfall(self) -> float:
+        """A shortfall that lasts above this may mean that no model meets the hard terms.
 
-    @property
-    def may_be_unbounded(self) -> bool:
-        """Whether this is a hard margin, whose dual has no maximum on inseparable data."""
-        return isinstance(self.loss, HardMargin)
+        The dual then has no maximum. With no hard margin, some margin stays at 0 or below.
+        """
+        if not self.loss.has_hard:
+            return np.inf
+        return 0.5 if self.loss.is_hard_margin else 1e-6 * self.target_scale
 
     @property
     def sums_to_zero(self) -> bool:
         """Whether the equalities make Σβ = 0, so that moving the origin of φ changes nothing."""
-        return bool(self.totals) and sum(self.totals) == 0
+        return bool(self.offsets) and self.offsets[0].price == 0
 
     @cached_property
     def constraints(self) -> Constraints:
@@ -114,7 +110,7 @@ class Dual:
 
     def gradient(self, alpha: Vector, scores: Vector) -> Vector:
         """Return the objective's gradient in β, given the score of each row."""
-        gradient = self.target - for_each_variable(scores, self.n_variables)
+        gradient = self.target - for_each_term(scores, self.n_variables)
         return gradient - self.ridge * self.sign * alpha if self.has_ridge else gradient
 
     def objective(self, alpha: Vector, squared_norm: Number) -> Number:
@@ -125,16 +121,16 @@ class Dual:
 
     def best_multipliers(self, scores: Vector) -> list[Interval]:
         """Return, for each group, the offsets that give these scores the least primal objective."""
-        kinks = self.target - for_each_variable(scores, self.n_variables)
+        kinks = self.target - for_each_term(scores, self.n_variables)
         return [
-            self.loss.best_offset(kinks[members], self.sign[members], self.costs[members], price)
+            self.loss.of(members).best_offset(kinks[members], self.sign[members], price)
             for members, price in self.constraints.groups
         ]
 
     def shortfalls(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return each constraint's shortfall under the best offsets, and those offsets."""
         multipliers = np.array([best.middle for best in self.best_multipliers(scores)])
-        kinks = self.target - for_each_variable(scores, self.n_variables)
+        kinks = self.target - for_each_term(scores, self.n_variables)
         return self.sign * (kinks - multipliers @ self.constraints.indicators), multipliers
 
     @cached_property
@@ -150,7 +146,8 @@ class Dual:
             return extent
         # A few wild regression targets must not make all the others look alike.
         distances = abs(self.target - (np.median(self.target) if self.totals else 0.0))
-        return min(extent, 10 * float(np.median(distances[distances > 0]))) if extent else 0.0
+        extent = min(extent, largest_ordinary(distances))
+        return min(extent, 10 * float(np.quantile(distances, 0.75, method="lower"))) or extent
 
     @cached_property
     def largest_score(self) -> float:
@@ -177,42 +174,66 @@ class Dual:
             alpha[members] = _fill_in_order(self.upper[members], abs(amount))
         return alpha
 
-    def alpha_from_coef(self, coef: Vector) -> Vector:
-        """Return an α with these coefficients, and with one variable of each row zero if possible.
+    def split(self, coef: Vector) -> Vector:
+        """Return the α with these coefficients in which no two terms of a row cancel.
 
-        Only ν-regression with ε = 0 needs both: its totals then exceed Σ|coef|, and adding the
+        Each variable is filled before the next of its sign is begun. The last takes what is left,
+        so a coefficient that is too large shows as an α beyond its bound.
+        """
+        if self.n_variables == self.n_rows:
+            return self.sign * coef
+        sign, upper = self._by_row(self.sign), self._by_row(self.upper)
+        alpha, left = np.zeros(sign.shape), coef
+        for term in range(sign.shape[1]):
+            has_successor = (sign[:, term + 1 :] == sign[:, [term]]).any(axis=1)
+            room = np.where(has_successor, upper[:, term], np.inf)
+            alpha[:, term] = np.clip(sign[:, term] * left, 0.0, room)
+            left = left - sign[:, term] * alpha[:, term]
+        return alpha.ravel()
+
+    def alpha_from_coef(self, coef: Vector) -> Vector:
+        """Return `split`, or as near to it as the equalities allow.
+
+        Only ν-regression with ε = 0 needs more: its totals then exceed Σ|coef|, and adding the
         same amount to both variables of a row makes up the difference without changing w.
         """
-        alpha = self.sign * for_each_variable(coef, self.n_variables)
-        if self.n_variables == self.n_rows:
+        alpha = self.split(coef)
+        if len(self.totals) < 2 or self.n_variables != 2 * self.n_rows:
             return alpha
-        alpha = np.maximum(alpha, 0.0)
-        if len(self.totals) == 2:
-            missing = self.totals[0] - max(alpha[0::2].sum(), alpha[1::2].sum())
-            order, extra = np.argsort(coef == 0, kind="stable"), np.zeros(self.n_rows)
-            room = np.maximum(self.upper[0::2] - abs(coef), 0.0)
-            extra[order] = _fill_in_order(room[order], missing)
-            alpha = np.where(
-                alpha > self.upper, alpha, np.minimum(alpha + extra.repeat(2), self.upper)
-            )
-        return alpha
+        missing = self.totals[0] - (self.constraints.indicators @ alpha).max()
+        order, extra = np.argsort(coef == 0, kind="stable"), np.zeros(self.n_rows)
+        room = np.maximum(self._by_row(self.upper - alpha).min(axis=1), 0.0)
+        extra[order] = _fill_in_order(room[order], missing)
+        return np.where(alpha > self.upper, alpha, np.minimum(alpha + extra.repeat(2), self.upper))
 
     def with_exact_coef(self, alpha: Vector) -> Vector:
-        """Return α, changed by at most a rounding, so that each α - α* is exact in float64.
+        """Return α, lowered by at most a rounding, so that each row's Σβ is exact in float64.
 
-        The model, which stores only the differences, is then the very one that α defines.
+        The model, which stores only those sums, is then the very one that α defines.
         """
         if self.n_variables == self.n_rows:
             return alpha
-        coef, larger = self.coef(alpha), np.maximum(alpha[0::2], alpha[1::2])
-        smaller = larger - abs(coef)  # exact, by Dekker's theorem
-        return np.where(self.sign * coef.repeat(2) > 0, larger.repeat(2), smaller.repeat(2))
+        # Multiples of one power of two add exactly, while no sum outgrows that power's precision.
+        step = for_each_term(np.spacing(np.maximum(*self._sides(alpha))), len(alpha))
+        return np.floor(alpha / step) * step
 
     def without_overlap(self, alpha: Vector) -> Vector:
-        """Return α with as few rows as possible on which both variables are positive."""
-        if self.n_variables > self.n_rows and np.minimum(alpha[0::2], alpha[1::2]).any():
+        """Return α with as few rows as possible on which variables of both signs are positive."""
+        if self.n_variables > self.n_rows and np.minimum(*self._sides(alpha)).any():
             return self.alpha_from_coef(self.coef(alpha))
         return alpha
+
+    def is_mirror(self, alpha: Vector) -> Mask:
+        """Return the variables at 0 that could only cancel another of their row, as when ε = 0."""
+        is_opposed = self.sign * for_each_term(self.coef(alpha), len(alpha)) < 0
+        return is_opposed & (alpha == 0) & (len(self.totals) < 2)
+
+    def _by_row(self, values: Vector) -> Matrix:
+        return values.reshape(self.n_rows, -1)
+
+    def _sides(self, alpha: Vector) -> list[Vector]:
+        """Return each row's sum of α over its positive variables, and over its negative ones."""
+        return [sum_by_row(alpha * (self.sign == sign), self.n_rows) for sign in (1, -1)]
 
 
 def _fill_in_order(capacities: Vector, amount: float) -> Vector:

@@ -1,25 +1,28 @@
-"""What a machine pays for falling short of a constraint, and what that makes of its dual.
+"""What a term pays for its shortfall s. Two numbers give every loss: an upper bound and a ridge.
 
-A constraint's *shortfall* is how far the model is from meeting it, such as 1 - yᵢ f(xᵢ) for a
-classifier. It is negative where there is room to spare. Its positive part is the slack ξ.
+    h(s) = the most of  αs - ½·ridge·α²  over  0 ≤ α ≤ upper
 
-    loss            the primal pays     the dual gets
-    Hinge           Σ Cᵢ ξᵢ             αᵢ ≤ Cᵢ
-    SquaredHinge    Σ Cᵢ ξᵢ²            -½ Σ αᵢ² / 2Cᵢ, the ridge
-    HardMargin      nothing; ξ = 0      neither
+    loss, at cost c     upper    ridge     h(s) for s > 0
+    hinge               c        0         c·s
+    squared             ∞        1 / 2c    c·s²
+    Huber, of width δ   c        δ / c     c·s² / 2δ up to δ, and then c·(s - δ/2)
+    hard                ∞        0         ∞
+
+That α is the term's variable in the dual, which so gets the bound and the -½·ridge·α² as they are.
+The shortfall is negative where there is room to spare. Its positive part is the slack ξ.
 """
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import Number, choose, pick, total
 
 
@@ -39,118 +42,131 @@ class Interval(NamedTuple):
         )
 
 
-class Loss(ABC):
-    """Every method takes positive costs only: rows of zero weight are left out by the caller."""
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """The two numbers of each term. A term of zero weight has 0 for both, and pays nothing."""
 
-    def upper(self, costs: Vector) -> Vector:
-        """Return the upper bound on each α."""
-        return np.full(costs.shape, math.inf)
+    upper: Vector
+    ridge: Vector
+    is_hard_margin: bool = False  # every term is a hard y·f(x) ≥ 1, which scaling f up can meet
 
-    def ridge(self, costs: Vector) -> Vector:
-        """Return the factor of each -½α² in the dual."""
-        return np.zeros(costs.shape)
+    def of(self, terms: Any) -> Loss:
+        """Return the loss of some of the terms."""
+        return replace(self, upper=self.upper[terms], ridge=self.ridge[terms])
 
-    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
-        """Return each constraint's loss."""
-        return np.zeros(costs.shape)
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(self.ridge.any())
 
-    def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
+    @cached_property
+    def is_hard(self) -> Mask:
+        return (self.upper == math.inf) & (self.ridge == 0)
+
+    @cached_property
+    def has_hard(self) -> bool:
+        return bool(self.is_hard.any())
+
+    def best_alpha(self, slack: Vector) -> Vector:
+        """Return an α that attains h at these slacks. A hard term's is taken as 0."""
+        upper = np.where(self.is_hard, 0.0, self.upper) if self.has_hard else self.upper
+        if not self.has_ridge:
+            return upper
+        with np.errstate(all="ignore"):  # with no ridge the quotient is ∞ or NaN, and `upper` wins
+            return np.fmin(upper, slack / self.ridge)
+
+    def paid(self, shortfall: Vector) -> Vector:
+        """Return h(s) for each term. A hard term pays nothing here, and must be met instead."""
+        slack = np.maximum(shortfall, 0.0)
+        alpha = self.best_alpha(slack)
+        return alpha * (slack - self.ridge * alpha / 2 if self.has_ridge else slack)
+
+    def objective(self, squared_norm: Number, shortfall: Vector) -> Number:
         """Return ½‖w‖² plus the loss. It never falls when ‖w‖² or a shortfall grows."""
-        return squared_norm / 2 + total(self.paid(costs, shortfall))
-
-    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
-        """Return, for each constraint, what complementary slackness wants to be zero."""
-        return alpha * np.maximum(-shortfall, 0.0)
-
-    @abstractmethod
-    def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
-        """Return the b that minimise price·b plus the loss of the shortfalls sign·(kinks - b)."""
-
-
-@dataclass(frozen=True)
-class Hinge(Loss):
-    """It also takes a stack of problems, and rows of zero cost, which add nothing."""
-
-    def upper(self, costs: Vector) -> Vector:
-        return costs
-
-    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
-        return costs * np.maximum(shortfall, 0.0)
-
-    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
-        slack_term = (costs - alpha) * np.maximum(shortfall, 0.0)
-        return super().slackness(alpha, costs, shortfall) + slack_term
-
-    def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
-        """The loss is piecewise linear in b, so the best b is a weighted quantile of the kinks.
-
-        Between two kinks its slope is the price, plus the costs of the negative constraints
-        behind, less those of the positive constraints ahead.
-        """
-        order, count = np.argsort(kinks, axis=0), len(kinks)
-        kinks, costs = pick(kinks, order), pick(costs, order)
-        positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
-        # Entry k is for the stretch just before kink k; the last is for the stretch after all.
-        behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))
-        np.cumsum(costs - positive_costs, axis=0, out=behind[1:])
-        np.cumsum(positive_costs[::-1], axis=0, out=ahead[-2::-1])
-        slope = price + behind - ahead
-        # A slope this small is only the rounding of the sums, and counts as flat.
-        flat = (count + 4) * UNIT_ROUNDOFF * (abs(price) + behind + ahead)
-        falling, not_rising = (slope < -flat).sum(axis=0), (slope <= flat).sum(axis=0)
-        low = pick(kinks, np.minimum(falling, count) - 1)
-        high = pick(kinks, np.minimum(np.maximum(not_rising, 1), count) - 1)
-        return Interval(
-            choose(falling > 0, low, -math.inf), choose(not_rising <= count, high, math.inf)
-        )
-
-
-@dataclass(frozen=True)
-class SquaredHinge(Loss):
-    def ridge(self, costs: Vector) -> Vector:
-        return 0.5 / costs
-
-    def paid(self, costs: Vector, shortfall: Vector) -> Vector:
-        return costs * np.maximum(shortfall, 0.0) ** 2
-
-    def slackness(self, alpha: Vector, costs: Vector, shortfall: Vector) -> Vector:
-        mismatch = 2 * costs * np.maximum(shortfall, 0.0) - alpha  # the optimum has α = 2Cξ
-        return super().slackness(alpha, costs, shortfall) + mismatch * (mismatch / costs) / 4
-
-    def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
-        """The loss is a parabola between two kinks, so bisection finds the one with the minimum."""
-        no_loss = _offsets_without_loss(kinks, sign)
-        if price == 0 and no_loss.low <= no_loss.high:
-            return no_loss
-
-        def slope(b: float) -> float:
-            return price - 2 * float((costs * sign) @ np.maximum(sign * (kinks - b), 0.0))
-
-        ordered = np.sort(kinks)
-        # The slope rises with b, and turns positive at or before this kink.
-        turn = ordered[min(bisect_left(ordered, 0.0, key=slope), len(ordered) - 1)]
-        paying = np.where(sign > 0, kinks >= turn, kinks < turn)
-        curvature = 2 * float(costs[paying].sum())
-        b = float(turn - slope(turn) / curvature) if curvature > 0 else float(turn)
-        return Interval(b, b)
-
-
-@dataclass(frozen=True)
-class HardMargin(Loss):
-    def objective(self, squared_norm: float, costs: Vector, shortfall: Vector) -> float:
-        """Dividing a model by its least margin makes it feasible, if that margin is positive."""
+        if not self.is_hard_margin:
+            return squared_norm / 2 + total(self.paid(shortfall))
+        # Dividing a model by its least margin makes it feasible, if that margin is positive.
         least_margin = 1 - float(shortfall.max())
         if least_margin > 0 and squared_norm > 0:
             return squared_norm / 2 / least_margin / least_margin
         return math.inf
 
-    def best_offset(self, kinks: Vector, sign: Vector, costs: Vector, price: float = 0) -> Interval:
-        """The least margin is largest midway between the classes' nearest projections."""
-        b = _offsets_without_loss(kinks, sign).middle
-        return Interval(b, b)
+    def slackness(self, alpha: Vector, shortfall: Vector) -> Vector:
+        """Return h(s) - (αs - ½·ridge·α²), which complementary slackness wants to be zero.
+
+        It is written as a product, so that a huge shortfall with the right α gives exactly 0.
+        """
+        slack = np.maximum(shortfall, 0.0)
+        best = self.best_alpha(slack)
+        best = np.where(self.is_hard, alpha, best) if self.has_hard else best
+        mean_gain = slack - self.ridge * (best + alpha) / 2 if self.has_ridge else slack
+        return alpha * np.maximum(-shortfall, 0.0) + (best - alpha) * mean_gain
+
+    def best_offset(self, kinks: Vector, sign: Vector, price: float = 0) -> Interval:
+        """Return the b that minimise price·b plus the loss of the shortfalls sign·(kinks - b)."""
+        if not self.has_hard:
+            search = _search_parabolas if self.has_ridge else _weighted_quantile
+            return search(self, kinks, sign, price)
+        hard, soft = self.is_hard, ~self.is_hard
+        low = float(kinks[hard & (sign > 0)].max(initial=-math.inf))
+        high = float(kinks[hard & (sign < 0)].min(initial=math.inf))
+        if self.is_hard_margin or low > high:  # the worst shortfall is least midway
+            return Interval(*[Interval(low, high).middle] * 2)
+        best = Interval(-math.inf, math.inf)
+        if soft.any():
+            best = self.of(soft).best_offset(kinks[soft], sign[soft], price)
+        return Interval(*np.clip(best, low, high).tolist())
 
 
-def _offsets_without_loss(kinks: Vector, sign: Vector) -> Interval:
-    """Return the b at which no constraint falls short. If there is none, low exceeds high."""
-    low = kinks[sign > 0].max(initial=-math.inf)
-    return Interval(float(low), float(kinks[sign < 0].min(initial=math.inf)))
+def _weighted_quantile(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
+    """With no ridge the loss is piecewise linear in b. This also takes a stack of problems.
+
+    Between two kinks its slope is the price, plus the costs of the negative terms behind, less
+    those of the positive terms ahead.
+    """
+    order, count = np.argsort(kinks, axis=0), len(kinks)
+    kinks, costs = pick(kinks, order), pick(loss.upper, order)
+    positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
+    # Entry k is for the stretch just before kink k; the last is for the stretch after all.
+    behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))
+    np.cumsum(costs - positive_costs, axis=0, out=behind[1:])
+    np.cumsum(positive_costs[::-1], axis=0, out=ahead[-2::-1])
+    slope = price + behind - ahead
+    # A slope this small is only the rounding of the sums, and counts as flat.
+    flat = (count + 4) * UNIT_ROUNDOFF * (abs(price) + behind + ahead)
+    falling, not_rising = (slope < -flat).sum(axis=0), (slope <= flat).sum(axis=0)
+    low = pick(kinks, np.minimum(falling, count) - 1)
+    high = pick(kinks, np.minimum(np.maximum(not_rising, 1), count) - 1)
+    return Interval(
+        choose(falling > 0, low, -math.inf), choose(not_rising <= count, high, math.inf)
+    )
+
+
+@np.errstate(invalid="ignore")  # ∞·0, in entries that are not used
+def _search_parabolas(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
+    """Between two breaks the loss is a parabola or a line. Bisection finds where it is least."""
+    # A term's α changes while b is between these two, and is constant on either side.
+    saturation = kinks - sign * (loss.ridge * loss.upper)
+    starts, ends = np.minimum(kinks, saturation), np.maximum(kinks, saturation)
+    breaks = np.unique(np.concatenate([[-math.inf, math.inf], starts, ends]))
+
+    def minima(stretch: int) -> Interval:
+        """Return the least points of this stretch's parabola or line, if it went on for ever."""
+        left, right = breaks[stretch : stretch + 2]
+        curved = (starts <= left) & (right <= ends)
+        full = np.where(sign > 0, right <= starts, ends <= left)
+        slope, upper = price - sign[full] @ loss.upper[full], loss.upper[full].sum()
+        if curved.any():
+            weights, nearest = 1 / loss.ridge[curved], kinks[curved][0]
+            b = nearest + (weights @ (kinks[curved] - nearest) - slope) / weights.sum()
+            return Interval(b, b)
+        flat = (len(kinks) + 4) * UNIT_ROUNDOFF * (abs(price) + upper)
+        return Interval(
+            math.inf if slope < -flat else -math.inf, -math.inf if slope > flat else math.inf
+        )
+
+    stretches = range(len(breaks) - 2)  # the last is the answer if no other is
+    first = bisect_left(stretches, True, key=lambda k: minima(k).low < breaks[k + 1])
+    low = max(minima(first).low, breaks[first])
+    while first < len(stretches) and minima(first).high >= breaks[first + 1]:
+        first += 1  # the loss is flat here
+    return Interval(float(low), float(max(minima(first).high, breaks[first])))

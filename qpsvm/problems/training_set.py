@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -205,6 +206,23 @@ class TrainingSet:
         if isinstance(known.get("gram"), CachedGram):
             vars(part)["gram"] = SubsetGram(self.gram, rows)
         return part
+
+    def changed(self, **changes: Any) -> TrainingSet:
+        """Return the data with another X, kernel or sample_weight."""
+        given = {"X": self.X, "kernel": self.kernel, "sample_weight": self.weights} | changes
+        data = TrainingSet.from_input(**given)
+        if "X" in changes:
+            return data
+        # The same rows keep their names and their number type.
+        is_stored = isinstance(data.kernel, Precomputed)
+        resolution = self.stored_resolution if is_stored else 2 * UNIT_ROUNDOFF
+        return replace(data, feature_names=self.feature_names, stored_resolution=resolution)
+
+    def copied(self) -> TrainingSet:
+        """Return the data in arrays of its own."""
+        X = self.X.copy()
+        features = X if self.features is self.X else copy.deepcopy(self.features)
+        return replace(self, X=X, weights=self.weights.copy(), features=features)
 
     def with_gram(self, gram: Gram) -> TrainingSet:
         """Return the same data, with the same kernel values coming from `gram`."""

@@ -120,7 +120,7 @@ def solution_path(problem: BaseProblem) -> SolutionPath:
     [0.5, 0.5, 0.0]
     """
     problem = as_problem(problem)
-    if not isinstance(problem, Problem) or problem.dual.has_ridge:
+    if not isinstance(problem, Problem) or problem.dual.has_ridge or problem.variables_per_row > 1:
         raise ValueError(
             "the exact path is for Problem with the hinge loss; sweep takes any other machine"
         )

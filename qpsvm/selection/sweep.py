@@ -14,10 +14,11 @@ import pandas as pd
 from qpsvm.errors import NotCertifiedWarning, NotSeparableError, TrivialSolutionError
 from qpsvm.kernels.definitions import Kernel, as_kernel
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, as_vector, positive
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, as_vector, positive
 from qpsvm.pipeline import execute
-from qpsvm.problems.base import BaseProblem, as_nu, as_problem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.parameters import NuTooLargeError, checked
+from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
 from qpsvm.selection.leave_one_out import is_leave_one_out, solve_subset
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import ASSUMED_NOTE
@@ -70,12 +71,14 @@ def sweep(
     test: tuple[Any, Any] | None = None,
     solver: Solver = "auto",
     tol: float = 1e-8,
+    huber: Any = None,
+    pinball: Any = None,
 ) -> Sweep:
     """Solve for every C, ν and ε, with every `gamma` of the problem's kernel or each of `kernels`.
 
     Args:
         problem: Any machine. Whatever is not swept keeps the problem's value.
-        C, nu, epsilon: A value or a list, for the parameters that the machine has.
+        C, nu, epsilon, huber, pinball: A value or a list, for the parameters that the machine has.
         gamma: Values for the problem's kernel, if it has a gamma. Or else:
         kernels: A list of kernels.
         cv: A number of folds, "loo" to leave out each row in turn, or a scikit-learn splitter.
@@ -86,8 +89,9 @@ def sweep(
 
     Returns:
         A `Sweep`. An error is the share of rows misclassified, or in regression the mean squared
-        error. The best has the least mean held-out error; ties go to the smallest C, and then to
-        the largest ν or ε.
+        error. With a `quantile` q it is the mean of q·|r| above f and (1 - q)·|r| below, in squares
+        for an expectile. The best has the least mean held-out error; ties go to the smallest C, and
+        then to the largest of the other parameters.
 
     One-class reports the share of rows outside its region. That is no error, since a region that
     holds everything would win. It has a best only if `test` labels its rows, +1 for inside and -1
@@ -101,14 +105,16 @@ def sweep(
     {'C': 1.0, 'kernel': Linear(), 'error': 0.0}
     """
     problem = as_problem(problem)
-    grid = _grid(problem, {"C": C, "nu": nu, "epsilon": epsilon})
+    grid = _grid(
+        problem, {"C": C, "nu": nu, "epsilon": epsilon, "huber": huber, "pinball": pinball}
+    )
     settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     candidates = _kernels(problem.kernel, gamma, kernels)
     splits = _splits(problem, cv, groups, test)
     if not settings or not candidates:
         raise ValueError(f"sweep needs at least one {', one '.join(grid)} and one kernel")
-    labels = None if problem.machine == "one-class" else problem.labels
-    if problem.machine == "nu-svc":  # its own ν may be too large for the classes of a fold
+    labels = None if problem.task is ONE_CLASS else problem.labels
+    if "nu" in grid:  # its own ν may be too large for the classes of a fold
         problem = problem.replace(nu=UNIT_ROUNDOFF)
 
     def solve_whole(kernel: Kernel, start_run: Any) -> list[Solution | str]:
@@ -161,10 +167,8 @@ def along_path(
     for setting in settings:
         try:
             changed = problem.replace(**setting)
-        except ValueError:
-            if problem.machine != "nu-svc":
-                raise
-            yield NU_TOO_LARGE  # the one way in which a valid ν can fail to suit the data
+        except NuTooLargeError:
+            yield NU_TOO_LARGE
             continue
         try:
             earlier = execute(changed, solver, start_run(), warm_start=earlier)
@@ -195,16 +199,12 @@ def _grid(problem: BaseProblem, given: dict[str, Any]) -> dict[str, list[float]]
     """Return the checked values of each parameter that the machine has, in the order to solve."""
     grid = {}
     for name, values in given.items():
-        if name not in problem.parameters:
-            if values is not None:
-                own = " and ".join(key for key in given if key in problem.parameters)
-                raise ValueError(f"{problem.machine} has no {name} to sweep; it has {own}")
-            continue
-        checked = {
-            as_nu(value) if name == "nu" else problem.replace(**{name: value}).parameters[name]
-            for value in np.ravel(problem.parameters[name] if values is None else values)
-        }
-        grid[name] = sorted(checked, reverse=name != "C")
+        if values is not None and name not in problem.parameter_names:
+            own = " and ".join(key for key in given if key in problem.parameters)
+            raise ValueError(f"{problem.machine} has no {name} to sweep; it has {own}")
+        if values is not None or name in problem.parameters:
+            values = np.ravel(problem.parameters[name] if values is None else values)
+            grid[name] = sorted({checked(name, value) for value in values}, reverse=name != "C")
     return grid
 
 
@@ -227,7 +227,7 @@ def _splits(problem: BaseProblem, cv: Any, groups: Any, test: Any) -> list[tuple
 
     every = np.arange(len(problem.y))
     cv = LeaveOneOut() if isinstance(cv, str) and cv == "loo" else cv
-    splitter = check_cv(cv, problem.y, classifier=problem.machine in CLASSIFIERS)
+    splitter = check_cv(cv, problem.y, classifier=problem.task is CLASSIFICATION)
     splits = splitter.split(problem.X, problem.y, groups)
     return [(every[training], every[held]) for training, held in splits]
 
@@ -238,29 +238,39 @@ def _figures(outcome: Solution | str, held_out: tuple[Any, Any] | None) -> dict[
     problem, f = outcome.problem, outcome.assessment.decision
     row: dict[str, Any] = {"status": outcome.status.value, "objective": outcome.objective}
     row |= {"gap": outcome.certificate.gap, "kernel_check": outcome.certificate.kernel_check}
-    if problem.machine not in REGRESSORS:
+    if problem.task is not REGRESSION:
         row["margin"] = outcome.margin
     if outcome.rho is not None:
         row["rho"] = outcome.rho
-    if problem.machine == "nu-svr":
+    if problem.declaration.has_offset("epsilon"):
         row["epsilon"] = outcome.epsilon
     row["support"] = len(outcome.support)
-    if problem.machine in REGRESSORS:
-        row["train_error"] = float(np.mean((f - problem.y) ** 2))
-    elif problem.machine in CLASSIFIERS:
+    if problem.task is REGRESSION:
+        row["train_error"] = _regression_error(problem, problem.y - f)
+    elif problem.task is CLASSIFICATION:
         row["train_error"] = float(np.mean((f >= 0) != (problem.y > 0)))
     else:
         row["train_outside"] = float(np.mean(f < 0))
     return row if held_out is None else row | _held_out_figures(outcome, *held_out)
 
 
+def _regression_error(problem: BaseProblem, residuals: Vector) -> float:
+    """Return the mean squared error. A machine that aims off centre has its own loss instead."""
+    terms = problem.declaration.terms
+    above, below = (sum(term.cost for term in terms if term.side == side) for side in (-1, 1))
+    if above == below:
+        return float(np.mean(residuals**2))
+    sizes = abs(residuals) ** (2 if problem.squared else 1)
+    return float(np.mean(np.where(residuals > 0, above, below) * sizes) / (above + below))
+
+
 def _held_out_figures(solution: Solution, X: Any, y: Any) -> dict[str, float]:
     problem, predicted = solution.problem, solution.predict(X)
-    if problem.machine in REGRESSORS:
+    if problem.task is REGRESSION:
         targets = as_vector(y, "the test set's y", len(predicted))
-        return {"test_error": float(np.mean((predicted - targets) ** 2))}
+        return {"test_error": _regression_error(problem, targets - predicted)}
     figures, classes, names = {}, problem.labels, "the problem's two classes"
-    if problem.machine == "one-class":
+    if problem.task is ONE_CLASS:
         figures["test_outside"] = float(np.mean(predicted < 0))
         classes, names = np.array([-1, 1]), "+1 for inside and -1 for outside"
         if y is None:

@@ -14,7 +14,7 @@ from qpsvm.io.prepare import parse_class_weights, row_weights
 from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.io.scores import Score
 from qpsvm.numerics.arrays import Indices
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.progress import Progress
 from qpsvm.solvers.run import Run, new_run
 from qpsvm.training.train import Training, train
@@ -46,7 +46,7 @@ class Trainer:
         if prepared.positive is not None:  # a model's second class is the positive one
             negative = y[y != prepared.positive][0]
             model = replace(model, classes=np.array([negative, prepared.positive]))
-        if machine in CLASSIFIERS:
+        if self.recipe.task is CLASSIFICATION:
             classes, factors = parse_class_weights(self.class_weight, y)
             stored["class_weights"] = factors[np.searchsorted(classes, model.classes)].tolist()
         context = prepared.data.layout, prepared.scaling, prepared.selection
@@ -62,7 +62,7 @@ class Trainer:
         recipe, scores, certified = replace(self.recipe, classes=None), [], True
         for kept, held in self._split(y, folds):
             saved, training = self.fit(recipe.prepare(replace(data, X=data.X[kept], y=y[kept])))
-            scores.append(Score.of(recipe.machine, y[held], saved.predict(data.X[held])))
+            scores.append(Score.of(recipe.task, y[held], saved.predict(data.X[held])))
             certified &= not any(pair.complaint for pair in training.pairs)
         return sum(scores[1:], start=scores[0]), certified
 
@@ -70,7 +70,7 @@ class Trainer:
         """Return the folds, shuffled with a fixed seed. A classifier's are stratified."""
         from sklearn.model_selection import KFold, StratifiedKFold
 
-        is_classifier = self.recipe.machine in CLASSIFIERS
+        is_classifier = self.recipe.task is CLASSIFICATION
         most = np.unique(y, return_counts=True)[1].min() if is_classifier else len(y)
         if not 2 <= folds <= most or self.recipe.kernel == "precomputed":
             whose = "the smallest class's" if is_classifier else "the data's"

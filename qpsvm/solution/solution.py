@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.certificate.assessment import Assessment, certify
+from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.decision_bounds import decision_bounds
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
@@ -20,8 +20,8 @@ from qpsvm.model.of_answer import function_of, model_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.columns import full_width
+from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.dual import sum_by_row
 from qpsvm.reporting.notebook import html_table
 from qpsvm.solution.uniqueness import alpha_is_unique
 
@@ -75,7 +75,8 @@ class Raw:
 
     @cached_property
     def certificate(self) -> Certificate:
-        return certify(self._problem, self.alpha, self.b, w=self.w, tol=self._tol)
+        with thread_pool():
+            return assess(self._problem, self.alpha.ravel(), self.b, self.w, self._tol).certificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,13 +112,19 @@ class Solution:
     stats: Stats
     assessment: Assessment
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if old := state.pop("_answer", None):  # the first release kept less of the assessment
+            again = assess(state["problem"], old.alpha, old.b, old.w, 1e-8)
+            state["assessment"] = replace(again, certificate=old.certificate)
+        vars(self).update(state)
+
     @property
     def certificate(self) -> Certificate:
         return self.assessment.certificate
 
     @property
     def alpha(self) -> NDArray[np.float64]:
-        """The dual variables: one for each row, or in regression n × 2, with α and α*."""
+        """The dual variables: one for each row, or with two terms a row n × 2, with α and α*."""
         return self.problem.shaped(self.assessment.alpha)
 
     @property
@@ -158,7 +165,8 @@ class Solution:
     @property
     def slack(self) -> Vector:
         """ξ for each row: by how much it misses its margin, or lies outside the tube."""
-        return sum_by_row(np.maximum(self.assessment.shortfall, 0.0), self.problem.data.n_rows)
+        shortfalls = self.assessment.shortfall.reshape(self.problem.data.n_rows, -1)
+        return shortfalls.max(axis=1, initial=0.0)
 
     @property
     def margin(self) -> float:
@@ -176,13 +184,17 @@ class Solution:
     @property
     def bounded(self) -> Indices:
         """The support vectors with α = Cᵢ. Unpolished: nearer to that than to the margin."""
-        dual, rows = self.problem.dual, self.support
-        room = 1 - abs(self.coef[rows]) / dual.upper[rows * self.problem.variables_per_row]
-        return rows[(room <= self.slack[rows] / self.decision_scale) & (room < 0.5)]
+        dual = self.problem.dual
+        alpha = dual.split(self.coef)
+        used = np.flatnonzero(alpha)
+        room = 1 - alpha[used] / dual.upper[used]
+        push = np.maximum(self.assessment.shortfall - dual.ridge * alpha, 0.0)[used]
+        is_at_bound = (room <= push / self.decision_scale) & (room < 0.5)
+        return np.setdiff1d(self.support, dual.row[used[~is_at_bound]])
 
     @property
     def free(self) -> Indices:
-        """The support vectors with 0 < α < Cᵢ. They lie on the margin, unless slack is squared."""
+        """The support vectors with 0 < α < Cᵢ. With the hinge they lie on the margin."""
         return np.setdiff1d(self.support, self.bounded)
 
     @cached_property

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
-import numpy as np
-
-from qpsvm.certificate.assessment import dominant_rows
+from qpsvm.certificate.dilution import dominant_rows
 from qpsvm.certificate.gap import UNDILUTED_GAP
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
+from qpsvm.problems.parameters import parameter_words
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution, Status
 
 # A range of b narrower than this share of the decision values is a certified answer's own error.
@@ -29,28 +26,10 @@ def named_rows(rows: Indices) -> str:
     return f"rows {', '.join(map(str, rows[: min(5, len(rows) - 1)]))} and {last}"
 
 
-def margin_words(C: float) -> str:
-    return "hard margin" if math.isinf(C) else f"C = {C:g}"
-
-
-def parameter_words(parameters: Mapping[str, Any]) -> str:
-    """Return a machine's parameters as people write them, such as "C = 1, ε = 0.1"."""
-    words = [margin_words(parameters["C"])] if "C" in parameters else []
-    for name, letter in (("nu", "ν"), ("epsilon", "ε")):
-        if name in parameters:
-            words.append(f"{letter} = {parameters[name]:g}")
-    if parameters.get("squared"):
-        words.append("squared loss")
-    if not parameters.get("intercept", True):
-        words.append("no intercept")
-    return ", ".join(words)
-
-
 def problem_line(problem: BaseProblem) -> str:
-    task = "regression" if problem.machine in REGRESSORS else "one class"
-    if problem.machine in CLASSIFIERS:
-        negative, positive = np.unique(problem.labels)
-        task = f"class {positive} (+1) against {negative} (-1)"
+    task = problem.task.name
+    if problem.task is CLASSIFICATION:
+        task = f"class {problem.classes[1]} (+1) against {problem.classes[0]} (-1)"
     return (
         f"{problem.X.shape[0]} rows, {problem.X.shape[1]} features, {task}\n"
         f"k(x, z) = {problem.kernel.formula}, {parameter_words(problem.parameters)}"
@@ -62,7 +41,7 @@ def caveats(solution: Solution) -> list[str]:
     notes, (low, high) = [], solution.b_interval
     is_optimal = solution.status is Status.OPTIMAL
     if is_optimal and math.isinf(solution.margin):
-        if solution.problem.machine in REGRESSORS:
+        if solution.problem.task is REGRESSION:
             notes.append("w = 0: the best function is constant.")
         else:
             notes.append("w = 0: the best classifier is constant, and its margin is infinite.")
@@ -90,7 +69,9 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
     if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
     if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
-        rows = dominant_rows(problem, solution.assessment)
+        answer, terms = solution.assessment, problem.dual.variables_of(problem.kept)
+        point = answer.alpha[terms], answer.shortfall[terms], answer.norm**2, answer.scale
+        rows = problem.kept[dominant_rows(problem.kept_dual, *point)]
         rows = rows if row_numbers is None else row_numbers[rows]
         outliers = (
             f"Nearly all of the objective comes from {named_rows(rows)}, which can hide the error "

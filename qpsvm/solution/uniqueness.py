@@ -18,7 +18,7 @@ _ROUNDING = 1e-14  # of the largest α
 def alpha_is_unique(problem: BaseProblem, answer: Assessment) -> bool | None:
     """Look for a feasible change of α that leaves w as it is. None: too many rows to tell."""
     dual, features = problem.dual, problem.data.features
-    if dual.has_ridge or not answer.alpha.any():  # a strictly concave dual has one maximum
+    if not answer.alpha.any():
         return True
     scale = dual.decision_scale(answer.alpha, answer.decision - answer.offsets.b)
     # An unpolished α is a hair inside the bounds that it belongs on.
@@ -27,8 +27,10 @@ def alpha_is_unique(problem: BaseProblem, answer: Assessment) -> bool | None:
     # A row on the margin whose α is 0 has no shortfall to snap it, and may keep a rounding error.
     alpha = np.where((alpha < _ROUNDING * alpha.max()) & (alpha < dual.upper / 2), 0.0, alpha)
     free = dual.constraints.is_free(alpha)
-    on_margin = (abs(answer.shortfall) <= ON_MARGIN * scale) & (dual.costs > 0)
-    variables = np.flatnonzero(free | on_margin)
+    on_margin = (abs(answer.shortfall) <= ON_MARGIN * scale) & (dual.upper > 0)
+    # The dual is strictly concave in a variable that has a ridge.
+    free &= dual.ridge == 0
+    variables = np.flatnonzero((free | on_margin) & (dual.ridge == 0) & ~dual.is_mirror(alpha))
     if len(variables) < 2:
         return True
     if features is not None and free.sum() > features.shape[1] + len(dual.totals):

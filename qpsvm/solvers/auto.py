@@ -221,7 +221,7 @@ def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> boo
     """Return whether pairs of classes, of which this is the largest, can be solved as a stack."""
     if not settings.items() <= _DEFAULT_SETTINGS.items() or run.time_limit or run.options:
         return False
-    is_plain = largest.machine == "svc" and largest.data.features is None
+    is_plain = largest.dual.totals == (0,) and largest.data.features is None
     return is_plain and largest.kernel._always_valid and suits_chunking(largest.dual, run)
 
 
@@ -340,7 +340,7 @@ def _smo_method(dual: Dual, decompose: bool | str, run: Run) -> Method:
         run.reserve(8 * n * n, f"the whole kernel matrix of {n:,} rows", "Leave decompose on.")
         sizes = dual.n_variables, dual.n_variables
     # On inseparable data α grows without bound, so return early and let the loop test for that.
-    solve = partial(_plain_smo, steps_per_variable=50 if dual.may_be_unbounded else 2000)
+    solve = partial(_plain_smo, steps_per_variable=50 if dual.loss.has_hard else 2000)
     # The part of a block that a cache lacks is first computed apart.
     bytes_per_entry = 16 if run.cache_bytes and decompose is not False else 8
     return _method(solve, sizes, bytes_per_entry, max(10**6, 5000 * n), run)

@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from qpsvm.certificate.assessment import checked_answer
 from qpsvm.errors import SolverFailedError
+from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solvers.run import Answer, Origin, Run
 

@@ -17,6 +17,7 @@ from qpsvm.numerics.duplicates import first_equal
 from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.loss import Loss
 from qpsvm.solvers.run import Answer, Origin
 
 _WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
@@ -101,12 +102,19 @@ def presolve(problem: BaseProblem, enabled: bool = True) -> Presolved:
         merged_into = np.searchsorted(rows, first)
     dual = dual.on_rows(rows)
     if len(rows) < len(data.kept):
-        costs = summed_by(merged_into, problem.costs[data.kept], len(rows))
-        dual = replace(dual, costs=costs[dual.row])
+        dual = replace(dual, loss=_merged_loss(problem, dual, rows, merged_into))
     if dual.features is not None and dual.features is not data.narrow_features:
         dual = replace(dual, gram=Linear()._gram(dual.features, dual.features))
     dual = _with_wild_targets_clipped(dual)
     return Presolved(problem, dual, rows, merged_into, shift, problem.target_shift, enabled)
+
+
+def _merged_loss(problem: BaseProblem, dual: Dual, rows: Indices, merged_into: Indices) -> Loss:
+    """Return the loss of rows that stand for several. Their weights and bounds add up."""
+    weights = problem.sample_weight
+    growth = summed_by(merged_into, weights[problem.kept], len(rows)) / weights[rows]
+    upper = summed_by(dual.variables_of(merged_into), problem.kept_dual.upper, dual.n_variables)
+    return replace(dual.loss, upper=upper, ridge=dual.ridge / growth[dual.row])
 
 
 def _with_wild_targets_clipped(dual: Dual) -> Dual:
@@ -117,5 +125,5 @@ def _with_wild_targets_clipped(dual: Dual) -> Dual:
     # No score exceeds this, and so no offset is further than this from the best one for w = 0.
     reach = float(dual.upper.sum() * abs(dual.gram.diagonal).max())
     offsets = np.abs(dual.best_multipliers(np.zeros(dual.n_rows))).max(initial=0.0)
-    limit = offsets + max(3 * reach, ordinary)
+    limit = offsets + max(3 * reach, ordinary) + 2 * (dual.ridge * dual.upper).max()
     return replace(dual, target=np.clip(dual.target, -limit, limit))

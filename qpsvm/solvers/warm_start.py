@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.certificate.assessment import as_alpha
 from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.answers import as_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.presolve import Presolved

@@ -13,7 +13,7 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.notation import notation_of
+from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import ASSUMED_NOTE, caveats, problem_line
@@ -73,13 +73,14 @@ class Explanation(Printable, Predicts):
         if self._max_rows is not None and len(rows) > self._max_rows:
             rows = sorted(rows, key=self._rank)[: self._max_rows]
             rows.sort(key=lambda row: row["row"])
-            edge = "margin" if problem.variables_per_row == 1 else "tube's walls"
+            edge = "tube's walls" if problem.task is REGRESSION else "margin"
             omitted = (
                 f"{len(rows)} of {len(self.rows)} rows: the worst, then the nearest the {edge}."
             )
-        measure = notation_of(problem).measure
+        measure = problem.task.measure
         words = [key for key in ("row", "label", "role", "condition") if key in self.rows[0]]
-        titles = {"condition": "KKT condition", "target": "y", "alpha": "α", "alpha_star": "α*"}
+        titles = {"condition": "KKT condition", "target": "y", "alpha": "α"}
+        titles |= {"alpha" + "_star" * count: "α" + "*" * count for count in (1, 2, 3)}
         titles |= {"margin": measure, "residual": measure, "violation": "holds"}
         keys = words + [key for key in self.rows[0] if key not in words]
         header = [titles.get(key, key) for key in keys]

@@ -3,8 +3,8 @@
 Each constraint of the primal has a multiplier α and a shortfall, such as 1 - y f(x). At the optimum
 
     α = 0            needs  shortfall ≤ 0,
-    0 < α < upper    needs  shortfall = ridge·α, which is 0 unless slack is squared,
-    α = upper        needs  shortfall ≥ 0.
+    0 < α < upper    needs  shortfall = ridge·α, which is 0 unless the loss is curved,
+    α = upper        needs  shortfall ≥ ridge·α.
 """
 
 from __future__ import annotations
@@ -12,17 +12,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qpsvm.certificate.gap import Certificate, primal
+from qpsvm.certificate.gap import Certificate, primal_objective
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.sums import Sums
-from qpsvm.problems.base import BaseProblem, Offsets
+from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.loss import Interval
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
-from qpsvm.problems.notation import kkt_condition, notation_of
+from qpsvm.problems.notation import Notation
+from qpsvm.problems.primal import Offsets, Primal
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import WIDE_INTERVAL
 from qpsvm.teaching.exact.solution import ExactSolution
@@ -41,7 +43,7 @@ class _Variable(NamedTuple):
     alpha: Any
     role: str
     violation: float
-    starred: bool  # it is regression's α*
+    term: int  # its place in the row
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class KKTReport:
     """The numbers are floats, or all fractions. Arrays have an entry for each dual variable."""
 
     problem: BaseProblem
-    upper: Any
+    declared: Primal
     alpha: Any
     shortfall: Any
     w: Any
@@ -67,7 +69,7 @@ class KKTReport:
     def of_solution(cls, solution: Solution) -> KKTReport:
         problem, best, figures = solution.problem, solution.assessment, solution.certificate
         return cls(
-            problem, problem.dual.upper, best.alpha, best.shortfall, best.w, best.offsets,
+            problem, problem.primal, best.alpha, best.shortfall, best.w, best.offsets,
             best.norm**2, figures, figures.primal, figures.dual, solution.decision_scale,
         )  # fmt: skip
 
@@ -79,7 +81,7 @@ class KKTReport:
         numbers: tuple[Any, ...] = exact.b, exact.rho, exact.epsilon, *exact.b_interval
         b, rho, epsilon, low, high = numbers
         return cls(
-            problem, exact._qp.upper - exact._qp.lower, np.ravel(exact.alpha), exact._shortfall,
+            problem, exact._primal, np.ravel(exact.alpha), exact._shortfall,
             exact.w, Offsets(b, Interval(low, high), rho, epsilon), exact.norm_squared,
             certificate, exact.objective, exact.objective, is_exact=True,
         )  # fmt: skip
@@ -98,54 +100,59 @@ class KKTReport:
         upper, lower = figures.primal, figures.dual
         if not _is_feasible(figures):
             kept = dual.variables_of(problem.data.kept)
-            term = problem.offset_term(offsets)
-            upper = primal(dual.loss, dual.costs[kept], norm_squared, shortfall[kept], term)[0]
+            term = problem.primal.offset_term(offsets)
+            upper = primal_objective(dual.loss.of(kept), norm_squared, shortfall[kept], term)[0]
             own_norm = norm_squared if w is None else float(np.sum((coef @ features) ** 2))
             lower = problem.reduce().on_rows(problem.data.kept).objective(alpha[kept], own_norm)
         return cls(
-            problem, dual.upper, alpha, shortfall, w, offsets, norm_squared, figures, upper, lower,
-            abs(dual.decision_scale(alpha, scores)), answer=answer,
+            problem, problem.primal, alpha, shortfall, w, offsets, norm_squared, figures, upper,
+            lower, abs(dual.decision_scale(alpha, scores)), answer=answer,
         )  # fmt: skip
+
+    @cached_property
+    def notation(self) -> Notation:
+        return Notation(self.problem)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return each row's numbers, its role, that role's KKT condition, and its violation."""
         problem, variables, count = self.problem, self._variables(), self.problem.variables_per_row
-        inactive, shortfalls = notation_of(problem).inactive_role, self.shortfall.tolist()
+        inactive, zero = problem.task.inactive_role, Fraction(0) if self.is_exact else 0.0
         conditions = {
-            case: kkt_condition(problem, *case) for case in {(v.role, v.starred) for v in variables}
+            case: self._condition(*case) for case in {(v.role, v.term) for v in variables}
         }
-        rows = []
+        measures = problem.measures(self.declared, self.shortfall, self.offsets).tolist()
+        label_key = {CLASSIFICATION: "label", REGRESSION: "target"}.get(problem.task)
+        rows, shortfalls = [], self.shortfall.tolist()
         for row, label in enumerate(problem.labels.tolist()):
-            own = slice(count * row, count * (row + 1))
-            # Of regression's two, show the multiplier that is in use, or else the worse one.
-            main = max(variables[own], key=lambda v: (v.role != inactive, v.violation, v.alpha))
+            terms = slice(count * row, count * (row + 1))
+            own = variables[terms]
+            # Of several, show a multiplier that is in use, or else the worst one.
+            main = max(
+                own, key=lambda v: (v.role != inactive, v.violation, v.role == "free", v.alpha)
+            )
             rows.append(
                 {
                     "row": row,
-                    **self._numbers(label, variables[own], shortfalls[own]),
+                    **({label_key: label} if label_key else {}),
+                    **{"alpha" + "_star" * v.term: v.alpha for v in own},
+                    "residual" if problem.task is REGRESSION else "margin": measures[row] + zero,
+                    "slack": max(zero, *shortfalls[terms]),
                     "role": main.role,
-                    "condition": conditions[main.role, main.starred],
-                    "violation": max(variable.violation for variable in variables[own]),
+                    "condition": conditions[main.role, main.term],
+                    "violation": max(variable.violation for variable in own),
                 }
             )
         return rows
 
-    def _numbers(self, label: Any, own: list[_Variable], shortfalls: list[Any]) -> dict[str, Any]:
-        zero = Fraction(0) if self.is_exact else 0.0
-        alpha, slack = own[0].alpha, max(zero, *shortfalls)
-        if self.problem.machine in REGRESSORS:
-            residual = shortfalls[0] + self.offsets.epsilon
-            multipliers = {"alpha": alpha, "alpha_star": own[1].alpha}
-            return {"target": label, **multipliers, "residual": residual, "slack": slack}
-        required = 1 if self.offsets.rho is None else self.offsets.rho
-        numbers = {"alpha": alpha, "margin": required - shortfalls[0], "slack": slack}
-        return {"label": label} | numbers if self.problem.machine in CLASSIFIERS else numbers
+    def _condition(self, role: str, term: int) -> str:
+        if role == self.problem.task.inactive_role:
+            return self.notation.inactive_condition
+        return "none" if role == "zero weight" else self.notation.terms[term].condition(role)
 
     def _variables(self) -> list[_Variable]:
-        dual, inactive = self.problem.dual, notation_of(self.problem).inactive_role
-        size, variables = float(abs(self.alpha).max()) or 1.0, []
-        columns = self.alpha, self._snapped_alpha(), self.shortfall, self.upper, dual.costs
-        for index, (alpha, snapped, shortfall, upper, cost) in enumerate(
+        loss, size, variables = self.declared.loss, float(abs(self.alpha).max()) or 1.0, []
+        columns = self.alpha, self._snapped_alpha(), self.shortfall, loss.upper, loss.ridge
+        for index, (alpha, snapped, shortfall, upper, ridge) in enumerate(
             zip(*(column.tolist() for column in columns), strict=True)
         ):
             if not 0 <= snapped <= upper:
@@ -153,15 +160,14 @@ class KKTReport:
             elif upper == 0:
                 role, violation = "zero weight", 0
             elif snapped == 0:
-                role, violation = inactive, max(shortfall, 0)
+                role, violation = self.problem.task.inactive_role, max(shortfall, 0)
             elif snapped == upper:
-                role, violation = "bounded", max(-shortfall, 0)
+                role, violation = "bounded", max(ridge * upper - shortfall, 0)
             else:
-                slack = alpha / (2 * cost) if dual.has_ridge else 0
-                role, violation = "free", abs(shortfall - slack)
+                role, violation = "free", abs(shortfall - ridge * alpha)
             scale = size if role == "infeasible" else self.decision_scale
-            starred = index % self.problem.variables_per_row == 1
-            variables.append(_Variable(alpha, role, float(violation) / scale, starred))
+            term = index % self.problem.variables_per_row
+            variables.append(_Variable(alpha, role, float(violation) / scale, term))
         return variables
 
     def _snapped_alpha(self) -> Any:
@@ -171,11 +177,11 @@ class KKTReport:
         alpha, size = self.alpha, abs(self.alpha)
         scale = min(self.decision_scale, size.sum()) or self.decision_scale
         dual = self.problem.dual
-        snapped = dual.constraints.snap_to_bounds(alpha, self.shortfall, scale)
+        snapped = dual.constraints.snap_to_bounds(alpha, self.shortfall - dual.ridge * alpha, scale)
         # On the margin that comparison is between two noises, so the size of α must decide.
-        noise = NOISE * np.minimum(size.max(), dual.costs)
+        noise = NOISE * np.minimum(size.max(), self.problem.costs[dual.row])
         snapped = np.where(snapped <= noise, 0.0, snapped)
-        snapped = np.where(self.upper - snapped <= noise, self.upper, snapped)
+        snapped = np.where(dual.upper - snapped <= noise, dual.upper, snapped)
         if self.is_accepted:
             return snapped
         return np.where(abs(snapped - alpha) <= ROW_TOLERANCE * size.max(), snapped, alpha)
@@ -186,12 +192,15 @@ class KKTReport:
 
     def sentences(self, rows: list[dict[str, Any]]) -> list[str]:
         """Return w, where each offset comes from, and strong duality in numbers."""
-        notation, answer = notation_of(self.problem), self.answer
+        notation, answer = self.notation, self.answer
         free = [row for row in rows if row["role"] == "free"]
         bounded = sum(row["role"] == "bounded" for row in rows)
         lines = [f"Support vectors: {len(free)} free, {bounded} bounded."]
-        if self.problem.dual.has_ridge:
-            lines = [f"Support vectors: {len(free)}, each with α = 2Cξ and no upper bound."]
+        if self.problem.squared and not self.problem.hard:
+            costs = " or ".join(dict.fromkeys(f"2·{t.cost}·ξ" for t in notation.terms)).replace(
+                "·C·", "C"
+            )
+            lines = [f"Support vectors: {len(free)}, each with α = {costs} and no upper bound."]
         if answer is not None and answer.alpha is None:
             lines.insert(0, "No α was given, so w and b are held against an optimal one.")
         if self.w is not None:
@@ -213,13 +222,18 @@ class KKTReport:
         ]
 
     def _duality_sentences(self) -> list[str]:
-        notation, dual_formula = notation_of(self.problem), notation_of(self.problem).dual
+        notation, dual_formula = self.notation, self.notation.dual()
         if self.answer is not None and self.answer.w is not None:  # D knows only α
             dual_formula = dual_formula.replace("‖w‖", f"‖Σ {notation.coefficient} xᵢ‖")
         upper = f"Primal P = {notation.primal} = {format_number(self.primal, 12)}"
         lower = f"Dual D = {dual_formula} = {format_number(self.dual, 12)}"
-        if self.problem.hard and self.primal == math.inf:
+        if notation.is_hard_margin and self.primal == math.inf:
             upper = "There is no primal P: a hard margin needs every m to be positive."
+        elif (
+            not notation.is_hard_margin
+            and self.certificate.residuals.get("primal_feasibility", 0) > NOISE
+        ):
+            return [upper, lower, "P is no upper bound here, since the model misses a constraint."]
         if not _is_feasible(self.certificate):
             return [upper, lower, "D is no lower bound here, since α misses a constraint."]
         if not math.isfinite(self.certificate.gap):
@@ -230,12 +244,12 @@ class KKTReport:
 
     def _norm_sentence(self) -> str:
         opening, rho = f"‖w‖² = {format_number(self.norm_squared)}", self.offsets.rho
-        if self.problem.machine in REGRESSORS:
+        if self.problem.task is REGRESSION:
             return f"{opening}."
         required = 1 if rho is None else rho
         norm = math.sqrt(self.norm_squared)
         margin = required / norm if norm else math.inf
-        return f"{opening}, so the margin {notation_of(self.problem).required}/‖w‖ is {margin:.6g}."
+        return f"{opening}, so the margin {self.notation.terms[0].required}/‖w‖ is {margin:.6g}."
 
     def _origin_of_b(self, free_row: int | None) -> str:
         problem, best = self.problem, self.offsets.b_interval
@@ -251,24 +265,23 @@ class KKTReport:
             return f"as given. The best b for this w is {format_number(best.middle)}"
         if is_wide:
             place = "one point" if is_unbounded else "the midpoint"
-            least = "P" if "nu" in problem.parameters else "loss"
+            least = "P" if any(offset.price for offset in self.declared.offsets) else "loss"
             return f"{place} of {ends}, where every b has the least {least}"
-        if problem.hard:
+        if self.notation.is_hard_margin:
             return "which puts the boundary midway between the classes' nearest projections on w"
         if problem.squared:
             return "the value with the least squared loss for this w"
-        if free_row is not None:
-            formula = notation_of(problem).b_on_free_row
+        if free_row is not None and (formula := self.notation.b_on_free_row):
             return f"the value of {formula} on any free row, such as row {free_row}"
-        least = "hinge loss" if problem.machine == "svc" else "P"
+        least = "hinge loss" if self.notation.loss == " + Σ Cᵢ ξᵢ" else "P"
         return f"the value with the least {least} for this w"
 
     def _nu_sentences(self, free_row: int | None) -> list[str]:
         """Return where ρ or ε comes from, in the machines where it is a variable."""
         problem, rho, epsilon = self.problem, self.offsets.rho, self.offsets.epsilon
-        if "nu" not in problem.parameters:
+        if not any(offset.price for offset in self.declared.offsets):
             return []
-        if problem.machine == "one-class":
+        if self.declared.offsets[0].negative:
             origin = "which is -b"
         elif free_row is not None:
             measure = "|r|" if rho is None else "m"
@@ -280,7 +293,7 @@ class KKTReport:
             return [f"ε = {format_number(epsilon)}, {origin}."]
         total = format_number(problem.sample_weight.sum())
         lines = [f"ρ = {format_number(rho)}, {origin}."]
-        if problem.machine == "nu-svc" and rho > 0:
+        if problem.output_divisor(rho) == rho:
             lines.append(
                 f"The decision function is f / ρ, as with C = 1 / ρ = {format_number(1 / rho)}."
             )
@@ -296,8 +309,8 @@ def raw_scores(problem: BaseProblem, alpha: Vector) -> Vector:
 
 def shortfalls_of(problem: BaseProblem, scores: Vector, b: float | None) -> tuple[Offsets, Vector]:
     """Return the offsets and the shortfalls of a model with these scores w·φ(x), and perhaps b."""
-    offsets, zeros = problem.best_offsets(scores[problem.data.kept], b), np.zeros(len(scores))
-    return offsets, problem.shortfalls(Sums(scores + offsets.b, zeros, zeros), offsets)
+    offsets = problem.best_offsets(scores[problem.kept], b)
+    return offsets, problem.primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
 
 
 def _is_feasible(certificate: Certificate) -> bool:

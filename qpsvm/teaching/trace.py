@@ -13,7 +13,7 @@ from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import Vector
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
 from qpsvm.solvers.run import InteriorStep, Run, SMOStep, new_run
@@ -57,6 +57,7 @@ def trace(
 
         For the others: the certified `primal`, `dual` and `gap`, and the interior-point method's
         barrier parameter `mu`. A step with no α is held against the optimum's dual bound.
+        While a model is outside a hard tube, `primal` is infinite and `gap` is its worst residual.
 
     >>> import qpsvm
     >>> step = trace(qpsvm.Problem([[0], [2]], [-1, 1]), iterates=True).loc[1]
@@ -124,9 +125,9 @@ def _certified_row(problem: BaseProblem, alpha: Vector | None, model: Assessment
     """The arrays are copied, since a solver may go on to change them in place."""
     figures = model.certificate
     return {
-        "primal": figures.primal,
+        "primal": model.upper_bound,
         "dual": figures.dual,
-        "gap": figures.gap,
+        "gap": figures.gap if model.is_feasible else figures.worst,
         "alpha": None if alpha is None else problem.shaped(alpha.copy()),
         "b": model.offsets.b,
         "w": None if model.w is None else model.w.copy(),
@@ -138,7 +139,7 @@ def _smo_frame(problem: BaseProblem, steps: list[SMOStep], iterates: bool) -> pd
     frame = pd.DataFrame(_smo_rows(problem, steps, iterates), columns=columns)
     if not problem.intercept:  # Int64 can hold a missing partner
         frame = frame.astype({"i": "Int64", "j": "Int64"})
-    if problem.machine in REGRESSORS:
+    if problem.task is REGRESSION:
         frame.insert(1, "i_wall", [_wall(step.i) for step in steps])
         frame.insert(3, "j_wall", [_wall(step.j) for step in steps])
     return frame

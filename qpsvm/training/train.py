@@ -24,10 +24,12 @@ from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
+from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, named_problem
-from qpsvm.problems.machines.classification import Problem
+from qpsvm.problems.declaration import Declaration
+from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.stack import ProblemStack
+from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
@@ -123,7 +125,8 @@ def train(
         rest_weights: If given, three or more classes go one against the rest, not in pairs, and
             a row has this weight wherever it is among the rest.
     """
-    n, is_classifier, one_vs_rest = len(weights), machine in CLASSIFIERS, False
+    n, task, one_vs_rest = len(weights), task_of(machine), False
+    is_classifier = task is CLASSIFICATION
     if is_classifier:
         classes = weighted_classes(y, weights)
         if rest_weights is not None and len(classes) > 2:
@@ -131,7 +134,7 @@ def train(
         else:
             subproblems = one_against_one(y, classes, weights)
     else:
-        classes = np.array([-1, 1] if machine == "one-class" else [])
+        classes = np.array([-1, 1] if task is ONE_CLASS else [])
         subproblems = [Subproblem("", np.arange(n), y, weights)]
     if earlier is not None and (
         len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= n
@@ -150,14 +153,14 @@ def train(
         labels = None if subproblem.labels is None else subproblem.labels[subproblem.rows]
         return named_problem(machine, part, labels, **parameters)
 
-    if machine == "nu-svc" and len(subproblems) > 1:
+    if "nu" in parameters and len(subproblems) > 1:
         _check_nu(state, min(subproblems, key=balance))
     stacked: list[Pair] = []
     if len(subproblems) > 1 and not one_vs_rest and earlier is None:
         largest = state(max(subproblems, key=lambda subproblem: len(subproblem.rows)))
-        if isinstance(largest, Problem) and suits_stack(largest, settings, new_run()):
+        if suits_stack(largest, settings, new_run()):
             with thread_pool(n_threads):
-                stacked = list(_in_stacks(data, subproblems, largest.C, new_run))
+                stacked = list(_in_stacks(data, subproblems, largest.declaration, new_run))
     starts = earlier.pairs if earlier else stacked
 
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
@@ -167,7 +170,7 @@ def train(
         problem, run = state(subproblem), start_run()
         if starts:
             old = starts[number].function
-            start = _as_start(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])
+            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
         if stacked:
             run.iterations = stacked[number].stats.iterations
         with _refusals_named(subproblem, n):
@@ -194,7 +197,10 @@ def _check_nu(state: Callable[[Subproblem], BaseProblem], least_balanced: Subpro
 
 
 def _in_stacks(
-    data: TrainingSet, subproblems: list[Subproblem], C: float, new_run: Callable[[], Run]
+    data: TrainingSet,
+    subproblems: list[Subproblem],
+    declaration: Declaration,
+    new_run: Callable[[], Run],
 ) -> Iterator[Pair]:
     """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
     most_rows = max(len(subproblem.rows) for subproblem in subproblems)
@@ -204,7 +210,7 @@ def _in_stacks(
             subproblem.rows[data.weights[subproblem.rows] > 0] for subproblem in subproblems[span]
         ]
         is_positive = [owners[rows] == owners[rows].max() for rows in members]
-        answers = solve_stack(ProblemStack(data, members, is_positive, C), new_run)
+        answers = solve_stack(ProblemStack(data, members, is_positive, declaration), new_run)
         for rows, (coef, b, certificate, run) in zip(members, answers, strict=True):
             support = coef.nonzero()[0]
             status = Status.OPTIMAL if certificate.passes(run.tol) else Status.INACCURATE
@@ -217,16 +223,6 @@ def _in_stacks(
                 None,
                 [],
             )
-
-
-def _as_start(problem: BaseProblem, coef: Vector) -> Vector:
-    """Return an earlier function's β as a warm start."""
-    if problem.variables_per_row == 2:  # regression takes β itself
-        return coef
-    alpha = abs(coef)
-    if problem.machine == "nu-svc" and alpha.any():  # undo the division by ρ
-        alpha *= 2 * problem.dual.totals[0] / alpha.sum()
-    return alpha
 
 
 def _record(solution: Solution, subproblem: Subproblem, tol: float, notes: bool) -> Pair:

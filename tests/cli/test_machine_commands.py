@@ -97,7 +97,7 @@ def test_a_regressions_alpha_has_one_column_or_two(cli, text, code):
         ("train moons --nu 0.5 --cv 2", "svc machine has no --nu"),
         ("train moons --machine nu-svc -C 1 --cv 2", "has no -C"),
         ("train moons --machine one-class --hard --cv 2", "has no --hard"),
-        ("train moons --machine svr --hard --cv 2", "no hard margin"),
+        ("train moons --machine nu-svr --hard --cv 2", "no hard margin"),
         ("train iris --machine svr --classes 0,1 --cv 2", "no classes"),
         ("train iris --machine svr --class-weight balanced --cv 2", "no classes"),
         ("check four-points --model m --nu 0.5", "has no --nu"),

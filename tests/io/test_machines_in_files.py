@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import qpsvm
-from qpsvm.problems.machines.by_name import REGRESSORS, named_problem
+from qpsvm.problems.machines.by_name import named_problem
 from tests.helpers import HERE
 
 rng = np.random.default_rng(0)
@@ -37,7 +37,7 @@ def libsvm_predictions(path, rows):
 
 
 def write_data(machine):
-    dump_svmlight_file(X, TARGETS if machine in REGRESSORS else CLASSES, "data", zero_based=False)
+    dump_svmlight_file(X, TARGETS if "svr" in machine else CLASSES, "data", zero_based=False)
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
@@ -57,7 +57,7 @@ def write_data(machine):
 def test_a_solution_reloads_from_the_oldest_version_that_holds_it(
     tmp_path, machine, parameters, version, store
 ):
-    y = TARGETS if machine in REGRESSORS else TARGETS > 0
+    y = TARGETS if "svr" in machine else TARGETS > 0
     solution = qpsvm.solve(named_problem(machine, store(X), y, kernel=qpsvm.RBF(0.5), **parameters))
     qpsvm.save(solution, tmp_path / "m")
     loaded = qpsvm.load(tmp_path / "m")

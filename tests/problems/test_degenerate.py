@@ -113,7 +113,7 @@ def test_a_hard_margin_that_needs_its_intercept_is_refused_with_a_witness(solver
 @pytest.mark.parametrize(
     ("state", "message"),
     [
-        (lambda X, y: qpsvm.RegressionProblem(X, y, C=np.inf), "finite C"),
+        (lambda X, y: qpsvm.NuRegressionProblem(X, y, C=np.inf), "finite C"),
         (lambda X, y: qpsvm.RegressionProblem(X, y, epsilon=-1), "epsilon must be"),
         (lambda X, y: qpsvm.RegressionProblem(X, y * np.nan), "nan at row 0"),
         (lambda X, y: qpsvm.NuRegressionProblem(X, y, nu=0), "nu must be"),

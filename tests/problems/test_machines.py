@@ -26,7 +26,7 @@ def test_every_solver_reaches_the_exact_optimum(solver, form, name):
         exact = problem.dual.coef(truth.alpha.astype(float).ravel())
         assert solution.coef == pytest.approx(exact, abs=1e-7)
         # Where the solver says that it finished, its own answer has the right units and signs.
-        assert solution.raw.certificate.worst < 1e-3 or solution.raw.status == "user_limit"
+        assert solution.raw.certificate.worst < 1e-3 or solution.raw.status.endswith("_limit")
 
 
 @every_machine
@@ -67,7 +67,7 @@ def test_warm_starts_and_limits(name):
     with pytest.warns(qpsvm.NotCertifiedWarning):
         stopped = qpsvm.solve(problem, "smo", max_iter=2)
     assert stopped.status == "iteration_limit"
-    assert stopped.certificate.dual < cold.objective < stopped.objective
+    assert stopped.certificate.dual < cold.objective < stopped.assessment.upper_bound
 
 
 @every_machine
@@ -80,7 +80,7 @@ def test_a_damaged_answer_fails(name):
         assert not qpsvm.certify(problem, solution.alpha, solution.b + 1e-2).passes()
 
 
-@pytest.mark.parametrize("name", sorted(set(MACHINES) - {"hard, no intercept"}))
+@pytest.mark.parametrize("name", [name for name in MACHINES if "hard" not in name])  # no costs
 @pytest.mark.parametrize("factor", [0.9, 1.1])
 @pytest.mark.filterwarnings("ignore::qpsvm.errors.NotCertifiedWarning")
 def test_a_wrong_reduction_is_caught(name, factor, monkeypatch):
@@ -89,7 +89,9 @@ def test_a_wrong_reduction_is_caught(name, factor, monkeypatch):
 
     def wrong(self, target_shift=0.0):
         dual = right(self, target_shift)
-        return replace(dual, costs=factor * dual.costs)
+        return replace(
+            dual, loss=replace(dual.loss, upper=factor * dual.upper, ridge=dual.ridge / factor)
+        )
 
     monkeypatch.setattr(type(problem), "reduce", wrong)
     assert qpsvm.solve(problem).status != "optimal"

@@ -54,6 +54,8 @@ def test_row_order_and_a_change_of_sign_keep_the_optimum(seed, machine):
     changes = {"X": problem.X[order], "sample_weight": problem.sample_weight[order]}
     if machine != "one-class":
         changes["y"] = -problem.y[order]
+    if "quantile" in problem.parameters:
+        changes["quantile"] = 1 - problem.parameters["quantile"]
     solution = qpsvm.solve(problem.replace(**changes))
     assert solution.status == "optimal"
     scale = float(oracle.evaluate(optimum.rounded()).scale)

@@ -9,10 +9,11 @@ import pytest
 from sklearn import datasets, svm
 
 import qpsvm
-from qpsvm.certificate.assessment import assess_stack
+from qpsvm.certificate.stack import assess_stack
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.solvers import auto as choice
+from tests.helpers import four_points
 
 KERNELS = [qpsvm.RBF(0.5), qpsvm.Polynomial(2), qpsvm.Laplacian(0.5)]
 
@@ -28,7 +29,8 @@ def stack_and_problems(kernel):
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
     members = [np.flatnonzero(np.isin(y, pair)) for pair in combinations(range(4), 2)]
     is_positive = [y[rows] == y[rows].max() for rows in members]
-    stack = ProblemStack(TrainingSet.from_input(X, kernel, weights), members, is_positive, 3.0)
+    data, declaration = TrainingSet.from_input(X, kernel, weights), four_points(C=3).declaration
+    stack = ProblemStack(data, members, is_positive, declaration)
     return stack, [
         qpsvm.Problem(X[rows], y[rows], C=3, kernel=kernel, sample_weight=weights[rows])
         for rows in members

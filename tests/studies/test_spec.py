@@ -73,7 +73,7 @@ def test_too_many_runs_are_refused_before_they_are_listed():
         ('"moons"', '"moons"\nnu = 0.5', r"problems\[1\].nu: the machine svc has none"),
         ('"moons"', '"moons"\nmachine = "nu-svc"\nC = 1', r"problems\[1\].C: the machine"),
         ('"moons"', '"moons"\nmachine = "svr"\nepsilon = -1', r"problems\[1\].epsilon must"),
-        ('"moons"', '"moons"\nmachine = "svr"\nC = "hard"', r"problems\[1\]: .*no hard margin"),
+        ('"moons"', '"moons"\nmachine = "nu-svr"\nC = "hard"', r"problems\[1\]: .*no hard margin"),
         ('"moons"', '"moons"\ngamma = 1', r"problems\[1\].gamma"),
         ('"moons"', '"moons"\ntest = "absent"', r"problems\[1\]: absent is neither"),
         ('"moons"', '"moons"\ntest = "xor:d=3"', "number of features"),

@@ -23,9 +23,12 @@ from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
 from qpsvm.kernels.names import describe
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import class_pairs
-from qpsvm.numerics.arrays import Features, Indices, Vector, as_features, summed_by
+from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by, with_column
+from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES, REGRESSORS
+from qpsvm.problems.machines.by_name import MACHINES, task_of
+from qpsvm.problems.parameters import FLAGS, NEUTRAL
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.training.train import pair_problem
 
 LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
@@ -59,7 +62,7 @@ def answers_in_model(
     model, X = saved._ready(prepared.X)
     # The linear estimators find b as the weight of an added column with this value.
     constant = saved.parameters.get("intercept_scaling")
-    solved_on = _with_column(X, constant) if constant else X
+    solved_on = with_column(X, constant) if constant else X
     digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
 
     subproblems = _subproblems(saved, prepared.y, class_weight)
@@ -70,9 +73,11 @@ def answers_in_model(
         else:
             coef = _coef_by_row(problem, X[rows], model.vectors, function, digits)
         if constant and (w := function.dense_w) is not None:
-            yield _as_answer(problem, coef, 0.0, np.append(w, function.b / constant))
+            yield StoredAnswer(
+                problem, *from_model(problem, coef, 0.0, np.append(w, function.b / constant))
+            )
         else:
-            yield _as_answer(problem, coef, function.b, function.dense_w)
+            yield StoredAnswer(problem, *from_model(problem, coef, function.b, function.dense_w))
 
 
 def _machine_to_check(saved: SavedModel, stated: dict[str, Any]) -> str:
@@ -99,11 +104,12 @@ def _is_close(stated: Any, stored: Any) -> bool:
 
 def _parameters(saved: SavedModel, kind: str, stated: dict[str, Any]) -> dict[str, Any]:
     """Return the machine's keywords. None is guessed, since the verdict rests on them."""
+    task_of(kind)  # refuses a user's own machine, which only their program can state
     names = MACHINES[kind].parameter_names
     for name in stated:
         if name in NOT_GIVEN and name not in names:
             raise ValueError(f"the model is of the {kind} machine, which has no {flag_of(name)}")
-    known = {"squared": False, "intercept": True} | saved.parameters | stated
+    known = FLAGS | NEUTRAL | saved.parameters | stated
     if missing := [name for name in names if name not in known]:
         advice = f"give {' and '.join(map(flag_of, missing))}"
         if "C" in missing:
@@ -118,7 +124,7 @@ def _subproblems(
 ) -> Iterator[tuple[Indices, NDArray[Any], Vector]]:
     """Yield the rows that each function was trained on, with a label and a weight for every row."""
     every = np.arange(len(y))
-    if saved.machine not in CLASSIFIERS:
+    if saved._model.task is not CLASSIFICATION:
         yield every, y, row_weights(saved.machine, class_weight, y)
         return
     keys, known = label_keys(y), label_keys(saved.classes)
@@ -141,35 +147,18 @@ def _subproblems(
             yield np.flatnonzero(np.isin(keys, known[list(pair)])), labels, weights
 
 
-def _with_column(X: Features, value: float) -> Features:
-    stack = sparse.hstack if sparse.issparse(X) else np.hstack
-    return as_features(stack([X, np.full((X.shape[0], 1), value)]))
-
-
-def _as_answer(problem: BaseProblem, coef: Vector, b: float, w: Vector | None) -> StoredAnswer:
-    """Return the answer to the problem as it is stated, from a model's β, b and w."""
-    if problem.machine in REGRESSORS:
-        return StoredAnswer(problem, coef, b, w)
-    rho = 1.0
-    if problem.machine == "nu-svc" and coef.any():  # a model holds f / ρ, and Σ α = νW gives ρ
-        rho = 2 * problem.dual.totals[0] / abs(coef).sum()
-    return StoredAnswer(problem, rho * coef * problem.y, rho * b, None if w is None else rho * w)
-
-
 def _coef_by_row(
     problem: BaseProblem, X: Features, vectors: Features, function: DecisionFunction, digits: int
 ) -> Vector:
     """Give each support vector's β to an equal row of X. A model does not say which row it was.
 
-    Equal rows of one class are interchangeable. In regression, equal rows share one f(x), so at the
-    optimum β rises with the target: their β are dealt out in that order.
+    Equal rows share one f(x), so at the optimum β rises with y. They are dealt out in that order.
     """
-    by_class = problem.machine in CLASSIFIERS
     rows_of, coefs_of = defaultdict(list), defaultdict(list)
     for row, key in enumerate(_keys(X, digits)):
-        rows_of[key, by_class and problem.y[row] > 0].append(row)
+        rows_of[key].append(row)
     for key, value in zip(_keys(vectors[function.rows], digits), function.coef, strict=True):
-        coefs_of[key, by_class and value > 0].append(value)
+        coefs_of[key].append(value)
     coef = np.zeros(len(problem.y))
     for group, values in coefs_of.items():
         rows = sorted(rows_of[group], key=lambda row: problem.y[row])
@@ -179,7 +168,7 @@ def _coef_by_row(
                 "Check it against the rows it was trained on, scaled the same way."
             )
         values += [0.0] * (len(rows) - len(values))
-        coef[rows] = sorted(values) if problem.machine in REGRESSORS else values
+        coef[rows] = sorted(values)
     return coef
 
 

@@ -22,7 +22,8 @@ from qpsvm.kernels.names import KERNELS, describe, parameters_of
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model, class_pairs, coefficient_table
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_features, as_vector
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.machines.by_name import plain_machine, task_of
+from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 
 _KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SVM_TYPES = {
@@ -45,10 +46,10 @@ def to_libsvm(model: Model) -> str:
     if model.one_vs_rest:
         raise ValueError("LIBSVM's format holds one against one, not one against the rest")
     vectors = sparse.csr_array(model.vectors)
-    arrange = _arrange_pairs if model.kind in CLASSIFIERS else _arrange_single
+    arrange = _arrange_pairs if model.task is CLASSIFICATION else _arrange_single
     header, table, order = arrange(model, vectors.shape[0])
     lines = [
-        f"svm_type {_SVM_TYPES[model.kind]}",
+        f"svm_type {_SVM_TYPES.get(model.kind, _SVM_TYPES[plain_machine(model.task)])}",
         f"kernel_type {_KERNEL_TYPES[name]}",
         *(f"{key} {value!r}" for key, value in numbers.items()),
         f"nr_class {len(table) + 1}",
@@ -69,9 +70,12 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
     labels = as_labels(model.classes)
     if labels.dtype.kind != "i" or abs(labels).max() >= 2**31:
         raise ValueError(f"LIBSVM's labels are whole numbers, but these are {labels.tolist()}")
-    owners = np.zeros(n_vectors, np.intp)
+    # A vector's class is in every pair that uses it. If only one does, either class will do.
+    claims = np.zeros((n_vectors, len(labels)))
     for (first, second), function in zip(class_pairs(len(labels)), model.functions, strict=True):
-        owners[function.rows] = np.where(function.coef < 0, first, second)
+        claims[function.rows, first] += 1 + (function.coef < 0) / len(labels)
+        claims[function.rows, second] += 1 + (function.coef > 0) / len(labels)
+    owners = claims.argmax(axis=1)
     header = {
         "rho": [float(function.b) for function in model.functions],
         "label": labels.tolist(),
@@ -79,7 +83,7 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
     if model.sigmoids is not None:  # there the first label has the chance 1 / (1 + exp(A·f + B))
         header["probA"], header["probB"] = (model.sigmoids * [-1, 1] + 0.0).T.tolist()
     header["nr_sv"] = np.bincount(owners, minlength=len(labels)).tolist()
-    return header, -coefficient_table(model, n_vectors), np.argsort(owners, kind="stable")
+    return header, -coefficient_table(model, owners), np.argsort(owners, kind="stable")
 
 
 def _arrange_single(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix, Indices]:
@@ -115,7 +119,8 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
     if not text.rstrip(" \t").endswith("\n"):
         notes.append("it has no final line break, so its last support vector may be cut short")
     kind = _our_name(_SVM_TYPES, header["svm_type"][0], "types")
-    has_sigmoids = kind in CLASSIFIERS and {"probA", "probB"} <= header.keys()
+    task = task_of(kind)
+    has_sigmoids = task is CLASSIFICATION and {"probA", "probB"} <= header.keys()
     if not has_sigmoids and (unused := [key for key in _PROBABILITY_KEYS if key in header]):
         notes.append(f"its probability estimates ({', '.join(unused)}) are not used")
     name = _our_name(_KERNEL_TYPES, header["kernel_type"][0], "kernels")
@@ -126,19 +131,19 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
     if len(rows) != promised:
         raise ValueError(f"its header promises {promised} support vectors, and it has {len(rows)}")
 
-    k = len(header["label"]) if kind in CLASSIFIERS else 2
+    k = len(header["label"]) if task is CLASSIFICATION else 2
     if int(header.get("nr_class", [k])[0]) != k:
         raise ValueError(f"its nr_class is {header['nr_class'][0]}, where {k} is needed")
     table, vectors, first_index = _read_vectors(rows, k - 1)
     rhos = as_vector(header["rho"], "rho", k * (k - 1) // 2)
-    if kind in CLASSIFIERS:
+    if task is CLASSIFICATION:
         labels, counts = (np.array(header[key], dtype=np.int64) for key in ("label", "nr_sv"))
         if len(counts) != k or len(set(labels)) != k or not len(rows) == counts.sum() > 0:
             raise ValueError(f"its labels and nr_sv do not fit its {len(rows)} support vectors")
         classes, rank = np.sort(labels), np.argsort(np.argsort(labels))
         functions = _pair_functions(table, rhos, counts, rank)
     else:
-        classes, rank = np.array([-1, 1] if kind == "one-class" else []), None
+        classes, rank = np.array([-1, 1] if task is ONE_CLASS else []), None
         functions = [DecisionFunction(np.arange(len(rows)), table[0], float(-rhos[0]))]
     if numbers.get("degree") == 0:  # k(x, z) = 1, so f(x) = Σ coef + b
         notes.append("its kernel has degree 0, so it predicts the same for every row")

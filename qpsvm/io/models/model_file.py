@@ -25,7 +25,9 @@ from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model, class_pairs
 from qpsvm.numerics.arrays import Features, as_features, as_vector
 from qpsvm.numerics.columns import UsedColumns
-from qpsvm.problems.machines.by_name import CLASSIFIERS, MACHINES
+from qpsvm.problems.machines.by_name import MACHINES, task_of
+from qpsvm.problems.parameters import NEUTRAL
+from qpsvm.problems.tasks import CLASSIFICATION, TASKS
 from qpsvm.reporting.tables import to_json
 
 FORMAT, VERSION = "qpsvm-model", 3
@@ -33,7 +35,7 @@ FORMAT, VERSION = "qpsvm-model", 3
 _IMPLIED_BY_VERSION_1 = {"squared": False, "intercept": True, "intercept_scaling": None}
 _MODEL_KEYS = (
     *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
-    *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids"),
+    *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids", "task"),
 )
 _SAME_DECISION = 1e-12  # decision values that differ by less differ only by rounding
 
@@ -133,7 +135,8 @@ def _encode(saved: SavedModel) -> str:
         vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
     # The file gets the oldest version that holds it, which more installations can read.
     version, parameters = 2, saved.parameters
-    if model.sigmoids is not None:
+    is_own = model.kind not in MACHINES
+    if model.sigmoids is not None or is_own or parameters.keys() & NEUTRAL.keys():
         version = 3
     elif _fits_version_1(saved):
         version = 1
@@ -154,6 +157,8 @@ def _encode(saved: SavedModel) -> str:
         body = {"machine": model.kind, "one_vs_rest": model.one_vs_rest} | body
     if model.sigmoids is not None:
         body["sigmoids"] = model.sigmoids
+    if is_own:
+        body["task"] = model.task.name
     plain = json.loads(to_json(body))
     content = {"format": FORMAT, "version": version, "sha256": _checksum(plain), "model": plain}
     return json.dumps(content, ensure_ascii=False) + "\n"
@@ -181,10 +186,8 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     d, classes = layout.n_features, np.array(body["classes"])
     kernel, vectors = KERNELS[numbers.pop("name")](**numbers), _vectors(body["vectors"], d)
     kind, one_vs_rest = body.get("machine", "svc"), body.get("one_vs_rest", False)
-    if kind not in MACHINES:
-        raise ValueError(f"it names the unknown machine {kind!r}")
-    expected = 1
-    if kind in CLASSIFIERS:
+    task, expected = TASKS[body["task"]] if "task" in body else task_of(kind), 1
+    if task is CLASSIFICATION:
         expected = len(classes) if one_vs_rest else len(class_pairs(len(classes)))
     if len(body["machines"]) != expected:
         raise ValueError(f"it has {len(body['machines'])} functions where {expected} are needed")
@@ -215,10 +218,18 @@ def _decode(body: dict[str, Any]) -> SavedModel:
     selection = body["selection"] and Selection(body["selection"])
     ties = body["tie_order"] and np.arange(len(classes))[body["tie_order"]]
     model = Model(
-        kernel, classes, vectors, functions, d, tie_order=ties, kind=kind, one_vs_rest=one_vs_rest
+        kernel,
+        classes,
+        vectors,
+        functions,
+        d,
+        tie_order=ties,
+        kind=kind,
+        one_vs_rest=one_vs_rest,
+        task_name=task.name,
     )
     if "sigmoids" in body:
-        if kind not in CLASSIFIERS or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):
+        if task is not CLASSIFICATION or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):
             raise ValueError("its sigmoids are not two numbers for each pair of classes")
         model = replace(model, sigmoids=as_features(body["sigmoids"], "sigmoids"))
     return SavedModel(model, layout, scaling, selection, parameters, certificates)

@@ -17,7 +17,8 @@ from qpsvm.io.scores import Score
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, as_features, in_column_order
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.machines.by_name import plain_machine
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.solution.solution import Solution
 
 
@@ -34,7 +35,7 @@ class SavedModel:
 
     @property
     def machine(self) -> str:
-        """One of "svc", "svr", "nu-svc", "nu-svr" and "one-class"."""
+        """One of "svc", "svr", "nu-svc", "nu-svr" and "one-class", or your own machine's name."""
         return self._model.kind
 
     @property
@@ -73,7 +74,7 @@ class SavedModel:
         groups = self._selection.groups if self._selection else [self.classes]
         is_padded = any(re.match(r"[-+]?0\d", str(label)) for group in groups for label in group)
         options = replace(options, precomputed=is_precomputed, text_labels=is_padded)
-        return replace(options, like=self._layout, machine=self.machine)
+        return replace(options, like=self._layout, machine=plain_machine(self._model.task))
 
     def _ready(self, X: Any) -> tuple[Model, Features]:
         """Return the model and the scaled rows, at the same width."""
@@ -92,13 +93,13 @@ class SavedModel:
         if self._selection is not None:
             selected, truth = self._selection.relabel(truth)
             predicted = predicted[selected]
-        is_classifier = self.machine in CLASSIFIERS
+        is_classifier = self._model.task is CLASSIFICATION
         if is_classifier and not np.isin(label_keys(truth), label_keys(self.classes)).any():
             raise ValueError(
                 f"none of the data's labels {np.unique(data.labels)[:6].tolist()} is among the "
                 f"model's classes {self.classes[:6].tolist()}"
             )
-        return Score.of(self.machine, truth, predicted)
+        return Score.of(self._model.task, truth, predicted)
 
 
 def as_saved(source: Any) -> SavedModel:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
 from qpsvm.io.files import MOST_FEATURES, refuse_if_large
 from qpsvm.numerics.arrays import as_features, dense
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
 
 # Other formats that are saved under the name .mat, by their first bytes.
 _NOT_READ = {
@@ -30,7 +30,7 @@ def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
     features = given[0] if given else None
     label = given[1] if len(given) > 1 else reading.label
     features = features or _features_name(arrays, label)
-    needs_labels = reading.like is None and reading.machine != "one-class"
+    needs_labels = reading.like is None and reading.task is not ONE_CLASS
     if features in arrays and label is None:
         label = _labels_name(arrays, features, needs_labels)
     if features not in arrays or (label not in arrays and (needs_labels or label)):
@@ -44,7 +44,7 @@ def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
         raise ValueError(f"{features} is wider than the limit of {MOST_FEATURES:,} features")
     X, y, notes = as_features(arrays[features], features), None, []
     if label is not None:
-        y = _as_labels(arrays[label], reading.machine)
+        y = _as_labels(arrays[label], reading.task)
         if len(y) != X.shape[0]:
             raise ValueError(f"{features} has {X.shape[0]} rows but {label} has {len(y)} labels")
     if not given and features not in ("X", "x"):
@@ -103,9 +103,9 @@ def _labels_name(arrays: dict[str, Any], features: str, needs_labels: bool) -> s
     return vectors[0] if len(vectors) == 1 else None
 
 
-def _as_labels(array: Any, machine: str) -> NDArray[Any]:
+def _as_labels(array: Any, task: Task) -> NDArray[Any]:
     y = np.ravel(dense(array))
     if y.dtype.kind == "f" and not np.isfinite(y).all():
         raise ValueError(f"the label of row {np.argmin(np.isfinite(y))} is missing")
-    interpret = as_targets if machine in REGRESSORS else as_labels
+    interpret = as_targets if task is REGRESSION else as_labels
     return interpret([np.ravel(cell)[0] for cell in y] if y.dtype == object else y)

@@ -8,7 +8,7 @@ from qpsvm.io.dataset import as_label
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES
 from qpsvm.io.readers.numbers import is_truth_value, looks_numeric
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
 
 _FEW_CLASSES = 5  # even a short table may have this many
 
@@ -54,7 +54,7 @@ def column_title(position: int, name: str | None) -> str:
 
 
 def guess_label_column(
-    lines: list[Line], names: list[str] | None, ignored: list[int], machine: str, notes: list[str]
+    lines: list[Line], names: list[str] | None, ignored: list[int], task: Task, notes: list[str]
 ) -> int | None:
     """Return the column of labels or targets, and note any doubt. One-class may have none."""
     positions = [j for j in range(len(lines[0][1])) if j not in ignored] or [0]
@@ -66,9 +66,9 @@ def guess_label_column(
     # Beside a column named x, y is a coordinate.
     telling = [name for name in LABEL_NAMES if not (name == "y" and "x" in lowered)]
     named = [column for column in reversed(columns) if (column.name or "").lower() in telling]
-    if machine in REGRESSORS:
+    if task is REGRESSION:
         return _targets(columns, named, notes).position
-    if machine == "one-class":
+    if task is ONE_CLASS:
         return _unused_labels(columns, named, notes)
     return _classes(columns, named, notes).position
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
 from qpsvm.io.files import MOST_FEATURES
 from qpsvm.numerics.arrays import as_features
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 _ROW = re.compile(r"(?m)^[ \t]*(?:[^\s,;#:]+[ \t]+)?(?:qid:\d+[ \t]+)?-?\d+:[^\s:;]+(?=\s|$)")
 _LABEL = re.compile(r"(?m)^[ \t]*([^\s#:]+)(?=\s|$|#)")
@@ -30,7 +30,7 @@ def read_sparse_text(text: str, reading: Reading) -> Dataset:
     text = text.replace("\u00a0", " ").replace("−", "-").rstrip("\x1a\n")
     labels = _LABEL.findall(text)
     if unlabelled := _UNLABELLED.search(text):
-        if labels or (reading.like is None and reading.machine != "one-class"):
+        if labels or (reading.like is None and reading.task is not ONE_CLASS):
             line = text.count("\n", 0, unlabelled.start()) + 1
             raise ValueError(f"line {line}: the label is missing")
         X = parse_rows(_UNLABELLED.sub("0 ", text))
@@ -55,7 +55,7 @@ def read_sparse_text(text: str, reading: Reading) -> Dataset:
         line = text.count("\n", 0, list(_LABEL.finditer(text))[labels.index(odd)].start(1)) + 1
         raise ValueError(f"line {line}: the label {odd!r} is not a number, as the others are")
     as_classes = as_labels if reading.text_labels else _as_classes
-    interpret = as_targets if reading.machine in REGRESSORS else as_classes
+    interpret = as_targets if reading.task is REGRESSION else as_classes
     y = interpret(labels) if labels else None
     return Dataset(X, y, Layout(X.shape[1], exact_width=False, first_index=first), notes)
 

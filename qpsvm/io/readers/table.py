@@ -11,7 +11,7 @@ from qpsvm.io.readers.heading import LABEL_NAMES, body, has_header
 from qpsvm.io.readers.label_column import guess_label_column
 from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Matrix
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 
 def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) -> Dataset:
@@ -30,7 +30,7 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
     label: int | None
     if reading.like is None:
         if reading.label is None:
-            label = guess_label_column(lines, names, ignored, reading.machine, notes)
+            label = guess_label_column(lines, names, ignored, reading.task, notes)
         else:
             label = _column(reading.label, names, width, "--label")
         features = [column for column in range(width) if column not in (label, *ignored)]
@@ -53,12 +53,12 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
     if chosen and reading.like is None:
         _check_names(chosen, features)
     X, y = None, None
-    if label is not None and reading.machine != "one-class":
+    if label is not None and reading.task is not ONE_CLASS:
         texts = [cells[label] for _, cells in lines]
         gaps = _missing_labels(texts)
         if gaps and (reading.like is None or len(gaps) < len(texts)):
             raise ValueError(f"{place(gaps[0], label)}: the label is missing")
-        if not gaps and reading.machine in REGRESSORS:
+        if not gaps and reading.task is REGRESSION:
             # Features and targets are parsed together, since they share one decimal mark.
             both = numbers_in([*features, label])
             X, y = both[:, :-1].copy(), both[:, -1].copy()
@@ -137,7 +137,7 @@ def _columns_like(
             )
         return label, [column for column in columns if column != label]
     # Nothing later would catch a wrong guess at a one-class model's spare column.
-    may_guess = reading.machine != "one-class" or layout.label_column is not None
+    may_guess = reading.task is not ONE_CLASS or layout.label_column is not None
     if label is None and may_guess and len(columns) == layout.n_features + 1:
         label = layout.label_column if layout.label_column in columns else columns[-1]
     features = [column for column in columns if column != label]

@@ -11,16 +11,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from qpsvm.numerics.arrays import Vector, positive
-from qpsvm.numerics.sums import Sums
-from qpsvm.problems.base import BaseProblem, Offsets, as_flag
-from qpsvm.problems.dual import Dual
-from qpsvm.problems.labels import two_classes
-from qpsvm.problems.loss import HardMargin, Hinge, Interval, SquaredHinge
-from qpsvm.problems.training_set import TrainingSet
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.declaration import INTERCEPT, Declaration, at_least, at_most
+from qpsvm.problems.tasks import CLASSIFICATION
 
 
 class Problem(BaseProblem):
@@ -36,6 +29,8 @@ class Problem(BaseProblem):
         sample_weight: Row i costs Cᵢ = C · weightᵢ. Zero drops a row, and an integer repeats it.
         squared: Pay Σ Cᵢ ξᵢ² instead.
         intercept: With False, b is fixed at 0.
+        huber: With δ > 0, a slack pays ξ² / 2δ up to δ and ξ - δ/2 beyond, which is smooth.
+        pinball: With τ > 0, each row also pays τCᵢ for each unit by which yᵢ f(xᵢ) exceeds 1.
 
     Attributes:
         X: A read-only float64 copy of the rows, dense or CSR.
@@ -48,8 +43,8 @@ class Problem(BaseProblem):
     Problem(2 × 1, C=1, squared=True, kernel=Linear())
     """
 
-    machine = "svc"
-    parameter_names = ("C", "squared", "intercept")
+    machine, task = "svc", CLASSIFICATION
+    C: float
 
     def __init__(
         self,
@@ -61,34 +56,18 @@ class Problem(BaseProblem):
         sample_weight: Any = None,
         squared: bool = False,
         intercept: bool = True,
+        huber: float = 0.0,
+        pinball: float = 0.0,
     ) -> None:
-        data = TrainingSet.from_input(X, kernel, sample_weight)
-        self._state(data, y, C=C, squared=squared, intercept=intercept)
+        loss = {"squared": squared, "huber": huber, "pinball": pinball}
+        super().__init__(X, y, kernel, sample_weight, C=C, intercept=intercept, **loss)
 
-    def _state(self, data: TrainingSet, y: Any, **parameters: Any) -> None:
-        self.C = positive(parameters["C"], "C", infinite=True)
-        self.squared = as_flag(parameters["squared"], "squared")
-        self.intercept = as_flag(parameters["intercept"], "intercept")
-        self.hard = math.isinf(self.C)
-        self.loss = HardMargin() if self.hard else SquaredHinge() if self.squared else Hinge()
-        self.classes, self.y = two_classes(y, data.weights)
-        self._finish(data, self.C)
-
-    @property
-    def labels(self) -> NDArray[Any]:
-        return self.classes[(self.y > 0).astype(np.intp)]
-
-    def best_offsets(self, scores: Vector, b: float | None) -> Offsets:
-        if not self.intercept:
-            return Offsets(0.0, Interval(0.0, 0.0))
-        y, costs = self.y[self.kept], self.costs[self.kept]
-        best = self.loss.best_offset(y - scores, y, costs)  # row i is on its margin at this b
-        return Offsets(best.middle if b is None else b, best)
-
-    def shortfalls(self, decision: Sums, offsets: Offsets) -> Vector:
-        # This is 1 - y·f(x), with f(x) = high + low held to twice float64's precision.
-        return (1 - self.y * decision.high) - self.y * decision.low
-
-    def reduce(self, target_shift: float = 0.0) -> Dual:
-        # With β = αy, target·β is Σ yᵢ²αᵢ = Σ αᵢ, and a total of 0 says Σ αᵢyᵢ = 0.
-        return self._dual(sign=self.y, target=self.y, totals=(0.0,) if self.intercept else ())
+    @staticmethod
+    def declare(C: Any, squared: bool, intercept: bool, huber: Any, pinball: Any) -> Declaration:
+        if pinball and math.inf == C:
+            raise ValueError("with C = inf there is no slack, so pinball means nothing")
+        loss = {"squared": squared, "huber": huber}
+        terms = [at_least(1, cost=C, symbols=("1", "C"), **loss)]
+        if pinball:
+            terms.append(at_most(1, cost=pinball * C, symbols=("1", "τC"), **loss))
+        return Declaration(terms, [INTERCEPT] if intercept else [])

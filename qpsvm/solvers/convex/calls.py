@@ -160,7 +160,8 @@ def _call(qp: cvxpy_form.QP, backend: Backend, tol: float, run: Run) -> Answer:
             limit = Status.TIME_LIMIT if run.time_limit else Status.ITERATION_LIMIT
     if result.status in cp.settings.SOLUTION_PRESENT:
         qp.problem.unpack(result)
-        alpha, b, w = qp.read()
+        alpha, offsets, w = qp.read()
+        b = offsets.get("b", 0.0)
         if alpha is not None and all(v is None or np.isfinite(v).all() for v in (alpha, b, w)):
             b, converged = None if b is None else float(b), result.status == cp.OPTIMAL
             return Answer(alpha, b, w, status=result.status, converged=converged, limit=limit)

@@ -24,9 +24,9 @@ class Units:
 
     def applied_to(self, dual: Dual) -> Dual:
         """Return the dual in these units. Its kernel is left for the caller to divide."""
-        costs = dual.costs * self.kernel if dual.has_ridge else dual.costs / self.alpha
-        totals = tuple(total / self.alpha for total in dual.totals)
-        return replace(dual, target=dual.target / self.decision, costs=costs, totals=totals)
+        loss = replace(dual.loss, upper=dual.upper / self.alpha, ridge=dual.ridge / self.kernel)
+        offsets = tuple(replace(offset, price=offset.price / self.alpha) for offset in dual.offsets)
+        return replace(dual, target=dual.target / self.decision, loss=loss, offsets=offsets)
 
 
 def natural_units(dual: Dual) -> Units:
@@ -37,11 +37,11 @@ def natural_units(dual: Dual) -> Units:
         if spreads.any():  # the median ignores one wild column
             typical = float(np.quantile(spreads[spreads > 0], 0.5, method="lower")) * len(spreads)
     if dual.target_scale == 0:  # without targets any unit will do, so α is put near 1
-        alpha = min(dual.costs.mean(), abs(dual.constraints.totals).max(initial=0.0)) or 1.0
+        alpha = min(dual.upper.mean(), abs(dual.constraints.totals).max(initial=0.0)) or 1.0
         return Units(_power_of_4(typical), _power_of_4(typical) * _power_of_4(alpha))
     decision = _power_of_4(dual.target_scale)
     # With a tiny C, the box is put near 1 and not the kernel.
-    smallest = (1.0 if dual.has_ridge else decision) / dual.costs.max()
+    smallest = np.maximum(2 * dual.ridge, decision / dual.upper).min()
     return Units(_power_of_4(max(typical, smallest)), decision)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Mask, Vector, spans
 from qpsvm.problems.constraints import Violations
-from qpsvm.problems.dual import Dual, sum_by_row
+from qpsvm.problems.dual import Dual
+from qpsvm.problems.primal import sum_by_row
 from qpsvm.solvers.decomposition.block import Block
 from qpsvm.solvers.decomposition.scores import Scores
 from qpsvm.solvers.run import Answer, Origin, Run

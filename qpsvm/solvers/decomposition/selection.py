@@ -21,6 +21,7 @@ class BlockSelector:
         self.largest_size = min(largest_size, dual.n_variables)
         self.memory: Vector = np.empty(0)
         self.rows: Indices = np.empty(0, np.intp)  # those whose matrix is in `memory`
+        self.ridge: Vector = np.empty(0)  # on its diagonal
         self.hessian: Matrix = np.empty((0, 0))
         self.last_chosen, self.round = np.full(dual.n_variables, -1), 0
 
@@ -61,7 +62,7 @@ class BlockSelector:
         return np.flatnonzero(taken)
 
     def _one_for_each_row(self, iterate: Iterate, violation: Vector) -> Mask:
-        """Of a row's two variables, keep the worse violator, or else the one that is not zero.
+        """Of a row's opposite variables, keep the worse violator, or else the one that is not 0.
 
         Only ν-regression with ε near 0 wants both to be positive. They must then move together,
         and both are kept.
@@ -69,7 +70,8 @@ class BlockSelector:
         eligible = np.ones(len(violation), bool)
         if len(iterate.active) > len(iterate.rows):
             alpha = iterate.alpha[iterate.active]
-            first = np.flatnonzero(np.diff(self.dual.row[iterate.active]) == 0)
+            rows, sign = self.dual.row[iterate.active], self.dual.sign[iterate.active]
+            first = np.flatnonzero((np.diff(rows) == 0) & (np.diff(sign) != 0))
             lead = violation[first] > violation[first + 1]
             tie = (violation[first] == violation[first + 1]) & (alpha[first] >= alpha[first + 1])
             eligible[np.where(lead | tie, first + 1, first)] = False
@@ -83,7 +85,8 @@ class BlockSelector:
 
     def block(self, iterate: Iterate, chosen: Indices, gradient: Vector, scale: float) -> Block:
         dual, variables = self.dual, iterate.active[chosen]
-        if not np.array_equal(dual.row[variables], self.rows):
+        same_rows = np.array_equal(dual.row[variables], self.rows)
+        if not (same_rows and np.array_equal(dual.ridge[variables], self.ridge)):
             with self.run.phase("kernel"):
                 self._form_hessian(variables)
         alpha = iterate.alpha[variables]
@@ -97,9 +100,9 @@ class BlockSelector:
             self.memory = self.hessian = np.empty((0, 0))  # free the old before taking the new
             roomy = max(side, min(2 * side, self.largest_size + 3))  # untouched pages cost nothing
             self.memory = aligned(roomy, roomy).ravel()
-        self.rows = dual.row[variables]
+        self.rows, self.ridge = dual.row[variables], dual.ridge[variables]
         self.hessian = self.memory[: side * padded(side)].reshape(side, padded(side))
         dual.gram.square(self.rows, self.hessian[:n])
         self.hessian[n:] = self.hessian[:, n:] = 0.0
         if dual.has_ridge:
-            self.hessian[np.arange(n), np.arange(n)] += dual.ridge[variables]
+            self.hessian[np.arange(n), np.arange(n)] += self.ridge

@@ -93,7 +93,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
             break
         # On inseparable data α grows without bound while the violation stays large.
         had_time = max(variables_visited, run.iterations) >= 3 * dual.n_variables
-        if dual.may_be_unbounded and violation > 0.5 and had_time:
+        if violation > dual.hopeless_shortfall and had_time:
             run.check_separability(iterate.alpha)
 
         # Shrink, choose a block, solve it, and move.

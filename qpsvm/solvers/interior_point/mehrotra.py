@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ from qpsvm.solvers.run import Answer, InteriorStep, Run
 MOST_STEPS = 200  # twenty to sixty are usual
 _TO_BOUNDARY = 0.995  # the share of the way to the boundary that a step may go
 _CHECK_SEPARABILITY_AT = 12  # a separable hard margin nearly always separates by this step
-_DIRECTIONS = np.array([[1.0], [-1.0]])  # how α and room move with Δα
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,15 @@ class InteriorProblem:
     decision_scale: float  # a first guess at the size of the decision values
     # Returns about the size of the optimal objective, given α and the groups' multipliers:
     objective_size: Callable[[Vector, Vector], float]
-    may_be_unbounded: bool = False
+    hopeless_shortfall: float = math.inf  # as in `Dual`
+
+    @cached_property
+    def directions(self) -> Matrix:
+        """How α and its room move with Δα. A variable with no upper bound has no room to move."""
+        is_bounded = self.constraints.upper < math.inf
+        if is_bounded.all():
+            return np.array([[1.0], [-1.0]])
+        return np.array([np.ones(len(is_bounded)), -1.0 * is_bounded][: 1 + is_bounded.any()])
 
 
 class _Point(NamedTuple):
@@ -86,11 +94,7 @@ def interior_point(problem: InteriorProblem, tol: float, run: Run) -> Answer:
         # Once μ is far below the error, rounding has stopped the residual from following it.
         if error <= tol or centrality <= 1e-3 * min(tol, best_error) or limit:
             break
-        if (
-            problem.may_be_unbounded
-            and iteration == _CHECK_SEPARABILITY_AT
-            and shortfall.max() > 0.5
-        ):
+        if iteration == _CHECK_SEPARABILITY_AT and shortfall.max() > problem.hopeless_shortfall:
             run.check_separability(alpha)
 
         try:
@@ -119,14 +123,15 @@ def _predict_and_correct(
     def newton_step(aim: Matrix) -> _Point:
         """Return the step for which distance·Δslack + slack·Δdistance = distance·aim."""
         change, multipliers = problem.newton.solve(sign * (residual + _net(aim)), imbalance)
-        moves = _DIRECTIONS[: len(distances)] * (sign * change)
+        moves = problem.directions * (sign * change)
         return _Point(moves, aim - slacks * (moves / distances), multipliers)
 
     predictor = newton_step(-slacks)
     length, second_order = _longest_step(point, predictor), predictor.distances * predictor.slacks
-    mu = float((distances * slacks).mean())
-    reached = (1 - length) * mu + length**2 * second_order.mean()
-    return newton_step((mu * (reached / mu) ** 3 - second_order) / distances - slacks)
+    exists = abs(problem.directions)
+    mu = float((distances * slacks).mean() / exists.mean())
+    reached = (1 - length) * mu + length**2 * second_order.mean() / exists.mean()
+    return newton_step((exists * (mu * (reached / mu) ** 3) - second_order) / distances - slacks)
 
 
 def _net(slacks: Matrix) -> Vector:
@@ -136,15 +141,18 @@ def _net(slacks: Matrix) -> Vector:
 
 def _longest_step(point: _Point, step: _Point, most: float = 1.0) -> float:
     """Return the longest multiple of the step, up to `most`, that keeps everything positive."""
-    fastest = min((step.distances / point.distances).min(), (step.slacks / point.slacks).min())
+    slack_rates = np.fmin.reduce(step.slacks / point.slacks, axis=None)  # an absent ξ gives 0 / 0
+    fastest = min((step.distances / point.distances).min(), slack_rates)
     return 1 / max(1 / most, -float(fastest))
 
 
 def _start(problem: InteriorProblem) -> _Point:
     """Return a point well inside the box, which nearly meets the equalities."""
     constraints, sign = problem.constraints, problem.constraints.sign
-    if constraints.has_upper_bound:
-        alpha = constraints.upper / 2
+    is_bounded = constraints.upper < math.inf
+    unbounded_start = problem.decision_scale / (problem.typical_diagonal + problem.ridge)
+    alpha = np.where(is_bounded, constraints.upper / 2, unbounded_start)
+    if is_bounded.any():
         for members, total in constraints.groups:
             part, is_positive = alpha[members], sign[members] > 0
             plus, minus = part[is_positive].sum(), part[~is_positive].sum()
@@ -153,12 +161,12 @@ def _start(problem: InteriorProblem) -> _Point:
             elif total != 0:
                 part *= min(abs(total) / (plus + minus), 1.8)
             alpha[members] = part
-        distances = np.array([alpha, constraints.upper - alpha])
-    else:
-        distances = np.ones((1, len(sign))) * problem.decision_scale
-        distances /= problem.typical_diagonal + problem.ridge
-    largest = abs(problem.newton.gradient(sign * distances[0])).max()
-    slacks = np.full(distances.shape, max(problem.decision_scale, largest))
+    room = np.where(is_bounded, constraints.upper - alpha, 1.0)
+    distances = np.array([alpha, room][: len(problem.directions)])
+    largest = abs(problem.newton.gradient(sign * alpha)).max()
+    slacks = np.full(distances.shape, max(problem.decision_scale, largest)) * abs(
+        problem.directions
+    )
     return _Point(distances, slacks, np.zeros(len(constraints.groups)))
 
 
@@ -172,7 +180,7 @@ def whole_problem(dual: Dual, newton: Newton) -> InteriorProblem:
     ridge = dual.ridge if dual.has_ridge else 0.0
     return InteriorProblem(
         newton, dual.constraints, ridge, dual.typical_diagonal, scale, objective_size,
-        dual.may_be_unbounded,
+        dual.hopeless_shortfall,
     )  # fmt: skip
 
 

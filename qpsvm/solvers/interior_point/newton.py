@@ -18,7 +18,7 @@ from qpsvm.numerics.cholesky import cholesky, cholesky_solve
 from qpsvm.numerics.simd import compiled
 from qpsvm.numerics.threads import parallel_map
 from qpsvm.problems.constraints import Constraints
-from qpsvm.problems.dual import for_each_variable, sum_by_row
+from qpsvm.problems.primal import for_each_term, sum_by_row
 
 _PIECE = 2**17  # feature entries weighted at once: they stay in a core's cache
 _LEAST_PIECES = 8
@@ -62,7 +62,7 @@ class DenseNewton:
 
     def gradient(self, beta: Vector) -> Vector:
         scores = self.K @ sum_by_row(beta - self.origin, len(self.K))
-        return self.first_gradient - for_each_variable(scores, len(beta))
+        return self.first_gradient - for_each_term(scores, len(beta))
 
     def factor(self, diagonal: Vector) -> None:
         self.diagonal, matrix = diagonal, self.K.copy()
@@ -75,12 +75,16 @@ class DenseNewton:
         """Return (K[row, row] + D)⁻¹ right."""
         if len(right) == len(self.K):
             return cholesky_solve(self.R, right)
-        # K sees only the sum of a row's two variables. Their difference is solved for row by row.
-        first, second = self.diagonal[0::2], self.diagonal[1::2]
-        shares = second / (first + second), first / (first + second)
-        total = cholesky_solve(self.R, shares[0] * right[0::2] + shares[1] * right[1::2])
-        exchange = (right[0::2] - right[1::2]) / (first + second)
-        return np.column_stack([shares[0] * total + exchange, shares[1] * total - exchange]).ravel()
+        # K sees only the sum of a row's variables. They share it, and exchange among themselves.
+        weights, rights = (
+            (1 / self.diagonal).reshape(len(self.K), -1),
+            right.reshape(len(self.K), -1),
+        )
+        shares = weights / weights.sum(axis=1, keepdims=True)
+        total = cholesky_solve(self.R, (shares * rights).sum(axis=1))
+        differences = rights[:, :, None] - rights[:, None, :]
+        exchange = weights * (differences * shares[:, None, :]).sum(axis=2)
+        return (shares * total[:, None] + exchange).ravel()
 
     def solve(self, residual: Vector, imbalance: Vector) -> tuple[Vector, Vector]:
         unconstrained, G = self._invert(residual), self.indicators
@@ -111,7 +115,7 @@ class LowRankNewton:
         return self.transposed @ sum_by_row(values, self.X.shape[0])
 
     def _scores(self, w: Vector) -> Vector:
-        return for_each_variable(self.X @ w, len(self.target))
+        return for_each_term(self.X @ w, len(self.target))
 
     def gradient(self, beta: Vector) -> Vector:
         self.mismatch = self._combine(beta) + self.held_w - self.w

@@ -62,6 +62,6 @@ def _solve_part(
         constraints=constraints,
         ridge=dual.ridge[variables],
         objective_size=lambda *_: size,
-        may_be_unbounded=False,  # if it is, it fails to converge, and the whole is solved
+        hopeless_shortfall=np.inf,  # with no model it fails to converge, and the whole is solved
     )
     return interior_point(part, run.tol / 10, run)

@@ -94,7 +94,7 @@ def coordinate_ascent(
         )
         if give_up((run.iterations - first_iteration) / n, checked, n_free):
             return _answer(dual, state, "handed over")
-        if dual.may_be_unbounded and violation > 0.5 and run.iterations >= 20 * n:
+        if violation > dual.hopeless_shortfall and run.iterations >= 20 * n:
             run.check_separability(abs(state.beta))
         if goal < violation <= _NEARLY_SETTLED * scale and 0 < n_free <= most_free:
             run.iterations += _conjugate_gradient_step(dual, variables, state) * n_free

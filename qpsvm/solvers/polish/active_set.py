@@ -155,7 +155,7 @@ class Polisher:
         )
         if dual.has_ridge:
             ridge, alpha = dual.ridge[variables], self.alpha[variables]
-            if d < n and d <= MOST_FREE and self.run.fits(100 * d * d):
+            if ridge.all() and d < n and d <= MOST_FREE and self.run.fits(100 * d * d):
                 constraints = self.constraints.restricted(variables, alpha)
                 return RidgeFace(X, gradient, constraints, w, mismatch, ridge)
             if n * n * (n + d) > _CHEAP_FACE:

@@ -38,9 +38,9 @@ def finish(presolved: Presolved, answer: Answer, raw: Answer, polish: bool, run:
         return _certify(presolved, Answer(feasible, None, raw.w), run)
     best = None
     for result in _candidates(presolved, answer, unpolished, run):
-        if result.certificate.passes(run.tol):
-            return result
         best = result if best is None or is_better(result, best) else best
+        if result.certificate.passes(run.tol) and result.is_feasible:
+            return result
     assert best is not None
     return best
 
@@ -109,5 +109,8 @@ def _error_on_free_variables(presolved: Presolved, result: Assessment, scale: fl
     """Return how far the free variables are from their KKT condition, b's rounding included."""
     dual = presolved.problem.dual
     free = dual.constraints.is_free(result.alpha)
-    misses = result.shortfall[free] - dual.loss.ridge(dual.costs[free]) * result.alpha[free]
-    return float(abs(misses).max(initial=0.0)) + 4 * UNIT_ROUNDOFF * (scale + abs(result.offsets.b))
+    misses = result.shortfall[free] - dual.ridge[free] * result.alpha[free]
+    error = float(abs(misses).max(initial=0.0))
+    if not result.is_feasible:  # a hard tube must be cleared by the certificate's rounding too
+        error = max(error, result.certificate.residuals["primal_feasibility"] * dual.target_scale)
+    return error + 4 * UNIT_ROUNDOFF * (scale + abs(result.offsets.b))

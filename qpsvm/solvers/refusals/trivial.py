@@ -61,7 +61,7 @@ class TrivialSolutionCheck:
 
     def _search(self) -> tuple[Vector, float] | None:
         """Return a feasible α with w = 0, and the threshold, if ν is not above that."""
-        data, nu = self.problem.data, self.problem.parameters["nu"]
+        data, nu = self.problem.data, _nu_of(self.problem)
         if (features := _features(self.problem)) is None:
             return None
         largest = _largest_cancelling_alpha(self.problem, features, self.run.seconds_left)
@@ -70,14 +70,14 @@ class TrivialSolutionCheck:
         threshold = float(largest.sum() / data.weights.sum())
         if nu > threshold * (1 + 16 * UNIT_ROUNDOFF):
             return None
-        alpha = np.zeros(data.n_rows)
-        alpha[data.kept] = largest * (nu / threshold)
+        alpha = np.zeros(self.problem.dual.n_variables)
+        alpha[self.problem.dual.variables_of(data.kept)] = largest * (nu / threshold)
         return alpha, threshold
 
     def _refusal(
         self, witness: Vector, bound: float, threshold: float | None
     ) -> TrivialSolutionError:
-        nu = self.problem.parameters["nu"]
+        nu = _nu_of(self.problem)
         other_kernel = "a kernel such as RBF, or a larger gamma"
         advice = f"Raise nu, or use {other_kernel}."
         if threshold is not None:
@@ -94,6 +94,11 @@ class TrivialSolutionCheck:
             bound,
             threshold,
         )
+
+
+def _nu_of(problem: BaseProblem) -> float:
+    """Return the share of the weight that ρ's price makes Σα."""
+    return abs(problem.declaration.offsets[-1].price)
 
 
 def _features(problem: BaseProblem) -> Matrix | None:
@@ -120,7 +125,7 @@ def _largest_cancelling_alpha(
     columns = features[:, sizes > 0] / sizes[sizes > 0]
     if dual.sums_to_zero:
         columns = np.column_stack([columns, np.ones(len(columns))])
-    system, upper = columns.T * dual.sign, dual.upper / dual.upper.max()
+    system, upper = columns[dual.row].T * dual.sign, dual.upper / dual.upper.max()
     found = linprog(
         -np.ones(len(upper)),
         A_eq=system,

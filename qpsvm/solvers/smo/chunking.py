@@ -29,7 +29,7 @@ _LAST_REDUCTION = 1e-6  # and afterwards to this share
 
 
 def can_take(dual: Dual) -> bool:
-    has_box = not (dual.has_ridge or dual.may_be_unbounded)
+    has_box = dual.constraints.has_upper_bound and not dual.has_ridge
     return has_box and bool(dual.totals) and dual.n_variables == dual.n_rows
 
 

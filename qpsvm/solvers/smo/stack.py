@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.certificate.assessment import assess_stack
 from qpsvm.certificate.gap import Certificate
+from qpsvm.certificate.stack import assess_stack
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.simd import aligned

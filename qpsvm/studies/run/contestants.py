@@ -16,11 +16,13 @@ import numpy as np
 from qpsvm.kernels.definitions import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from qpsvm.kernels.names import describe
 from qpsvm.numerics.arrays import compact
+from qpsvm.problems.answers import read_fitted
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.fitted import read_fitted
+from qpsvm.problems.parameters import NEUTRAL
 
 # The last two are scikit-learn's copies of those libraries. "svc" is whichever suits the problem.
 BASELINES = ("svc", "libsvm", "liblinear")
+MAY_BE_LIBLINEAR = ("svc", "liblinear")
 _LIBSVM_ESTIMATORS = {
     "svc": "SVC", "svr": "SVR", "nu-svc": "NuSVC", "nu-svr": "NuSVR", "one-class": "OneClassSVM",
 }  # fmt: skip
@@ -48,9 +50,15 @@ def osqp_polishes(options: dict[str, Any], default: bool = False) -> bool:
 
 def _why_no_estimator(problem: BaseProblem) -> str | None:
     """Return why no estimator of scikit-learn solves exactly this problem, or None if one does."""
-    if problem.intercept and not problem.squared:
+    if problem.machine not in _LIBSVM_ESTIMATORS:
+        lacking = f"the machine {problem.machine}"
+    elif others := problem.parameters.keys() & NEUTRAL.keys():
+        lacking = f"the {min(others)} loss"
+    elif problem.hard and not problem.dual.loss.is_hard_margin:
+        lacking = "a hard tube"
+    elif problem.intercept and not problem.squared:
         return None
-    if problem.intercept:  # LinearSVC and LinearSVR penalise b, which is another problem
+    elif problem.intercept:  # LinearSVC and LinearSVR penalise b, which is another problem
         lacking = "a squared loss with an unpenalised intercept"
     elif problem.data.features is None:
         lacking = "a kernel with no intercept"

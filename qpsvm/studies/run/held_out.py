@@ -9,7 +9,7 @@ from qpsvm.io.dataset import Layout, label_keys
 from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Vector
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Raw, Solution, Stats, Status
 from qpsvm.studies.run.jobs import LoadedProblem
 
@@ -23,7 +23,7 @@ def held_out_score(loaded: LoadedProblem, point: Assessment) -> dict[str, float]
     raw, stats = Raw(point.alpha, None, None, "", problem, 0.0), Stats("", "", False, 0, 0, {})
     model = Solution(problem, Status.INACCURATE, raw, stats, point)._model
     predicted = SavedModel(model, Layout(model.n_features, exact_width=False)).predict(X)
-    if problem.machine in REGRESSORS:
+    if problem.task is REGRESSION:
         return {"rmse": _root_mean_square(predicted - y)}
     return {"accuracy": float(np.mean(label_keys(predicted) == label_keys(y)))}
 
@@ -38,7 +38,7 @@ def score_range(loaded: LoadedProblem, solution: Solution) -> dict[str, list[flo
             return {}
         X = X[:, :width]  # their weights are zero
     low, high = solution.decision_bounds(X)
-    if loaded.problem.machine in REGRESSORS:
+    if loaded.problem.task is REGRESSION:
         nearest, farthest = np.clip(y, low, high) - y, np.maximum(high - y, y - low)
         return {"rmse_range": [_root_mean_square(nearest), _root_mean_square(farthest)]}
     # One-class has no classes, and takes every test row for positive.

@@ -18,9 +18,16 @@ from qpsvm.io.dataset import Dataset, label_keys
 from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.machines.by_name import CLASSIFIERS
+from qpsvm.problems.parameters import NEUTRAL
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.solvers.request import check_request
-from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, osqp_polishes, why_unsupported
+from qpsvm.studies.run.contestants import (
+    BASELINES,
+    MAY_BE_LIBLINEAR,
+    ScikitLearn,
+    osqp_polishes,
+    why_unsupported,
+)
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Case, Contestant, Spec
 
@@ -139,7 +146,7 @@ def plan(spec: Spec, folder: Path, faults: dict[str, str] | None = None) -> list
     jobs = []
     for (case, loaded), (contestant, code) in product(cases, contestants):
         # LIBLINEAR, which gets the problems with no intercept, visits the rows in a random order.
-        is_liblinear = contestant.solver in ("svc", "liblinear") and not loaded.problem.intercept
+        is_liblinear = contestant.solver in MAY_BE_LIBLINEAR and not loaded.problem.intercept
         seeds = spec.seeds if code.takes_seed or is_liblinear else spec.seeds[:1]
         for tolerance, seed in product(spec.tolerances(contestant), seeds):
             settings = limits | {"seed": float(seed)}
@@ -168,7 +175,7 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
     problem.check_kernel()  # an indefinite kernel is a mistake in the spec
     stated = {k: v for k, v in asdict(recipe).items() if k not in ("data", "reading")}
     # Stored studies have none of these fields, so at its default each stays out of the key.
-    for name in ("machine", "squared", "intercept", "nu", "epsilon", "positive"):
+    for name in ("machine", "squared", "intercept", "nu", "epsilon", "positive", *NEUTRAL):
         if stated[name] == getattr(Recipe, name):
             del stated[name]
     facts = {"n": len(problem.y), "d": problem.X.shape[1], **stated}
@@ -186,7 +193,7 @@ def _divided(data: Dataset, case: Case) -> tuple[Dataset, Dataset]:
         np.arange(len(data.labels)),
         test_size=case.split.test_share,
         random_state=case.split.seed,
-        stratify=data.labels if case.recipe.machine in CLASSIFIERS else None,
+        stratify=data.labels if case.recipe.task is CLASSIFICATION else None,
     )
     training, held_out = (
         replace(data, X=data.X[rows], y=data.labels[rows], notes=()) for rows in map(np.sort, parts)
@@ -199,7 +206,7 @@ def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, 
     extra = held_out.X.shape[1] - prepared.X.shape[1]
     if extra < 0 or (extra > 0 and prepared.data.layout.exact_width):
         raise ValueError(f"{case.test} and {case.recipe.data} differ in their number of features")
-    if case.recipe.machine in CLASSIFIERS:
+    if case.recipe.task is CLASSIFICATION:
         seen = set(label_keys(prepared.y).tolist())
         if unseen := set(label_keys(held_out.labels).tolist()) - seen:
             raise ValueError(f"{case.test} has the label {min(unseen)!r}, which training lacks")

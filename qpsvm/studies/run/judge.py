@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from qpsvm.certificate.assessment import Assessment, assess, checked_answer
+from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.pipeline import execute
+from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.run import new_run

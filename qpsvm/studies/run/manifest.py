@@ -7,6 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from qpsvm.problems.machines.classification import Problem
+from qpsvm.problems.parameters import FLAGS
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.spec import Spec
@@ -18,7 +20,7 @@ def problem_entry(job: Job) -> dict[str, Any]:
     entry = {"problem": job.case.name, "family": job.case.family} | job.loaded.facts
     if split := job.case.split:
         entry |= {"split": split.seed, "test_share": split.test_share, "split_of": split.of}
-    if problem.machine == "svc" and problem.intercept and not problem.squared:
+    if isinstance(problem, Problem) and problem.parameters == {"C": problem.C} | FLAGS:
         return entry
     return entry | {"machine": problem.machine, "C": None} | problem.parameters
 

@@ -162,7 +162,7 @@ def _row(job: Job, trials: list[Trial], judge: Judge) -> Fields:
         "decomposed": stats.decomposed,
         "iterations": stats.iterations,
         "support": None if last.primal_only else len(solution.support),
-        "primal": final.certificate.primal,
+        "primal": final.upper_bound,
         "dual": final.certificate.dual,
         "rounding": final.certificate.rounding,
         "gap_scale": final.scale,

@@ -88,5 +88,5 @@ def in_order(points: list[Point]) -> list[Point]:
 def _figures(point: tuple[Any, Any, Any], loaded: LoadedProblem, judge: Judge) -> Point:
     assessment = judge(*point)
     certificate = assessment.certificate
-    figures = {"primal": certificate.primal, "gap": certificate.gap, "error": certificate.worst}
+    figures = {"primal": assessment.upper_bound, "gap": certificate.gap, "error": certificate.worst}
     return figures | held_out_score(loaded, assessment)

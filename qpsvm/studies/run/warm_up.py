@@ -39,7 +39,7 @@ def warm_up(solver: str = "auto", problem: BaseProblem | None = None) -> None:
     # Double-double code is slow to compile and differs by kernel, so only this kernel's is.
     rows = problem.data.kept[:2]
     problem.data.gram.sums(rows, rows, np.ones(len(rows)), precise=True)
-    if problem.hard or problem.machine in ("nu-svc", "one-class"):
+    if problem.hard or problem.declaration.is_scale_free:
         import_module("scipy.optimize")  # for the proof that such a problem has no answer
 
 

@@ -22,7 +22,7 @@ def contradictions_in_row(row: Row) -> Iterator[str]:
         yield f"it has no {min(absent)}"
         return
     scale = gap_scale(row)
-    if 0 < scale < math.inf:
+    if 0 < scale < math.inf and row["primal"] < math.inf:
         gap = (row["primal"] - row["dual"]) / scale
         if not math.isclose(gap, row[f"{final}_gap"], rel_tol=1e-9):
             yield f"{final}_gap is {row[f'{final}_gap']:.6g}, but P and D make it {gap:.6g}"

@@ -31,6 +31,8 @@ _CHANCE_OF_ACCIDENT = 1e-4  # that an irrational number is taken for a fraction
 
 def as_fraction(value: float) -> Any:
     """Return the number that was meant: 1/10 for 0.1, and 1/3 for 1 / 3. Infinity stays a float."""
+    if isinstance(value, Fraction):
+        return value
     value = float(value)
     if math.isinf(value):
         return value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 
 from qpsvm.errors import TrivialSolutionError
 from qpsvm.model.predicts import Predicts
+from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.problems.dual import sum_by_row
 from qpsvm.problems.loss import Interval
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.primal import Offsets, Primal, sum_by_row, totals_of
 from qpsvm.solvers.refusals.separability import refusal
 from qpsvm.teaching.exact.rational import (
     as_fraction,
@@ -36,7 +36,7 @@ class ExactSolution(Predicts):
     It predicts as a `Solution` does, in floats.
 
     Attributes:
-        alpha: One for each row; in regression a pair (α, α*).
+        alpha: One for each row; with two terms a row, as in regression, a pair (α, α*).
         coef: β, one for each row.
         w: None without explicit features, or if they are irrational.
         b, b_interval: The intercept, and the range of those that are optimal.
@@ -58,12 +58,14 @@ class ExactSolution(Predicts):
     epsilon: Fraction | None
     _qp: RationalQP = field(repr=False)
     _shortfall: Any = field(repr=False)
+    _primal: Primal = field(repr=False)
 
     @cached_property
     def alpha_is_unique(self) -> bool:
         """False if other α are optimal too. They all give the same w."""
-        beta = np.ravel(self.alpha) * self.problem.dual.sign.astype(int)
-        return self.problem.dual.has_ridge or self._qp.is_only_optimum(beta, self._shortfall == 0)
+        dual, alpha = self.problem.dual, np.ravel(self.alpha)
+        on_margin = (self._shortfall == 0) & ~dual.is_mirror(alpha.astype(float))
+        return self._qp.is_only_optimum(alpha * self._primal.sign, on_margin)
 
     def __repr__(self) -> str:
         parts = {"alpha": self.alpha, "w": self.w, "b": self.b, "rho": self.rho}
@@ -98,17 +100,20 @@ def solve_exact(problem: BaseProblem) -> ExactSolution:
     if (n := problem.data.n_rows) > MOST_ROWS:
         raise ValueError(f"exact answers are for at most {MOST_ROWS} rows, not {n}")
     K = rational_kernel_matrix(problem)
-    qp = _dual_in_fractions(problem, _valid_kernel(problem, K))
+    primal = _primal_in_fractions(problem)
+    qp = _dual_in_fractions(problem, primal, _valid_kernel(problem, K))
     try:
-        beta = qp.solve(_start(problem, qp))
+        beta = qp.solve(_start(primal, qp))
     except UnboundedError as error:
         ray = abs(error.direction)
-        witness = ray / sum(ray) * (2 if problem.intercept else 1)
-        raise refusal(problem, witness.astype(float), 0.0) from None
-    if problem.machine == "svr":  # with ε = 0, α and α* may share a part that does nothing
-        coef = sum_by_row(beta, n)
-        beta = np.column_stack([np.maximum(coef, _ZERO), np.minimum(coef, _ZERO)]).ravel()
-    return _proved_solution(problem, K, qp, beta)
+        weights = ray / sum(ray) * (2 if problem.intercept else 1)
+        raise refusal(problem, weights.astype(float), 0.0) from None
+    if problem.variables_per_row == 2 and len(primal.offsets) < 2:
+        # With ε = 0, α and α* may share a part that does nothing.
+        pairs = beta.reshape(-1, 2)
+        shared = np.where(pairs.prod(axis=1) < 0, abs(pairs).min(axis=1), _ZERO)
+        beta = beta - primal.sign * shared.repeat(2)
+    return _proved_solution(problem, primal, K, qp, beta)
 
 
 def _valid_kernel(problem: BaseProblem, K: Any) -> Any:
@@ -125,41 +130,43 @@ def _valid_kernel(problem: BaseProblem, K: Any) -> Any:
     return K
 
 
-def _costs(problem: BaseProblem) -> Any:
-    """Return Cᵢ for each variable."""
-    C, weights = as_fraction(problem.parameters.get("C", 1)), as_fractions(problem.sample_weight)
-    return np.array([C * weight if weight else _ZERO for weight in weights])[problem.dual.row]
+def _primal_in_fractions(problem: BaseProblem) -> Primal:
+    """Declare the machine again, with each parameter as the fraction that was meant."""
+    given = {name: getattr(problem, name) for name in problem.parameter_names}
+    exact = {k: as_fraction(v) if isinstance(v, float) else v for k, v in given.items()}
+    y, weights = as_fractions(problem.y), as_fractions(problem.sample_weight)
+    primal = Primal.declared(type(problem).declare(**exact), problem.task, y, weights, add_up=sum)
+    # A declaration may hold plain numbers too.
+    loss = replace(
+        primal.loss, upper=as_fractions(primal.loss.upper), ridge=as_fractions(primal.loss.ridge)
+    )
+    return replace(
+        primal, sign=primal.sign.astype(int), margin=as_fractions(primal.margin), loss=loss
+    )
 
 
-def _dual_in_fractions(problem: BaseProblem, K: Any) -> RationalQP:
+def _dual_in_fractions(problem: BaseProblem, primal: Primal, K: Any) -> RationalQP:
     """Return the dual of `problems/dual.py`, in the variables β = sign·α."""
-    dual, costs = problem.dual, _costs(problem)
-    Q, target = K[np.ix_(dual.row, dual.row)], as_fractions(problem.y)[dual.row]
-    if problem.machine == "svr":
-        target = target - dual.sign.astype(int) * as_fraction(problem.parameters["epsilon"])
-    elif problem.machine in ("nu-svc", "one-class"):
-        target = target * 0
-    limit = costs
-    if dual.has_ridge:
-        Q = Q + np.diag([1 / (2 * cost) if cost else _ZERO for cost in costs])
-        limit = np.array([math.inf if cost else _ZERO for cost in costs], dtype=object)
-    lower, upper = np.where(dual.sign > 0, _ZERO, -limit), np.where(dual.sign > 0, limit, _ZERO)
-    return RationalQP(Q, target, lower, upper, list(dual.constraints.indicators > 0))
+    row, sign, limit = problem.dual.row, primal.sign, primal.loss.upper
+    Q, target = (
+        K[np.ix_(row, row)] + np.diag(primal.loss.ridge),
+        primal.level + sign * primal.margin,
+    )
+    lower, upper = np.where(sign > 0, _ZERO, -limit), np.where(sign > 0, limit, _ZERO)
+    return RationalQP(Q, target, lower, upper, list(problem.dual.constraints.indicators > 0))
 
 
-def _start(problem: BaseProblem, qp: RationalQP) -> Any:
-    """Return a feasible β: zero, or in a ν machine each group filled in order up to its total."""
+def _totals(primal: Primal) -> list[Fraction]:
+    return [as_fraction(total) for total in totals_of(primal.offsets)]
+
+
+def _start(primal: Primal, qp: RationalQP) -> Any:
+    """Return a feasible β: each group filled in order up to its total."""
     beta = qp.target * 0
-    if "nu" not in problem.parameters:
-        return beta
-    costs = _costs(problem)
-    total = as_fraction(problem.parameters["nu"]) * sum(costs) / problem.variables_per_row
-    share = min(total / len(qp.groups), *(sum(costs[group]) for group in qp.groups))
-    for group in qp.groups:
-        left = share
+    for group, left in zip(qp.groups, _totals(primal), strict=True):
         for i in np.flatnonzero(group):
-            beta[i] = min(left, costs[i]) * int(problem.dual.sign[i])
-            left -= abs(beta[i])
+            beta[i] = min(max(left, qp.lower[i]), qp.upper[i])
+            left -= beta[i]
     return beta
 
 
@@ -174,58 +181,55 @@ def _best_multipliers(qp: RationalQP, beta: Any, gradient: Any) -> list[Interval
     ]
 
 
-def _offsets(problem: BaseProblem, ranges: list[Interval]) -> tuple[Any, Any, Any, Any]:
-    """Return b, its range, ρ and ε. Two multipliers are b ∓ ρ, or in regression b ± ε."""
+def _offsets(problem: BaseProblem, ranges: list[Interval]) -> Any:
+    """Return the offsets from the groups' multipliers. Two of those are b ∓ ρ, or b ± ε."""
     ranges = ranges or [Interval(_ZERO, _ZERO)]
     low, high = (sum(ends) / len(ranges) for ends in zip(*ranges, strict=True))
     first, last = ranges[0].middle, ranges[-1].middle
-    b = (first + last) / 2
-    rho = {"nu-svc": (last - first) / 2, "one-class": -b}.get(problem.machine)
-    epsilon = as_fraction(problem.parameters["epsilon"]) if problem.machine == "svr" else None
-    if problem.machine == "nu-svr":
-        epsilon = max((first - last) / 2, _ZERO)
-    return b, (low, high), rho, epsilon
+    values = {"b": (first + last) / 2}
+    for offset in problem.declaration.offsets[1:]:
+        value = offset.strictness * (last - first) / 2
+        values[offset.name] = max(value, _ZERO) if offset.name == "epsilon" else value
+    offsets = problem.offsets_from(values, Interval(low, high))
+    return Offsets._make(as_fraction(v) if isinstance(v, float) else v for v in offsets)
 
 
-def _proved_solution(problem: BaseProblem, K: Any, qp: RationalQP, beta: Any) -> ExactSolution:
-    """Return the model of β, once its P from the machine's own statement is found to equal D."""
-    dual, costs, y = problem.dual, _costs(problem), as_fractions(problem.y)
-    alpha, coef = abs(beta), sum_by_row(beta, len(K))
+def _paid(shortfall: Any, upper: Any, ridge: Any) -> Any:
+    """Return the loss of one term, as in `problems/loss.py`."""
+    if shortfall <= 0:
+        return _ZERO
+    alpha = min(upper, shortfall / ridge) if ridge else upper
+    return alpha * shortfall - ridge * alpha**2 / 2
+
+
+def _proved_solution(
+    problem: BaseProblem, primal: Primal, K: Any, qp: RationalQP, beta: Any
+) -> ExactSolution:
+    """Return the model of β, once its P from the declared primal is found to equal D."""
+    alpha, coef, loss = abs(beta), sum_by_row(beta, len(K)), primal.loss
     scores = K @ coef
-    norm, sign = coef @ scores, dual.sign.astype(int)
-    if norm == 0 and problem.machine in ("nu-svc", "one-class"):
+    norm = coef @ scores
+    if norm == 0 and problem.declaration.is_scale_free:
         message = "the optimum has w = 0 and ρ = 0, which decides nothing. Raise nu."
         raise TrivialSolutionError(message, alpha.astype(float), 0.0, None)
-    ridge = np.diag(qp.Q) * 0
-    if dual.has_ridge:
-        ridge = np.array([1 / (2 * cost) if cost else _ZERO for cost in costs])
-    gradient = qp.target - scores[dual.row] - ridge * beta
-    b, b_interval, rho, epsilon = _offsets(problem, _best_multipliers(qp, beta, gradient))
+    gradient = qp.target - scores[problem.dual.row] - loss.ridge * beta
+    offsets = _offsets(problem, _best_multipliers(qp, beta, gradient))
 
-    if problem.machine in REGRESSORS:
-        margins = y - scores - b
-        shortfall = sign * margins[dual.row] - epsilon
-    else:
-        margins = scores if problem.machine == "one-class" else y * (scores + b)
-        shortfall = (1 if rho is None else rho) - margins
-    power = 2 if dual.has_ridge else 1
-    slacks = zip(costs, shortfall, strict=True)
-    primal = norm / 2 + sum(cost * slack**power for cost, slack in slacks if cost and slack > 0)
-    if "nu" in problem.parameters:  # Σ α is νW, or in regression ν Σ Cᵢ
-        primal += sum(alpha) * (epsilon if rho is None else -rho)
-    lower_bound = qp.target @ beta - norm / 2 - ridge @ beta**2 / 2
-    start = _start(problem, qp)
-    on_equalities = all(sum(beta[group]) == sum(start[group]) for group in qp.groups)
+    shortfall = primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
+    paid = sum(map(_paid, shortfall, loss.upper, loss.ridge))
+    objective = norm / 2 + paid + primal.offset_term(offsets)
+    lower_bound = qp.target @ beta - norm / 2 - loss.ridge @ beta**2 / 2
+    on_equalities = [sum(beta[group]) for group in qp.groups] == _totals(primal)
     in_box = all((qp.lower <= beta) & (beta <= qp.upper))
-    if not (primal == lower_bound and on_equalities and in_box):
+    if not (objective == lower_bound and on_equalities and in_box):
         raise ArithmeticError("the exact solver's proof failed; please report this problem")
 
-    features = rational_features(problem)
+    features, measures = rational_features(problem), problem.measures(primal, shortfall, offsets)
     w = None if features is None else list(coef @ features)
-    shaped = list(alpha) if len(alpha) == len(K) else [tuple(a) for a in alpha.reshape(-1, 2)]
+    shaped = [tuple(row) if np.ndim(row) else row for row in problem.shaped(alpha)]
     return ExactSolution(
-        problem, shaped, w, b, b_interval, list(margins), norm, primal, list(coef), rho, epsilon,
-        qp, shortfall,
+        problem, shaped, w, offsets.b, tuple(offsets.b_interval), list(measures), norm, objective,
+        list(coef), offsets.rho, offsets.epsilon, qp, shortfall, primal,
     )  # fmt: skip
 
 

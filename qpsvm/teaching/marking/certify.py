@@ -9,13 +9,13 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from qpsvm.certificate import assessment
-from qpsvm.certificate.assessment import Assessment, assess, checked_answer
+from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
+from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.run import new_run
@@ -38,8 +38,9 @@ def certify(
     Args:
         problem: Any machine.
         alpha: An entry for each row, or a fitted scikit-learn estimator of the same machine. For
-            regression it is n × 2, with α and α*, or their difference β. With None, `w` is judged
-            against the dual bound of our own α, which takes a solve and may raise as `solve` does.
+            regression or the pinball loss it is n × 2, with α and α*, or their difference. With
+            None, `w` is judged against the dual bound of our own α, which takes a solve and may
+            raise as `solve` does.
         b: The intercept; by default the best for the model. ρ and ε are always the best.
         w: The weights, for the linear kernel and feature maps only; by default Σ βᵢ xᵢ.
         tol: Where rounding alone would decide whether it passes at `tol`, the kernel is evaluated
@@ -55,9 +56,10 @@ def certify(
     >>> certify(problem, w=[1], b=0).passes(), certify(problem, w=[2], b=0).passes()
     (True, False)
     """
-    if alpha is not None:
-        return assessment.certify(problem, alpha, b, w=w, tol=tol)
     problem, tol = as_problem(problem), positive(tol, "tol")
+    if alpha is not None:
+        with thread_pool():
+            return assess(problem, *checked_answer(problem, alpha, b, w), tol).certificate
     b, w = checked_primal_answer(problem, b, w)
     reference = reference_solution(problem, tol)
     certificate = assess_primal(reference, b, w, tol).certificate

@@ -16,9 +16,9 @@ import numpy as np
 from qpsvm.errors import QPSVMError
 from qpsvm.kernels.definitions import RBF
 from qpsvm.numerics.arrays import Vector
-from qpsvm.problems.dual import for_each_variable
-from qpsvm.problems.machines.by_name import CLASSIFIERS, REGRESSORS
-from qpsvm.problems.notation import notation_of
+from qpsvm.problems.notation import Notation
+from qpsvm.problems.primal import for_each_term
+from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.teaching.kkt_report import raw_scores, shortfalls_of
 from qpsvm.teaching.marking.submission import MOST_ROWS_SOLVED, Submission
 
@@ -71,7 +71,7 @@ def _makes_right(guess: Mistake, answer: Submission) -> bool:
 
 def _signed_alpha(answer: Submission) -> Mistake | None:
     alpha, problem = answer.alpha, answer.problem
-    if alpha is None or problem.machine not in CLASSIFIERS:
+    if alpha is None or problem.task is not CLASSIFICATION or problem.variables_per_row > 1:
         return None
     used = abs(alpha) > _NEGLIGIBLE_SHARE * abs(alpha).max()
     if (alpha[used] > 0).all() or np.ptp(np.sign(alpha * problem.y)[used]) > 0:
@@ -92,7 +92,7 @@ def _misread_results(answer: Submission) -> Iterator[Mistake]:
 
 
 def _signs(answer: Submission) -> Iterator[Mistake]:
-    problem, is_classifier = answer.problem, answer.problem.machine in CLASSIFIERS
+    problem, is_classifier = answer.problem, answer.problem.task is CLASSIFICATION
     if answer.b:
         name = "sign of b"
         sentence = (
@@ -107,7 +107,7 @@ def _signs(answer: Submission) -> Iterator[Mistake]:
         positive = np.unique(problem.labels)[1]
         sentence = f"The labels are swapped: here class {positive} is +1. Negate w and b."
         yield Mistake("swapped labels", sentence, answer.scaled(w=-1, b=-1))
-    if problem.machine in REGRESSORS and answer.alpha is not None:
+    if problem.task is REGRESSION and answer.alpha is not None:
         swapped = replace(answer, alpha=problem.shaped(answer.alpha)[:, ::-1].ravel())
         sentence = "α and α* are swapped. Here α is for y above the tube, and β = α - α*."
         yield Mistake("α and α* swapped", sentence, swapped)
@@ -115,25 +115,25 @@ def _signs(answer: Submission) -> Iterator[Mistake]:
 
 def _scales(answer: Submission) -> Iterator[Mistake]:
     problem, alpha, w = answer.problem, answer.alpha, answer.w
-    if alpha is not None and problem.machine in ("nu-svc", "one-class") and alpha.sum() > 0:
+    if alpha is not None and problem.declaration.is_scale_free and alpha.sum() > 0:
         # Without targets the dual can be scaled at will, and each source does so in its own way.
         factor = float(abs(problem.dual.constraints.totals).sum() / alpha.sum())
         others = "Schölkopf's paper has Σ αᵢ = 1"
-        if problem.machine == "nu-svc":
+        if problem.declaration.has_offset("rho"):
             others = "Schölkopf's paper has Σ αᵢ = ν, and LIBSVM divides α by ρ"
         sentence = f"α is on another scale: multiply it by {factor:.6g}. Here Σ αᵢ = νW; {others}."
         undone = answer.scaled(alpha=factor, w=factor, b=factor)
         yield Mistake("α rescaled", sentence, undone, factor)
-    if alpha is not None and "nu" not in problem.parameters:
+    if alpha is not None and not any(problem.dual.totals):
         for factor, word in ((0.5, "twice"), (2.0, "half")):
             sentence = f"α is {word} the optimum: check the ½ in front of the quadratic term."
             for undone in _with_alpha_scaled(answer, factor):
                 yield Mistake("missing ½", sentence, undone, max(factor, 1))
-    if w is not None and w.any() and problem.machine not in REGRESSORS and answer.optimum.is_known:
+    if w is not None and w.any() and problem.task is not REGRESSION and answer.optimum.is_known:
         factor = answer.optimum.solution.assessment.norm / float(np.linalg.norm(w))
         sentence = (
             f"The boundary is right, but w and b are rescaled: multiply both by {factor:.6g}, so "
-            f"that rows on the margin have m = {notation_of(problem).required}."
+            f"that rows on the margin have m = {Notation(problem).terms[0].required}."
         )
         yield Mistake("w and b rescaled", sentence, answer.scaled(w=factor, b=factor), factor)
 
@@ -148,15 +148,16 @@ def _with_alpha_scaled(answer: Submission, factor: float) -> Iterator[Submission
 def _b_from_all_support_vectors(answer: Submission, alpha: Vector, b: float) -> Iterator[Mistake]:
     problem = answer.problem
     dual, support = problem.reduce(), alpha > _NEGLIGIBLE_SHARE * abs(alpha).max()
-    if not (dual.constraints.has_upper_bound and len(dual.totals) == 1 and support.any()):
+    notation = Notation(problem)
+    formula, bound = notation.b_on_free_row, notation.terms[0].cost
+    if not (formula and not problem.hard and len(dual.totals) == 1 and support.any()):
         return
     scores = raw_scores(problem, alpha)
     best = problem.best_offsets(scores[problem.data.kept], None).b
     # Each constraint is met with equality at this value of b.
-    on_margin = dual.target - for_each_variable(scores, len(alpha))
+    on_margin = dual.target - for_each_term(scores, len(alpha))
     if abs(on_margin[support].mean() - b) < abs(best - b) / 10:
-        notation = notation_of(problem)
-        formula, bound = notation.b_on_free_row.replace("φ(xᵢ)", "xᵢ"), notation.bound
+        formula = formula.replace("φ(xᵢ)", "xᵢ")
         sentence = (
             f"b is the mean of {formula} over all support vectors. Those with α = {bound} are not "
             f"on the margin; average over 0 < α < {bound} only, which gives {best:.6g}."
@@ -170,7 +171,7 @@ def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
     if problem.parameters.get("intercept"):
         sentence = "This is the SVM with b fixed at 0. Let b vary."
         if answer.alpha is not None:
-            left_side = notation_of(problem).equalities[0].removesuffix(" = 0")
+            left_side = Notation(problem).equality(problem.dual.offsets[0]).removesuffix(" = 0")
             sentence = (
                 f"This solves the dual without its equality: {left_side} = "
                 f"{problem.dual.sign @ answer.alpha:.4g}, not 0. That is the SVM with b fixed at "
@@ -199,7 +200,11 @@ def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
 
 def _misplaced_factors(answer: Submission, C: float) -> Iterator[Mistake]:
     problem, n = answer.problem, answer.problem.data.n_rows
-    if problem.machine == "svc" and not problem.squared:
+    if (
+        problem.task is CLASSIFICATION
+        and problem.variables_per_row == 1
+        and not problem.dual.has_ridge
+    ):
         sentence = "This is the hard margin: the slacks, or the bound α ≤ C, are missing."
         if answer.alpha is None or (answer.alpha > problem.dual.upper).any():
             yield Mistake("hard margin for soft", sentence, answer.to_other_problem(C=math.inf))
@@ -228,7 +233,7 @@ def _other_costs(answer: Submission) -> Iterator[Mistake]:
     if answer.alpha is None:
         estimate = _cost_with_the_same_slack(answer)
     else:
-        weights = for_each_variable(problem.sample_weight, len(answer.alpha))
+        weights = problem.replace(C=1.0).dual.upper
         estimate = float((answer.alpha[weights > 0] / weights[weights > 0]).max())
     if not 0 < estimate < math.inf:
         return
@@ -250,11 +255,11 @@ def _cost_with_the_same_slack(answer: Submission) -> float:
         return math.nan
     soft = problem.replace(C=1.0)
     _, shortfall = shortfalls_of(soft, soft.data.features @ answer.w, answer.b)
-    slack = soft.dual.costs @ np.maximum(shortfall, 0.0)
+    slack = soft.dual.upper @ np.maximum(shortfall, 0.0)
 
     def surplus(log_cost: float) -> float:
         best = answer.to_other_problem(C=math.exp(log_cost)).optimum.solution
-        return float(problem.sample_weight @ best.slack - slack)
+        return float(soft.dual.upper @ np.maximum(best.assessment.shortfall, 0.0) - slack)
 
     low, high = map(math.log, _SEARCHED_COSTS)
     if not surplus(low) > 0 > surplus(high):

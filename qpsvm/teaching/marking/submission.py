@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.certificate.assessment import assess, checked_answer
+from qpsvm.certificate.assessment import assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.uniqueness import ON_MARGIN, neutral_changes
@@ -53,7 +54,7 @@ class Optimum:
 
         dual, best = self.problem.dual, self.solution.assessment
         on_margin = abs(best.shortfall) <= ON_MARGIN * self.solution.decision_scale
-        movable = np.flatnonzero(on_margin & (dual.costs > 0))
+        movable = np.flatnonzero(on_margin & (dual.upper > 0))
         if not 1 < len(movable) <= _MOST_ON_MARGIN or self.solution.alpha_is_unique:
             return best.alpha
         # The optimal α are best.alpha + N·z within the box. Minimise t ≥ |α - alpha| over z and t.

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qpsvm.formulation.textbook import dual_equalities
 from qpsvm.numerics.arrays import Vector
-from qpsvm.problems.notation import notation_of
+from qpsvm.problems.notation import Notation
 from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport
 from qpsvm.teaching.marking.mistakes import common_mistakes
 from qpsvm.teaching.marking.submission import MOST_DECIMALS, Submission
@@ -50,7 +51,7 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if answer.alpha is not None:
         yield from _broken_dual_constraints(answer, answer.alpha)
     yield from _faults_of_the_model(answer, report)
-    figures, problem = answer.certificate, answer.problem
+    figures = answer.certificate
     if not answer.optimum.is_known:
         if math.isfinite(figures.worst):
             yield f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
@@ -60,7 +61,7 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if agreeing:
         yield f"It agrees with an optimum to {_decimal_words(max(agreeing))}."
     elif math.isfinite(report.primal) and report.primal - optimum > NOISE * abs(optimum):
-        cost = "margin is too narrow: its P" if problem.hard else "objective P"
+        cost = "margin is too narrow: its P" if report.notation.is_hard_margin else "objective P"
         excess = report.primal - optimum
         yield f"Its {cost} is {excess:.3g} above the least possible, {optimum:.6g}."
     elif answer.alpha is not None and NOISE * abs(optimum) < optimum - report.dual < math.inf:
@@ -70,17 +71,15 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
 
 
 def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]:
-    problem, notation = answer.problem, notation_of(answer.problem)
+    problem, notation = answer.problem, Notation(answer.problem)
     dual, noise = problem.dual, NOISE * abs(alpha).max()
     if (negative := alpha < -noise).any():
         yield f"α is negative in {_rows(dual.row[negative])}."
     if (too_large := alpha > dual.upper + noise).any():
-        yield f"α exceeds its bound {notation.bound} in {_rows(dual.row[too_large])}."
-    sides = [(float(dual.sign @ alpha), 0.0)] if dual.sums_to_zero else []
-    if "nu" in problem.parameters:
-        sides.append((float(alpha.sum()), float(abs(dual.constraints.totals).sum())))
-    for equality, (found, wanted) in zip(notation.equalities, sides, strict=True):
-        if abs(found - wanted) > NOISE * abs(alpha).sum():
+        yield f"α exceeds its bound {_bounds(notation)} in {_rows(dual.row[too_large])}."
+    for offset, factors, wanted, _ in dual_equalities(dual):
+        if abs((found := float(factors @ alpha)) - wanted) > NOISE * abs(alpha).sum():
+            equality = notation.equality(offset)
             yield f"α must have {equality}, but the sum is {found:.6g}, not {wanted:.6g}."
 
 
@@ -89,12 +88,12 @@ def _faults_of_the_model(answer: Submission, report: KKTReport) -> Iterator[str]
     if answer.alpha is not None and answer.w is not None:
         implied = problem.dual.coef(answer.alpha) @ problem.data.features
         if (distance := abs(implied - answer.w).max()) > ROW_TOLERANCE * abs(answer.w).max():
-            formula = f"Σ {notation_of(problem).coefficient} xᵢ"
+            formula = f"Σ {report.notation.coefficient} xᵢ"
             yield f"w is not {formula}: an entry differs by {distance:.3g}."
     distance = max(best.low - report.offsets.b, report.offsets.b - best.high)
     if distance > ROW_TOLERANCE * report.decision_scale:
         yield f"b is {distance:.3g} away from the best for this w."
-    if problem.hard:
+    if report.notation.is_hard_margin:
         kept = problem.data.kept
         margins = 1 - report.shortfall[kept]
         if (margins <= 0).any():
@@ -103,6 +102,15 @@ def _faults_of_the_model(answer: Submission, report: KKTReport) -> Iterator[str]
             yield f"A hard margin needs m ≥ 1, which fails in {_rows(kept[inside])}."
         elif margins.min() > 1 + ROW_TOLERANCE:
             yield f"No row is on the margin: the least m is {margins.min():.6g}, not 1."
+    elif (
+        broken := problem.dual.loss.is_hard
+        & (report.shortfall > ROW_TOLERANCE * report.decision_scale)
+    ).any():
+        yield f"No slack is allowed, but there is some in {_rows(problem.dual.row[broken])}."
+
+
+def _bounds(notation: Notation) -> str:
+    return " or ".join(dict.fromkeys(term.cost for term in notation.terms))
 
 
 def _rows(rows: Iterable[int]) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from qpsvm.kernels.definitions import Linear, Polynomial
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import dense
-from qpsvm.problems.machines.by_name import REGRESSORS
+from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Solution
 from qpsvm.teaching.exact.rational import as_fractions
 from qpsvm.teaching.exact.solution import ExactSolution
@@ -92,7 +92,7 @@ def equation(answer: Solution | Predicts, names: Sequence[str] | None = None) ->
         least = _NEGLIGIBLE * max(sizes.values())
         factors = {term: float(c) for term, c in factors.items() if sizes[term] > least}
     terms = {_name(term, names): factor for term, factor in factors.items() if factor}
-    return Equation(terms, problem.machine in REGRESSORS)
+    return Equation(terms, problem.task is REGRESSION)
 
 
 def _expanded(answer: Any, kernel: Polynomial, is_exact: bool) -> Iterator[tuple[Any, Any]]:

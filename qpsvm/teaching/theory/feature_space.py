@@ -37,8 +37,7 @@ def projection(solution: Solution, X: Any) -> tuple[Vector, float]:
     ([5.0], 2.0)
     """
     norm, f = norm_to_project_on(solution), solution.decision_function(X)
-    if solution.problem.machine == "nu-svc" and solution.rho and solution.rho > 0:
-        f = solution.rho * f  # its decision function is f / ρ
+    f = f * solution.problem.output_divisor(solution.rho)
     return (f - solution.b) / norm, -solution.b / norm
 
 
