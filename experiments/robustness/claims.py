@@ -70,6 +70,10 @@ def verdict(judge: Objectives, solution: Any, true: Evaluation, lower: Decimal) 
     if solution.status == "optimal":
         if true.primal.is_infinite():
             return "false optimal", detail
+        if judge.hard_tube:  # there "optimal" means within the tube, and P near D, both to TOL
+            lower = true.dual
+            if _outside_tube(judge, true) > TOL:
+                return "false optimal", f"{detail}, outside the tube"
         if true.scale == 0 and not judge.has_rho:
             lower = true.primal  # it is 0, and these objectives are never negative
         errors = true.primal - lower, Decimal(solution.objective) - true.primal
@@ -81,6 +85,13 @@ def verdict(judge: Objectives, solution: Any, true: Evaluation, lower: Decimal) 
         if error > claimed.rounding and (error.is_finite() or claimed.rounding < 1):
             return "false certificate", f"{detail}, off by {float(error):.2g}"
     return "certified" if solution.status == "optimal" else "not certified", detail
+
+
+def _outside_tube(judge: Objectives, true: Evaluation) -> Decimal:
+    """Return how far the worst row is outside the tube, as a share of the walls' size."""
+    y, worst = judge.y[judge.counted], true.violations[judge.counted].max()
+    size = (np.ptp(y) / 2 if judge.intercept else abs(y).max()) + Decimal(judge.problem.epsilon)
+    return worst / size if worst > 0 else Decimal(0)
 
 
 @extended
@@ -107,6 +118,8 @@ def worst_figure(judge: Objectives, point: Point, true: Evaluation) -> Decimal:
     """
     if not judge.problem.hard or true.gap.is_infinite():
         return true.gap
+    if judge.hard_tube:
+        return max(abs(true.gap), _outside_tube(judge, true))
     infeasibility = true.violations[judge.counted].max()
     beyond_margin = np.maximum(-true.violations, 0)
     complementarity = exact(point.alpha) @ beyond_margin / true.primal

@@ -25,7 +25,14 @@ MACHINES = (
     "svc", "svc-combined-kernel", "svc-squared", "svc-no-intercept", "svc-squared-no-intercept",
     "svr", "svr-squared", "svr-no-intercept", "svr-squared-no-intercept",
     "nu-svc", "nu-svr", "one-class",
+    "svc-huber", "svc-pinball", "svc-pinball-huber-no-intercept", "svr-huber", "svr-quantile",
+    "svr-quantile-squared", "svr-hard",
 )  # fmt: skip
+LOSSES = {
+    "huber": lambda rng: 10 ** rng.uniform(-4, 1),
+    "pinball": lambda rng: rng.choice([1e-6, rng.uniform(), 1.0]),
+    "quantile": lambda rng: rng.choice([0.001, rng.uniform(), 0.9]),
+}
 TARGET_KINDS = (
     "constant targets", "tiny targets", "huge targets", "targets far from 0",
     "targets nearly constant",
@@ -200,8 +207,10 @@ def _problem(
         kinds = [*kinds, str(rng.choice(DEGENERATE_KINDS[family]))]
     name, C, y, weights = " + ".join(kinds), data.C, data.y, data.weights
     variant = {"squared": "squared" in machine, "intercept": "no-intercept" not in machine}
-    if math.isinf(C) and (family != "svc" or variant["squared"]):
+    losses = {loss: draw(rng) for loss, draw in LOSSES.items() if loss in machine}
+    if math.isinf(C) and (family != "svc" or variant["squared"] or losses):
         C = 10 ** rng.uniform(0, 6)
+    variant |= losses
     if family == "nu-svc" and "ν = 1" in kinds:  # which only classes of equal weight allow
         y, weights = np.resize([1.0, -1.0], len(y)), np.ones(len(y))
         weights[-1] = 1 - len(y) % 2
@@ -219,6 +228,10 @@ def _problem(
     targets, epsilon, unit = _targets(rng, kinds, data)
     if rng.random() < 0.5 and not variant["squared"]:
         C *= unit  # the same problem in the targets' new unit
+    if "huber" in losses:
+        variant["huber"] *= unit
+    if "hard" in machine:  # wide enough for about half of these problems to have a tube that fits
+        C, epsilon = math.inf, epsilon * rng.choice([1, 4])
     if family == "svr":
         return name, qpsvm.RegressionProblem(X, targets, C=C, epsilon=epsilon, **variant, **common)
     return name, qpsvm.NuRegressionProblem(X, targets, C=C, nu=_nu(rng, kinds), **common)

@@ -97,7 +97,7 @@ def warm_start(seed: int, problem: Any, limit: float) -> Any:
         return None
     n = len(problem.y)
     if problem.hard or rng.random() < 0.3:
-        shape = (n, 2) if problem.machine in ("svr", "nu-svr") else n
+        shape = (n, 2) if problem.variables_per_row == 2 else n
         return rng.random(shape) * 10 ** rng.uniform(-3, 3)
     if problem.machine in ("svc", "svr"):
         other = problem.replace(C=problem.C * 10 ** rng.uniform(-1, 1))
@@ -130,7 +130,8 @@ def rounding_floor(judge: DoubleDouble, point: Point, true: Evaluation) -> float
     problem, beta = judge.problem, judge.coefficients(point.alpha)
     if not 0 < float(true.scale) < math.inf:
         return 0.0
-    alpha, costs = abs(beta), problem.costs
+    is_second = judge.paired & (beta * judge.signs[:, 0] < 0)
+    alpha, costs = abs(beta), judge.wall_costs[np.arange(len(beta)), 1 * is_second].astype(float)
     free = (alpha > 0) & (problem.squared | (alpha < costs))
     if point.w is None:
         squares = np.zeros(len(beta))
@@ -161,10 +162,12 @@ def judge_error(judge: DoubleDouble, error: Exception) -> tuple[str, str, str]:
     """Return the truth, outcome and figures for a refusal or a failure."""
     if isinstance(error, qpsvm.NotSeparableError):
         bound, proved = error.margin_bound, float(judge.witness_margin(error.witness))
-        size = math.sqrt(judge.diagonal()[error.witness > 0].max())
+        size = math.sqrt(judge.diagonal()[error.witness != 0].max())
         # The judge's 30 digits of a squared distance give 15 of the distance.
         holds = proved <= bound + (1e-50 if judge.linear else 1e-15) * size
         detail = f"witness {proved:.2g}, bound {bound:.2g}"
+        if judge.hard_tube:  # its bound is on 1 / ‖w‖, which has the targets' unit in it
+            bound *= np.ptp(judge.problem.y)
     elif isinstance(error, qpsvm.TrivialSolutionError):
         # The witness is feasible, so its ‖w‖ bounds the optimum's.
         bound, point = error.norm_bound, Point(error.witness, 0.0, rho=0.0)

@@ -34,7 +34,7 @@ def extended(function: Any) -> Any:
 
 @dataclass(frozen=True)
 class Point:
-    """An answer in float64. For regression, `alpha` has the columns α and α*."""
+    """An answer in float64. With two terms to a row, `alpha` has the columns α and α*."""
 
     alpha: np.ndarray
     b: float
@@ -72,6 +72,20 @@ class Objectives(ABC):
         self.linear = isinstance(problem.kernel, qpsvm.Linear)
         self.regression = self.machine in ("svr", "nu-svr")
         self.has_rho = self.machine in ("nu-svc", "one-class")
+        self.hard_tube = self.regression and problem.hard
+        self.huber = Decimal(getattr(problem, "huber", 0))
+        # The cost of each of a row's constraints: the margin or the upper wall, then the other.
+        quantile, pinball = (
+            Decimal(getattr(problem, "quantile", 0.5)),
+            getattr(problem, "pinball", 0),
+        )
+        factors = [2 * quantile, 2 * (1 - quantile)] if self.regression else [1]
+        factors += [Decimal(pinball)] if pinball else []
+        self.wall_costs = np.column_stack([factor * self.costs for factor in factors])
+        self.paired = len(factors) == 2
+        # The sign with which each multiplier enters β.
+        first = np.ones(len(self.y), int) if self.regression else problem.y.astype(int)
+        self.signs = np.column_stack([first, -first][: len(factors)])
         # What the multipliers of a ν machine sum to: νW, or ν Σ Cᵢ for regression.
         self.total = ZERO
         if self.has_rho or self.machine == "nu-svr":
@@ -94,9 +108,7 @@ class Objectives(ABC):
 
     def coefficients(self, alpha: np.ndarray) -> np.ndarray:
         """Return β, in the arithmetic of `alpha`."""
-        if self.regression:
-            return alpha[:, 0] - alpha[:, 1]
-        return alpha * self.problem.y.astype(int)
+        return self.signs[:, 0] * (alpha[:, 0] - alpha[:, 1] if self.paired else alpha)
 
     @extended
     def evaluate(self, point: Point) -> Evaluation:
@@ -134,13 +146,22 @@ class Objectives(ABC):
             rho = -Decimal(point.b)
             violations = rho - scores
 
+        if self.hard_tube:  # whether the model lies within it is for the caller to check
+            return squared_norm / 2, squared_norm / 2, violations, f
         if self.problem.hard:  # dividing the model by its least margin makes it feasible
             least = 1 - violations[self.counted].max()
             primal = squared_norm / 2 / least**2 if least > 0 else INFINITY
             return primal, primal, violations, f
+        costs = self.wall_costs[:, 0]
+        if self.paired:  # a row misses at most one of its two constraints
+            is_second = self.y < f if self.regression else violations < 0
+            costs = np.where(is_second, self.wall_costs[:, 1], costs)
+            violations = violations if self.regression else abs(violations)
         slacks = np.maximum(violations, ZERO)
         losses = slacks**2 if self.squared else slacks
-        scale = squared_norm / 2 + self.costs @ losses + self.total * epsilon
+        if width := self.huber:
+            losses = np.where(slacks < width, slacks**2 / (2 * width), slacks - width / 2)
+        scale = squared_norm / 2 + costs @ losses + self.total * epsilon
         rho_term = -self.total * rho
         return scale + rho_term, scale + max(rho_term, ZERO), violations, f
 
@@ -161,19 +182,18 @@ class Objectives(ABC):
         value = self.y @ self.coefficients(alpha)
         if self.machine == "svr":
             value -= Decimal(self.problem.epsilon) * alpha.sum()
-        if self.squared:
-            value -= (alpha[self.counted].T ** 2 / (4 * self.costs[self.counted])).sum()
+        if self.squared or self.huber:
+            squares = alpha.reshape(self.signs.shape)[self.counted] ** 2
+            factor = self.huber / 2 if self.huber else Decimal("0.25")
+            value -= factor * (squares / self.wall_costs[self.counted]).sum()
         return value
 
     def _feasible(self, alpha: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Clip α to its box, and move it until the machine's equalities hold."""
-        upper = np.where(self.counted & self.squared, INFINITY, self.costs)
-        if self.regression:
-            alpha = np.clip(alpha, ZERO, upper[:, None])
-            sides = [(slice(None), 0), (slice(None), 1)]
-        else:
-            alpha = np.clip(alpha, ZERO, upper)
-            sides = [np.flatnonzero(self.y == label) for label in set(self.y)]
+        shape, signs = alpha.shape, self.signs.ravel()
+        upper = np.where(self.counted[:, None] & self.squared, INFINITY, self.wall_costs).ravel()
+        alpha = np.clip(alpha.ravel(), ZERO, upper)
+        sides = [np.flatnonzero(signs == sign) for sign in set(signs)]
 
         if self.has_rho:
             wanted = self.total / len(sides)
@@ -182,7 +202,7 @@ class Objectives(ABC):
         elif self.intercept:
             wanted = min(alpha[side].sum() for side in sides)
         else:
-            return alpha
+            return alpha.reshape(shape)
 
         for side in sides:
             present = alpha[side].sum()
@@ -191,12 +211,14 @@ class Objectives(ABC):
             elif present < wanted:  # the rows with the least margins lower the dual least
                 order = side[np.argsort((self.y * scores)[side])]
                 alpha[order] += fill(upper[order] - alpha[order], wanted - present)
-        return alpha
+        return alpha.reshape(shape)
 
     @extended
     def witness_margin(self, witness: np.ndarray) -> Decimal:
         """Return the margin that, by these weights on the rows, no classifier can exceed."""
         weights = exact(witness)
+        if self.hard_tube:
+            return self._tube_witness(weights)
         sides = [self.y > 0, self.y < 0] if self.intercept else [self.counted]
         sums = [weights[side].sum() for side in sides]
         if witness.min() < 0 or witness[~self.counted].any() or min(sums) == 0:
@@ -205,6 +227,15 @@ class Objectives(ABC):
             weights[side] /= present
         beta = weights * self.y
         return max(beta @ self.scores(beta), ZERO).sqrt() / len(sides)
+
+    def _tube_witness(self, weights: np.ndarray) -> Decimal:
+        """Return the most that 1 / ‖w‖ can be, for a function within the tube."""
+        if self.intercept:  # b must cancel exactly
+            weights[weights > 0] *= -weights[weights < 0].sum() / weights[weights > 0].sum()
+        demand = weights @ self.y - Decimal(self.problem.epsilon) * abs(weights).sum()
+        if demand <= 0 or weights[~self.counted].any():
+            return INFINITY
+        return max(weights @ self.scores(weights), ZERO).sqrt() / demand
 
 
 def fill(room: np.ndarray, amount: Decimal) -> np.ndarray:

@@ -63,9 +63,8 @@ class Oracle(Objectives):
             w = np.full(self.rows.shape[1], ZERO) if self.linear else None
             return Optimum(ZERO, np.full((n, 2), ZERO), w, targets.pop(), INFINITY, ZERO, ZERO)
 
-        rows = np.tile(np.arange(n), 2 if self.regression else 1)
-        signs = np.repeat([1, -1], n) if self.regression else self.problem.y.astype(int)
-        costs, counted, linear_term = self.costs[rows], self.counted[rows], self.y[rows]
+        rows, signs = np.tile(np.arange(n), 2 if self.paired else 1), self.signs.T.ravel()
+        costs, counted, linear_term = self.wall_costs.T.ravel(), self.counted[rows], self.y[rows]
         if self.machine == "svr":
             linear_term = linear_term - signs * Decimal(self.problem.epsilon)
         if self.has_rho:
@@ -74,8 +73,10 @@ class Oracle(Objectives):
         ridge = RIDGE * largest
         hessian, limits = self.K[np.ix_(rows, rows)], costs.copy()
         hessian[np.diag_indices(len(rows))] += ridge
+        kept = np.flatnonzero(counted)
+        if self.huber:
+            hessian[kept, kept] += self.huber / costs[kept]
         if self.squared:
-            kept = np.flatnonzero(counted)
             hessian[kept, kept] += 1 / (2 * costs[kept])
             limits[kept] = INFINITY
 
@@ -91,7 +92,7 @@ class Oracle(Objectives):
         tol = KKT_TOL * (largest * self.total if self.has_rho else abs(linear_term).max() or 1)
         lower, upper = np.minimum(signs * limits, ZERO), np.maximum(signs * limits, ZERO)
         multipliers = _active_set(hessian, linear_term, lower, upper, groups, z, tol)
-        beta = z[:n] + z[n:] if self.regression else z
+        beta = z[:n] + z[n:] if self.paired else z
 
         squared_norm = beta @ self.K @ beta
         if self.problem.hard and ridge * (beta @ beta) > squared_norm:
@@ -100,7 +101,7 @@ class Oracle(Objectives):
             margin = INFINITY  # at w = 0, the method stops with ‖w‖² no larger than this
         else:
             margin = 1 / squared_norm.sqrt()
-        alpha = np.maximum(np.column_stack([beta, -beta]), ZERO) if self.regression else abs(beta)
+        alpha = np.maximum(self.signs * beta[:, None], ZERO) if self.paired else abs(beta)
         objective = self._dual_without_norm(alpha) - squared_norm / 2
         w = beta @ self.X if self.linear else None
         b, rho, epsilon = self._offsets(multipliers)

@@ -79,10 +79,9 @@ def run(trial: Trial, arguments: argparse.Namespace) -> None:
     solvers = [pair for pair in SOLVERS if pair[0] in arguments.solvers]
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.problems)
     machines = arguments.machines
-    # The kinds repeat every 20 seeds. Skipping a machine every 60 lets each meet every kind.
+    # The kinds repeat every 20 seeds, so each of the 19 machines meets every kind.
     jobs = (
-        delayed(_guarded)(trial, seed, solvers, machines[(seed + seed // 60) % len(machines)])
-        for seed in seeds
+        delayed(_guarded)(trial, seed, solvers, machines[seed % len(machines)]) for seed in seeds
     )
     results: list[Result] = []
     parallel = Parallel(min(arguments.jobs, len(seeds)), return_as="generator_unordered")
