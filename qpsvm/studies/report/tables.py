@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from math import ceil, isclose
 from textwrap import wrap
@@ -31,6 +31,10 @@ _FAILURES = {"time_limit": "out of time", "memory_limit": "out of memory"}
 class Cell:
     text: str
     cost: float = np.nan  # the least is set in bold; a cell without one does not compete
+    bold: bool = False
+
+
+Grid = tuple[list[str], Sequence[Sequence[Cell]]]  # a header, and the rows under it
 
 
 def summary_tables(results: Results) -> Iterator[CaptionedTable]:
@@ -64,7 +68,9 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
         f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, whatever tolerance "
         "the solver was asked for. A failure counts as the time limit."
     )
-    yield from _tables(results, f"summary-{answer}-{tier:g}", caption, ["solver", *cells], rows)
+    columns = map(_with_best_in_bold, zip(*rows, strict=True))
+    grid = ["solver", *cells], list(zip(*columns, strict=True))
+    yield from _tables(results, f"summary-{answer}-{tier:g}", caption, [grid])
 
 
 def _count_cell(count: int, total: int) -> Cell:
@@ -81,7 +87,7 @@ def options_tables(results: Results) -> Iterator[CaptionedTable]:
             [Cell(first), Cell(line)] for first, line in zip_longest([name], lines, fillvalue="")
         ]
     caption = "The options that each solver was handed. TOL is the tolerance asked for."
-    yield from _tables(results, "options", caption, ["solver", "options"], rows, text_columns=2)
+    yield from _tables(results, "options", caption, [(["solver", "options"], rows)], text_columns=2)
 
 
 def detail_tables(results: Results) -> Iterator[CaptionedTable]:
@@ -117,7 +123,7 @@ def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator
         "phase and is left out, so a total over fewer runs understates. Seeds are averaged."
     )
     header = ["solver", "runs counted", *PHASES]
-    yield from _tables(results, f"phases-{answer}", caption, header, rows)
+    yield from _tables(results, f"phases-{answer}", caption, [(header, rows)])
 
 
 def _cells(runs: pd.DataFrame, cell: Callable[[Any], Cell]) -> dict[tuple[str, str], Cell]:
@@ -204,70 +210,44 @@ def _by_problem(
     problems = list(dict.fromkeys(problem for problem, _ in cells))
     present = {name for _, name in cells}
     names = [name for name in results.shown.name.unique() if name in present]
-    grid = [[cells.get((problem, name), Cell("")) for name in names] for problem in problems]
-    best = [_least(row) for row in grid]
-    lead = [[problem, exact.get(problem, "")] if exact else [problem] for problem in problems]
+    leads, rows = [], []
+    for problem in problems:
+        leads.append([Cell(problem), Cell(exact.get(problem, ""))] if exact else [Cell(problem)])
+        rows.append(_with_best_in_bold([cells.get((problem, name), Cell("")) for name in names]))
     heading = ["problem", "exact optimum"] if exact else ["problem"]
-    parts = []
-    for columns in _even_parts(len(names), _MOST_SOLVERS):
-        for rows in _even_parts(len(problems), _MOST_ROWS):
-            texts = [[*lead[row], *(grid[row][column].text for column in columns)] for row in rows]
-            bold = {
-                (row - rows.start, column - columns.start + len(heading))
-                for row in rows
-                for column in best[row].intersection(columns)
-            }
-            parts.append(_table(results, [*heading, *(names[c] for c in columns)], texts, bold))
-    yield from _captioned(stem, caption, parts)
+    grids = [
+        (heading + names[part], [lead + row[part] for lead, row in zip(leads, rows, strict=True)])
+        for part in _even_parts(len(names), _MOST_SOLVERS)
+    ]
+    yield from _tables(results, stem, caption, grids)
 
 
 def _tables(
-    results: Results,
-    stem: str,
-    caption: str,
-    header: list[str],
-    grid: list[list[Cell]],
-    text_columns: int = 1,
+    results: Results, stem: str, caption: str, grids: Sequence[Grid], text_columns: int = 1
 ) -> Iterator[CaptionedTable]:
-    """Yield the rows as tables that fit a page. Bold is the best of each column."""
-    best = [_least(column) for column in zip(*grid, strict=True)]
-    parts = []
-    for rows in _even_parts(len(grid), _MOST_ROWS):
-        texts = [[cell.text for cell in grid[row]] for row in rows]
-        bold = {
-            (row - rows.start, column)
-            for column in range(len(header))
-            for row in best[column].intersection(rows)
-        }
-        parts.append(_table(results, header, texts, bold, text_columns))
-    yield from _captioned(stem, caption, parts)
-
-
-def _least(cells: Sequence[Cell]) -> set[int]:
-    """Return the places of the best cells. If all are alike to rounding, none stands out."""
-    least = min((cell.cost for cell in cells if not np.isnan(cell.cost)), default=np.nan)
-    best = {place for place, cell in enumerate(cells) if isclose(cell.cost, least)}
-    return best if len(best) < len(cells) else set()
-
-
-def _even_parts(count: int, most: int) -> list[range]:
-    """Cut range(count) into the fewest ranges of nearly one length, none longer than `most`."""
-    parts = ceil(count / most)
-    return [range(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
-
-
-def _table(
-    results: Results,
-    header: list[str],
-    rows: list[list[str]],
-    bold: set[tuple[int, int]],
-    text_columns: int = 1,
-) -> TextTable:
+    """Yield the grids as tables that fit a page, numbered if there are several."""
+    parts = [
+        (header, rows[part])
+        for header, rows in grids
+        for part in _even_parts(len(rows), _MOST_ROWS)
+    ]
     math = results.presentation.math
-    return TextTable(header, rows, text_columns, frozenset(bold), math, _HEADING_WIDTH)
+    for place, (header, rows) in enumerate(parts, 1):
+        texts = [[cell.text for cell in row] for row in rows]
+        bold = {(i, j) for i, row in enumerate(rows) for j, cell in enumerate(row) if cell.bold}
+        table = TextTable(header, texts, text_columns, frozenset(bold), math, _HEADING_WIDTH)
+        which = f" Part {place} of {len(parts)}." if len(parts) > 1 else ""
+        yield CaptionedTable(stem if place == 1 else f"{stem}-{place}", caption + which, table)
 
 
-def _captioned(stem: str, caption: str, parts: list[TextTable]) -> Iterator[CaptionedTable]:
-    for place, table in enumerate(parts, 1):
-        part = f" Part {place} of {len(parts)}." if len(parts) > 1 else ""
-        yield CaptionedTable(stem if place == 1 else f"{stem}-{place}", caption + part, table)
+def _with_best_in_bold(cells: Sequence[Cell]) -> list[Cell]:
+    """Return the cells with the best marked. If all are alike to rounding, none stands out."""
+    least = min((cell.cost for cell in cells if not np.isnan(cell.cost)), default=np.nan)
+    marked = [replace(cell, bold=isclose(cell.cost, least)) for cell in cells]
+    return list(cells) if all(cell.bold for cell in marked) else marked
+
+
+def _even_parts(count: int, most: int) -> list[slice]:
+    """Cut range(count) into the fewest slices of nearly one length, none longer than `most`."""
+    parts = ceil(count / most)
+    return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
