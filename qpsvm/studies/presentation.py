@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -16,34 +15,6 @@ class Presentation:
     columns: int = 2  # the width of the figures, in columns of a two-column page
     math: bool = False  # whether $...$ in a name is mathematics
     compilation: bool = True  # whether times hold CVXPY's compilation
-
-    def __post_init__(self) -> None:
-        for key in ("solvers", "problems"):
-            names = getattr(self, key)
-            if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
-                raise ValueError(f"report.{key} must be a list of names, not {names!r}")
-        for key in ("math", "compilation"):
-            if not isinstance(getattr(self, key), bool):
-                raise ValueError(f"report.{key} must be true or false, not {getattr(self, key)!r}")
-        if type(self.columns) is not int or self.columns not in (1, 2):
-            raise ValueError(f"report.columns must be 1 or 2, not {self.columns!r}")
-
-    @classmethod
-    def from_table(cls, table: Any) -> Presentation:
-        keys = [field.name for field in fields(cls)]
-        if not isinstance(table, dict):
-            raise ValueError(f"report must be a table, [report], with any of {', '.join(keys)}")
-        for key in table:
-            if key not in keys:
-                raise ValueError(f"report.{key}: unknown key; the keys are {', '.join(keys)}")
-        return cls(**table)
-
-    def check(self, labels: list[str], problems: list[str], tiers: Sequence[float]) -> None:
-        """Refuse a choice of something that the study does not have."""
-        chosen(labels, self.solvers, "solvers")
-        chosen(problems, self.problems, "problems")
-        if self.tier is not None and self.tier not in tiers:
-            raise ValueError(f"report.tier must be one of {list(tiers)}, not {self.tier!r}")
 
 
 def chosen(names: list[str], patterns: Sequence[str], key: str) -> list[str]:

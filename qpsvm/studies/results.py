@@ -14,7 +14,7 @@ from qpsvm.solvers.run import PHASES
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.solver_options import handed_in_0_1
-from qpsvm.studies.spec import parse_spec
+from qpsvm.studies.spec import parse_report, parse_spec
 
 SHIFT_SECONDS = 0.01  # keeps the geometric mean from being ruled by the tiniest problems
 _CLAIMS = ("optimal", "converged")
@@ -74,11 +74,11 @@ class Results:
     def presented(self, **changes: Any) -> Results:
         """Return the same study, with some of its `Presentation` changed. None changes nothing."""
         given = {key: value for key, value in changes.items() if value is not None}
-        presentation = replace(self.presentation, **given)
+        table = vars(self.presentation) | given
         labels = [entry["label"] for entry in self.manifest["contestants"]]
         problems = [entry["problem"] for entry in self.manifest["problems"]]
-        presentation.check(labels, problems, self.manifest["tiers"])
-        return replace(self, presentation=presentation)
+        tiers = self.manifest["tiers"]
+        return replace(self, presentation=parse_report(table, labels, problems, tiers))
 
     @property
     def leading_tier(self) -> float:

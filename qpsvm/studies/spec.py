@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import cycle, product
 from typing import Any
@@ -16,7 +16,7 @@ from qpsvm.io.recipe import Recipe
 from qpsvm.kernels.names import KERNELS, parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.solvers.request import NATIVE
-from qpsvm.studies.presentation import Presentation
+from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
 
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
@@ -43,6 +43,10 @@ _TEXT = (lambda v: isinstance(v, str) and bool(v), "text")
 _POSITIVE = (lambda v: _number(v) and 0 < v < math.inf, "a positive number")
 _SHARE = (lambda v: _number(v) and 0 < v < 1, "a number between 0 and 1")
 _FLAG = _one_of(True, False)
+_NAMES = (
+    lambda v: isinstance(v, list | tuple) and all(isinstance(name, str) for name in v),
+    "a list of names",
+)
 _COLUMN = (lambda v: type(v) in (str, int), "a column's name or position")
 # Each key's test, and the words for what it must be.
 _SWITCHES = {
@@ -165,7 +169,7 @@ def parse_spec(text: str) -> Spec:
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"the spec is not valid TOML: {error}") from None
     problems, solvers = _entries(study, "problems", "data"), _entries(study, "solvers", "solver")
-    report = Presentation.from_table(study.pop("report", {}))
+    report = study.pop("report", {})
     _check(study, _STUDY, "")
     shared = {key: study.pop(key) for key in _SWITCHES if key in study}
     if "tiers" in study:
@@ -177,9 +181,31 @@ def parse_spec(text: str) -> Spec:
     contestants = [c for key, entry in solvers for c in _contestants(key, entry, shared)]
     _check_distinct([(case.name, case.key) for case in cases], "name")
     _check_distinct([(c.label, c.key) for c in contestants], "label")
-    spec = Spec(cases, contestants, report=report, **study)
-    report.check([c.label for c in contestants], [case.name for case in cases], spec.tiers)
-    return spec
+    spec = Spec(cases, contestants, **study)
+    labels, names = [c.label for c in contestants], [case.name for case in cases]
+    return replace(spec, report=parse_report(report, labels, names, spec.tiers))
+
+
+def parse_report(
+    table: Any, labels: list[str], problems: list[str], tiers: Sequence[float]
+) -> Presentation:
+    """Return what a `[report]` table asks for, or say what the study does not have."""
+    flag = (_FLAG[0], "true or false")
+    keys = {
+        "solvers": _NAMES,
+        "problems": _NAMES,
+        "tier": (lambda v: v is None or v in tiers, f"one of {list(tiers)}"),
+        "columns": (_one_of(1, 2)[0], "1 or 2"),
+        "math": flag,
+        "compilation": flag,
+    }
+    if not isinstance(table, dict):
+        raise ValueError(f"report must be a table, [report], with any of {', '.join(keys)}")
+    _check(table, keys, "report.", has_grids=False)
+    report = Presentation(**table)
+    chosen(labels, report.solvers, "solvers")
+    chosen(problems, report.problems, "problems")
+    return report
 
 
 def _check_size(problems: list[dict[str, Any]], solvers: list[dict[str, Any]], spec: Spec) -> None:
@@ -224,7 +250,9 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _check(entry: dict[str, Any], keys: dict[str, Any], prefix: str) -> None:
+def _check(
+    entry: dict[str, Any], keys: dict[str, Any], prefix: str, has_grids: bool = True
+) -> None:
     for key, given in entry.items():
         if key not in keys:
             close = get_close_matches(key, keys, 1) or [k for k in keys if k.lower() == key.lower()]
@@ -233,7 +261,8 @@ def _check(entry: dict[str, Any], keys: dict[str, Any], prefix: str) -> None:
                 hint = "it belongs at the top, before the first [[...]]"
             raise ValueError(f"{prefix}{key}: unknown key; {hint}")
         fits, words = keys[key]
-        for value in [given] if key in _NO_GRID or given == [] else _listed(given):
+        is_grid = has_grids and key not in _NO_GRID and given != []
+        for value in _listed(given) if is_grid else [given]:
             if not fits(value):
                 raise ValueError(f"{prefix}{key} must be {words}, not {value!r}")
 
@@ -303,7 +332,7 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
     found: dict[str, Contestant] = {}
     files = tuple(_listed(entry.pop("files", [])))
     grid = entry.pop("grid", {})
-    entry["grid"] = [dict(zip(grid, chosen, strict=True)) for chosen in product(*grid.values())]
+    entry["grid"] = [dict(zip(grid, choice, strict=True)) for choice in product(*grid.values())]
     for values, varied in _grid(shared | entry):
         solver = values["solver"] = (
             values["solver"] if ":" in values["solver"] else values["solver"].lower()
