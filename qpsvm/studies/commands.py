@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from os import PathLike
@@ -15,6 +14,7 @@ import pandas as pd
 from qpsvm.io.files import read_text
 from qpsvm.reporting.progress import new_bar
 from qpsvm.studies.bundle import write_bundle
+from qpsvm.studies.presentation import wildcard
 from qpsvm.studies.report.write import write_report
 from qpsvm.studies.results import Results
 from qpsvm.studies.run.dispatch import run_locally, run_on_cluster
@@ -180,8 +180,7 @@ def _read(path: Path) -> tuple[str, Spec, list[Job]]:
 
 def _matching(names: list[str], only: Sequence[str]) -> list[str]:
     texts = [only] if isinstance(only, str) else only
-    patterns = [re.escape(text).replace(r"\*", ".*") for text in texts]
-    found = [name for name in names if not texts or any(re.search(p, name) for p in patterns)]
+    found = [name for name in names if not texts or any(wildcard(t).search(name) for t in texts)]
     if names and not found:
         raise ValueError(f"no run's name contains {list(texts)}; they look like {names[0]!r}")
     return found

@@ -17,12 +17,16 @@ class Presentation:
     compilation: bool = True  # whether times hold CVXPY's compilation
 
 
+def wildcard(text: str) -> re.Pattern[str]:
+    """Return a pattern in which a * stands for anything, and all else for itself."""
+    return re.compile(re.escape(text).replace(r"\*", ".*"))
+
+
 def chosen(names: list[str], patterns: Sequence[str], key: str) -> list[str]:
-    """Return the names that the patterns match, in the patterns' order. A * stands for anything."""
+    """Return the names that the patterns match, in the patterns' order."""
     found = []
     for pattern in patterns:
-        expression = re.escape(pattern).replace(r"\*", ".*")
-        matches = [name for name in names if re.fullmatch(expression, name)]
+        matches = list(filter(wildcard(pattern).fullmatch, names))
         if not matches:
             raise ValueError(f"report.{key}: there is no {pattern!r}; there are {', '.join(names)}")
         found += [pattern] if pattern in names else matches
