@@ -10,8 +10,9 @@ from typing import Any
 
 from qpsvm.io.files import check_writable
 from qpsvm.studies.results import Results
-from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.jobs import Job, plan
 from qpsvm.studies.run.store import Store
+from qpsvm.studies.spec import parse_spec
 
 _README = """\
 # {title}
@@ -30,15 +31,15 @@ Data sets that the spec names, such as `a1a`, are built in or are downloaded.
 """
 
 
-def write_bundle(
-    folder: Path, home: Path, jobs: list[Job], archive: Path, with_data: bool
-) -> list[str]:
-    """Write the archive, and return the names in it. `home` is the folder of the study's spec."""
+def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
+    """Write the archive, and return the names in it."""
     results, store = Results.read(folder), Store(folder)
+    home = Path(os.path.normpath(folder.resolve() / results.manifest["spec_folder"]))
+    jobs = plan(parse_spec(results.manifest["spec"]), home)
     if not results.records:
         raise ValueError("the study has no stored rows yet")
     _refuse_changes(results, jobs)
-    code, data = _solver_files(jobs, home), _data_files(jobs, home)
+    code, data = _solver_files(jobs), _data_files(jobs, home)
     check_writable(archive, *(home / name for name in [*code, *data]))
     if archive.suffix != ".zip":
         raise ValueError(f"{archive}: a bundle's name must end in .zip")
@@ -89,7 +90,7 @@ def _is_relative(name: str) -> bool:
     return not Path(name).expanduser().is_absolute()
 
 
-def _solver_files(jobs: list[Job], home: Path) -> list[str]:
+def _solver_files(jobs: list[Job]) -> list[str]:
     """Return the files of the users' solvers, as paths from the spec's folder."""
     names = []
     for job in jobs:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from os import PathLike
@@ -130,10 +129,7 @@ def bundle(folder: Location, archive: Location, *, data: bool = True) -> list[st
     >>> sorted(names) == sorted(zipfile.ZipFile("study.zip").namelist())
     True
     """
-    results = Results.read(Path(folder))
-    home = Path(os.path.normpath(Path(folder).resolve() / results.manifest["spec_folder"]))
-    jobs = plan(parse_spec(results.manifest["spec"]), home)
-    return write_bundle(Path(folder), home, jobs, Path(archive), data)
+    return write_bundle(Path(folder), Path(archive), data)
 
 
 def verify(
