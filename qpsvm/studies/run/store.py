@@ -94,15 +94,11 @@ class Store:
         The system frees the lock when its process ends, so a kill leaves nothing to clear away.
         """
         self.folder.mkdir(parents=True, exist_ok=True)
-        lock = locket.lock_file(str(self.folder.resolve() / ".lock"), timeout=0)
         try:
-            lock.acquire()
+            with locket.lock_file(str(self.folder.resolve() / ".lock"), timeout=0):
+                yield
         except locket.LockError:
             raise ValueError(f"another run is writing to {self.folder}; let it finish") from None
-        try:
-            yield
-        finally:
-            lock.release()
 
     def append(self, row: dict[str, Any]) -> None:
         with open(self.rows_path, "a+b") as file:
