@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from qpsvm.certificate.assessment import Assessment, assess
-from qpsvm.pipeline import execute
 from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
-from qpsvm.solvers.run import new_run
-from qpsvm.teaching.marking.certify import assess_primal, checked_primal_answer
+from qpsvm.teaching.marking.certify import assess_primal, checked_primal_answer, reference_solution
 
+_TIGHTEST_TIER = 1e-9  # that a study has by default
 _JUDGING_TOL = 1e-10  # below any tier in use, so that rounding is settled wherever it matters
 
 
@@ -24,7 +23,7 @@ class Judge:
 
     @cached_property
     def _reference(self) -> Solution:
-        return execute(self.problem, "auto", new_run(_JUDGING_TOL, self.time_limit))
+        return reference_solution(self.problem, _TIGHTEST_TIER, self.time_limit)
 
     def __call__(self, alpha: Any, b: Any, w: Any) -> Assessment:
         if alpha is not None:

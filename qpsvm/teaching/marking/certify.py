@@ -75,9 +75,9 @@ def checked_primal_answer(problem: BaseProblem, b: Any, w: Any) -> tuple[float |
     return b, w
 
 
-def reference_solution(problem: BaseProblem, tol: float) -> Solution:
-    """Solve well enough to judge other answers at `tol`."""
-    return execute(problem, "auto", new_run(min(_OWN_SHARE * tol, _LOOSEST_OWN_TOLERANCE)))
+def reference_solution(problem: BaseProblem, tol: float, seconds: float | None = None) -> Solution:
+    """Solve well enough to judge other answers at `tol`, or for that many seconds."""
+    return execute(problem, "auto", new_run(min(_OWN_SHARE * tol, _LOOSEST_OWN_TOLERANCE), seconds))
 
 
 def assess_primal(reference: Solution, b: float | None, w: Vector, tol: float) -> Assessment:
