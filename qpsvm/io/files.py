@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import uuid
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 def refuse_if_large(path: Path, size: int) -> None:
     if size > MOST_BYTES:
         raise ValueError(f"{path} holds more than the limit of {MOST_BYTES // 2**30} GiB")
+
+
+def refuse_if_large_unzipped(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
-from qpsvm.io.files import MOST_FEATURES, refuse_if_large
+from qpsvm.io.files import MOST_FEATURES, refuse_if_large, refuse_if_large_unzipped
 from qpsvm.numerics.arrays import as_features, dense
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
 
@@ -69,8 +68,7 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         if path.suffix.lower() == ".mat":
             return {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
-        with zipfile.ZipFile(path) as archive:
-            refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        refuse_if_large_unzipped(path)
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)
     except Exception as error:  # these readers raise many kinds of error on a damaged file

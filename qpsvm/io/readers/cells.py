@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TypeAlias
 
-from qpsvm.io.files import refuse_if_large
+from qpsvm.io.files import refuse_if_large_unzipped
 from qpsvm.io.readers.numbers import TypedNumber, looks_numeric
 
 Line: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
@@ -79,8 +79,7 @@ def sheet_lines(path: Path, sheet: str | None) -> list[Line]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(path) as archive:
-            refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        refuse_if_large_unzipped(path)
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_label, as_labels, clean
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES, body, has_header
-from qpsvm.io.readers.label_column import guess_label_column
+from qpsvm.io.readers.label_column import column_title, guess_label_column
 from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
@@ -42,8 +42,8 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
         )
 
     def place(row: int, column: int) -> str:
-        name = f" ({names[column]})" if names and names[column] else ""
-        return f"line {lines[row][0]}, column {margin + column + 1}{name}"
+        title = column_title(margin + column, names[column] if names else None)
+        return f"line {lines[row][0]}, {title}"
 
     def numbers_in(columns: list[int]) -> Matrix:
         rows = [[cells[column] for column in columns] for _, cells in lines]
