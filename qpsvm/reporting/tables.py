@@ -165,15 +165,6 @@ class Page:
 
         return "\n\n".join(wrapped(p) if isinstance(p, str) else p.text() for p in self.parts if p)
 
-    def markdown(self) -> str:
-        return self._joined("markdown", lambda line: markdown_text(line) + "\n")
-
-    def latex(self) -> str:
-        return self._joined("latex", lambda line: latex_text(line) + "\n")
-
-    def html(self) -> str:
-        return self._joined("html", lambda line: f"<p>{html.escape(line)}</p>")
-
     def reworded(self, reword: Callable[[str], str]) -> Page:
         """Return the page with each paragraph and cell changed, before columns are aligned."""
 
@@ -185,11 +176,12 @@ class Page:
 
         return Page([change(part) for part in self.parts])
 
-    def _joined(self, table_format: str, paragraph: Any) -> str:
+    def joined(self, table: Callable[[TextTable], str], paragraph: Callable[[str], str]) -> str:
+        """Return the page in a format, given how that writes a table and a paragraph."""
         pieces: list[str] = []
         for part in self.parts:
             if isinstance(part, TextTable):
-                pieces.append(getattr(part, table_format)() + "\n")
+                pieces.append(table(part) + "\n")
             else:
                 pieces.extend(map(paragraph, part.splitlines()))
         return "\n".join(pieces).rstrip()
@@ -205,14 +197,14 @@ class Printable:
         return self._page().reworded(for_stdout).text()
 
     def _repr_html_(self) -> str:
-        return self._page().html()
+        return self._page().joined(TextTable.html, lambda line: f"<p>{html.escape(line)}</p>")
 
     def to_markdown(self) -> str:
-        return self._page().markdown()
+        return self._page().joined(TextTable.markdown, lambda line: markdown_text(line) + "\n")
 
     def to_latex(self) -> str:
         """Return LaTeX that needs the booktabs package."""
-        return self._page().latex()
+        return self._page().joined(TextTable.latex, lambda line: latex_text(line) + "\n")
 
 
 def to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
