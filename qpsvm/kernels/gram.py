@@ -169,12 +169,15 @@ class Gram(ABC):
             for across in spans(len(columns), width):
                 task(Tile(down, across))
 
-        strips = spans(len(rows), height)
+        self._for_each_span(along_strip, spans(len(rows), height))
+
+    def _for_each_span(self, task: Callable[[slice], None], pieces: list[slice]) -> None:
+        """Call `task`, which computes entries, on each piece, in threads if that is safe."""
         if self.thread_safe:
-            parallel_map(along_strip, strips)
+            parallel_map(task, pieces)
         else:
-            for down in strips:
-                along_strip(down)
+            for piece in pieces:
+                task(piece)
 
 
 class FunctionGram(Gram):

@@ -159,12 +159,7 @@ class CachedGram(Gram):
         def mirror(span: slice) -> None:
             _copy_transposed(self.cache, self.slots, known[span], rows, strip)
 
-        tiles = spans(len(unknown), self.source.tile_shape[1])
-        if self.thread_safe:
-            parallel_map(compute, tiles)
-        else:
-            for tile in tiles:
-                compute(tile)
+        self._for_each_span(compute, spans(len(unknown), self.source.tile_shape[1]))
         parallel_map(mirror, spans(len(known), _ENTRIES_PER_TASK // len(rows) + 1))
         self.slots[rows] = self.used + np.arange(len(rows))
         self.used += len(rows)
