@@ -42,7 +42,7 @@ reordered = compiler(
 class _LanesType(types.Type):
     def __init__(self, bits: int, number: Any) -> None:
         super().__init__(f"Lanes{bits}")
-        self.bits, self.vector = bits, ir.VectorType(number, LANES)
+        self.vector = ir.VectorType(number, LANES)
 
 
 _lanes, _single_lanes = _LanesType(64, ir.DoubleType()), _LanesType(32, ir.FloatType())

@@ -71,9 +71,8 @@ class Trial:
     iterates: list[ReportedIterate]
 
 
-Listener = Callable[
-    [Any], None
-]  # is told the solver's options, as a dict, and each `ReportedIterate`
+# It is told the solver's options, as a dict, and each `ReportedIterate`.
+Listener = Callable[[Any], None]
 
 
 def _ignore(item: Any) -> None:
@@ -81,7 +80,7 @@ def _ignore(item: Any) -> None:
 
 
 def timed_trials(
-    problem: BaseProblem, setup: Setup, repeats: int, listener: Listener = _ignore
+    problem: BaseProblem, setup: Setup, repeats: int, listener: Listener
 ) -> Generator[None, None, list[Trial]]:
     """Return the trials that count. Yield before each solve, so that each has its own time cap.
 
