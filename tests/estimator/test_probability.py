@@ -63,10 +63,9 @@ def test_the_weights_common_scale_changes_no_probability():
 
 
 def test_one_heavy_row_does_not_decide_the_curve():
-    (X, y), weights = blobs(1300), np.where(np.arange(300) == 0, 1e4, 1.0)
-    plain, heavy = (qpsvm.SVC(probability=True).fit(X[:300], y[:300], w) for w in (None, weights))
-    losses = [log_loss(y[300:], svc.predict_proba(X[300:])) for svc in (plain, heavy)]
-    assert losses[1] < 1.1 * losses[0]
+    X, y = blobs(1000, 1, apart=1)  # the true log odds are 2x
+    X[0], weights = -1, np.where(np.arange(1000) == 0, 1e4, 1.0)
+    assert fit_sigmoid(X[:, 0], y > 0, weights) == pytest.approx((2, 0), abs=0.3)
 
 
 @pytest.mark.parametrize("seed", range(5))
