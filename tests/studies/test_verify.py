@@ -77,6 +77,15 @@ def flatter(row, manifest):
     row |= {"primal": best, "dual": best, "gap_scale": best, "raw_gap": 0.0, "raw_error": 1e-13}
 
 
+def flatter_in_other_iterations(row, manifest):
+    flatter(row, manifest)
+    row |= {"iterations": 24, "status": "optimal"}
+
+
+def invent_path(row, manifest):
+    row["points"] = [{"iteration": 1, "seconds": 0, "gap": 0, "error": 0, "primal": row["primal"]}]
+
+
 def slander(row, manifest):
     dual = 0.99 * row["primal"]
     gap = (row["primal"] - dual) / row["gap_scale"]
@@ -115,6 +124,9 @@ def in_manifest(table, **figures):
         ("osqp", in_row(raw_error=1e-13, raw_gap=0.0), "but P and D make it"),
         ("osqp", in_row(status="optimal"), "it is called optimal"),
         ("osqp", flatter, "raw_gap was 0"),
+        ("osqp", flatter_in_other_iterations, "it was certified"),
+        ("osqp", in_row(iterations=24, accuracy=0.8), "accuracy was 0.8"),
+        ("smo", invent_path, "ends before 1 of its path's points"),
         ("smo", slander, "raw_gap was 0.01"),
         ("osqp", in_row(accuracy=0.05), "accuracy was 0.05"),
         ("osqp", in_row(iterations=2), "iterations was 2"),
@@ -148,6 +160,11 @@ def test_a_row_that_was_taken_out_is_missing(verify_edited, edit):
     outcome = verify_edited("smo", edit)
     assert outcome.missing == ["p / smo / 1e-09 / seed=1: it has no stored row"]
     assert not outcome.ok
+
+
+def test_a_range_that_was_widened_is_listed(verify_edited):
+    outcome = verify_edited("smo", in_manifest("optima", accuracy_range=[0.0, 1.0]))
+    assert "accuracy_range was [0.0, 1.0]" in outcome.changed_status[0]
 
 
 def test_another_version_of_the_solver_may_take_another_way(verify_edited):

@@ -74,14 +74,16 @@ def differences(stored: Row, again: Row, score: ScoreRule) -> Iterator[Differenc
 
 def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]:
     same_code = _is_same_code(stored, again)
-    same_count = stored["iterations"] == again["iterations"]
+    same_gap = math.isclose(stored["raw_gap"], again["raw_gap"], rel_tol=1e-9)
+    is_same_answer = same_gap and again["raw_gap"] > ROUNDING_LEVEL
+    same_count = stored["iterations"] == again["iterations"] or is_same_answer
     if not same_count and "time_limit" in (stored["status"], again["status"]):
         return  # the clock chose these answers
     both_certified = stored["status"] == again["status"] == "optimal"
     error = 0.0 if same_count or both_certified else max(final_error(stored), final_error(again))
     name = score.name
-    if name in again and not score.allows(stored.get(name, math.nan), again[name], error):
-        yield _changed(name, stored, again, contradicts=True)
+    if name in again and not score.allows(was := stored.get(name, math.nan), again[name]):
+        yield _changed(name, stored, again, not score.allows(was, again[name], error))
 
     for name in ("raw_gap", "polished_gap", "raw_error", "polished_error"):
         if name in again and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR:
@@ -120,6 +122,10 @@ def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]
     contradicts = is_function or _is_same_code(stored, again)
     if fresh and not points_of(stored) and "raw_error" in stored and contradicts:
         yield Difference("its path is missing", _is_same_code(stored, again))
+    unreached = len(points_of(stored)) - len(points)
+    if unreached and "raw_error" in again and again["status"] != "time_limit":
+        words = f"the fresh run ends before {unreached} of its path's points"
+        yield Difference(words, contradicts and not fresh)
     places = np.searchsorted([p["iteration"] for p in fresh], [p["iteration"] for p in points])
     for name in ("gap", "error", "excess", score.name):
         factors = []
@@ -181,6 +187,9 @@ def final_error(row: Row) -> float:
 
 def _is_lost(again: Row, stored: Row) -> bool:
     """Return whether a run now fails to certify, by more than the margin and not for a limit."""
+    if again["status"] == "iteration_limit" and _is_same_code(stored, again):
+        # Other rounding may take a run just past its limit, but leaves it near its tolerance.
+        return "iterations" in again and final_error(again) > MARGIN**4 * stored["tolerance"]
     if again["status"] == "optimal" or again["status"] in _EXCUSES:
         return False
     return not final_error(again) <= MARGIN * stored["tolerance"]

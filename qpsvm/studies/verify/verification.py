@@ -219,8 +219,11 @@ def _check_optimum(problem: str, stored: Row, fresh: Row | None, outcome: Verifi
         )
     for name in stored.keys() & fresh.keys() & {"accuracy_range", "rmse_range"}:
         was, now = np.array(stored[name], float), np.array(fresh[name], float)
+        words = f"{problem}: {name} was {stored[name]}, and is now {fresh[name]}"
         if max(was[0], now[0]) > min(was[1], now[1]) * (1 + 1e-9):
-            outcome.failed.append(f"{problem}: {name} was {stored[name]}, and is now {fresh[name]}")
+            outcome.failed.append(words)
+        elif not np.allclose(was, now, rtol=0.01):
+            outcome.changed_status.append(words)
 
 
 def _with_excess(row: Row, optimum: Row | None) -> Row:
