@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.store import Store
@@ -29,7 +30,7 @@ COLUMNS = (
     *(f"{phase}_seconds" for phase in PHASES),
     "primal", "dual", "rounding", "iterations", "support", "accuracy", "memory_mb", "repeats",
     "threads", "host", "message", "machine", "squared", "intercept", "nu", "epsilon", "rmse",
-    "gap_scale", "kernel_check", "seed", "split", "solver_polish", "got_tolerance",
+    "gap_scale", "kernel_check", "seed", "split", "solver_polish", "got_tolerance", *NEUTRAL,
 )  # fmt: skip
 _WORDS = {
     "problem", "family", "kernel", "label", "solver", "form", "presolve", "decomposed", "polish",

@@ -15,6 +15,7 @@ from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import Recipe
 from qpsvm.kernels.names import KERNELS, parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
+from qpsvm.problems.parameters import FLAGS, NUMBERS
 from qpsvm.solvers.request import NATIVE
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
@@ -79,7 +80,12 @@ _SOLVER = _SWITCHES | {
 _READING = {"label": _COLUMN, "ignore": _COLUMN, "header": _FLAG} | dict.fromkeys(
     ("delimiter", "decimal", "encoding", "sheet"), _TEXT
 )
-_PROBLEM = _READING | {
+_MACHINE_PARAMETERS = dict.fromkeys(FLAGS, _FLAG) | {
+    name: (lambda v, allows=parameter.allows: _number(v) and allows(v), parameter.must_be)
+    for name, parameter in NUMBERS.items()
+}
+_PROBLEM = _READING | _MACHINE_PARAMETERS
+_PROBLEM |= {
     "name": _TEXT,
     "data": _TEXT,
     "test": _TEXT,
@@ -90,10 +96,6 @@ _PROBLEM = _READING | {
     "scale": _one_of("none", "standard", "minmax"),
     "multiply": _POSITIVE,
     "machine": _one_of(*MACHINES),
-    "squared": _FLAG,
-    "intercept": _FLAG,
-    "nu": (lambda v: _number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
-    "epsilon": (lambda v: _number(v) and 0 <= v < math.inf, "zero or a positive number"),
     "kernel": _one_of(*KERNELS),
     "C": (lambda v: v == "hard" or (_number(v) and v > 0), 'a positive number, inf or "hard"'),
     "gamma": (lambda v: v in ("scale", "auto") or _POSITIVE[0](v), 'a positive number or "scale"'),
@@ -101,7 +103,6 @@ _PROBLEM = _READING | {
     "coef0": (lambda v: _number(v) and math.isfinite(v), "a number"),
 }
 _KERNEL_PARAMETERS = {"gamma", "degree", "coef0"}
-_MACHINE_PARAMETERS = {"C", "squared", "intercept", "nu", "epsilon"}
 _NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "threads", "grid")
 _NOT_CROSSED = ("ignore", "test", "files")  # lists that are not grids
 
@@ -280,7 +281,7 @@ def _check_parameters(key: str, entry: dict[str, Any]) -> None:
     for name in sorted(_KERNEL_PARAMETERS.intersection(entry)):
         if not any(name in parameters_of(kernel) for kernel in _listed(kernels)):
             raise ValueError(f"{key}.{name}: the kernel {kernels} has none")
-    for name in sorted(_MACHINE_PARAMETERS.intersection(entry)):
+    for name in sorted(_MACHINE_PARAMETERS.keys() & entry.keys()):
         if not any(name in MACHINES[machine].parameter_names for machine in _listed(machines)):
             raise ValueError(f"{key}.{name}: the machine {machines} has none")
 
@@ -299,7 +300,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     for values, varied in _grid(entry):
         kernel, machine = values.get("kernel", "linear"), MACHINES[values.get("machine", "svc")]
         known = {*parameters_of(kernel), *machine.parameter_names}
-        for unused in (_KERNEL_PARAMETERS | _MACHINE_PARAMETERS) - known:
+        for unused in (_KERNEL_PARAMETERS | _MACHINE_PARAMETERS.keys()) - known:
             values.pop(unused, None)
         if values.get("C") == math.inf:
             values["C"] = "hard"
@@ -318,7 +319,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
             "scale": None if scale == "none" else scale,
             "C": float("inf" if C == "hard" else C),
         }
-        settings |= {k: float(values.pop(k)) for k in ("nu", "epsilon") if k in values}
+        settings |= {k: float(values.pop(k)) for k in NUMBERS if k in values}
         if "positive" in values:
             values["positive"] = str(values["positive"])
         if name not in seen:

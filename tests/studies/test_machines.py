@@ -113,3 +113,31 @@ def test_the_bracket_of_a_negative_objective(again, agrees):
     outcome = Verification()
     outcome.add("run", row, row | again, 0.005, None)
     assert (bool(outcome.agreed), bool(outcome.failed)) == (agrees, not agrees)
+
+
+LOSSES = """
+tiers = [1e-6]
+repeats = 1
+solvers = ["auto", "svc", { solver = "interior-point", path = true }, "scs"]
+problems = [
+    { name = "smooth", data = "moons:n=30", huber = [0, 0.5] },
+    { name = "pinball", data = "moons:n=30", pinball = 0.25 },
+    { name = "high", data = "train.csv", label = "y", machine = "svr", quantile = 0.9 },
+    { name = "tube", data = "train.csv", label = "y", machine = "svr", epsilon = 0.5, C = "hard" },
+]
+"""
+
+
+def test_a_spec_states_every_loss(tmp_path):
+    folder = shutil.copytree(SAMPLE, tmp_path / "spec")
+    (folder / "study.toml").write_text(LOSSES)
+    experiment.run(folder / "study.toml", folder / "out")
+    results = Results.read(folder / "out")
+    ours, peer = (results.frame.query(f"label == '{label}'") for label in ("auto", "svc"))
+    assert ours.status.eq("optimal").all()
+    assert peer.status.eq("unsupported").tolist() == [False, True, True, True, True]
+    assert (ours.huber.max(), ours.pinball.max(), ours["quantile"].max()) == (0.5, 0.25, 0.9)
+    # The flattest line within 0.5 of both rows has slope 1.5. A model outside proves no bound.
+    low, high = results.optimum("tube")
+    assert low <= 1.125 + 1e-14 and 1.125 - 1e-14 <= high < low + 1e-8
+    assert experiment.verify(folder / "out").ok

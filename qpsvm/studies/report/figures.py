@@ -11,19 +11,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter
 
+from qpsvm.problems.parameters import NUMBERS
 from qpsvm.studies.report.curves import FLOOR, curves
 from qpsvm.studies.report.panels import Panels, logarithmic, solver_style
 from qpsvm.studies.report.tables import ANSWER_WORDS
 from qpsvm.studies.results import Results
 
-_GROWTH_AXES = {
-    "n": "rows n",
-    "d": "features d",
-    "C": "C",
-    "multiply": "feature scale",
-    "nu": "ν",
-    "epsilon": "ε",
-}
+_GROWTH_AXES = {"n": "rows n", "d": "features d", "multiply": "feature scale"}
+_GROWTH_AXES |= {name: parameter.symbol for name, parameter in NUMBERS.items()}
 _LEAST_MB = 1.0  # less than this is the noise of sampling the memory
 
 
