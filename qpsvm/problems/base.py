@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -20,7 +19,7 @@ from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.frozen import Frozen
 from qpsvm.problems.loss import Interval
-from qpsvm.problems.parameters import FLAGS, NEUTRAL, checked, without_neutral
+from qpsvm.problems.parameters import FLAGS, checked, without_neutral
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 from qpsvm.problems.training_set import TrainingSet
@@ -223,25 +222,6 @@ class BaseProblem(Frozen):
         other = object.__new__(type(self))
         other._state(data, y, self._every_parameter | changes)
         return other
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__() | self._every_parameter
-        return state | {"X": self.data.X} if self._frozen else state  # X is stored only once
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # An earlier release may not have had these parameters.
-        later = {k: v for k, v in (NEUTRAL | FLAGS).items() if k in self.parameter_names}
-        if "data" in state:
-            return super().__setstate__(later | state)
-        # The first release had only the classifier, and kept its rows itself.
-        X = (
-            state["X"].astype(np.float32)
-            if state["_resolution"] > 2 * UNIT_ROUNDOFF
-            else state["X"]
-        )
-        data = TrainingSet.from_input(X, state["kernel"], state["sample_weight"])
-        data = dataclasses.replace(data, feature_names=state["feature_names"])
-        self._state(data, state["classes"][(state["y"] > 0).astype(np.intp)], later | state)
 
     def __repr__(self) -> str:
         n, d = self.X.shape

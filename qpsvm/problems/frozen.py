@@ -1,15 +1,18 @@
-"""An object that never changes once it is made, also after it has been pickled."""
+"""A problem never changes once it is made, also after it has been pickled."""
 
 from __future__ import annotations
 
 import copy
-from dataclasses import FrozenInstanceError
-from typing import Any
+from collections.abc import Callable
+from dataclasses import FrozenInstanceError, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from qpsvm.numerics.arrays import read_only
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, read_only
+from qpsvm.problems.parameters import FLAGS, NEUTRAL
+from qpsvm.problems.training_set import TrainingSet
 
 # The constructor's argument that decides an attribute of another name.
 _ARGUMENTS = {"costs": "sample_weight", "hard": "C", "classes": "y", "feature_names": "X"}
@@ -18,6 +21,9 @@ _ARGUMENTS = {"costs": "sample_weight", "hard": "C", "classes": "y", "feature_na
 class Frozen:
     """After `_freeze`, its attributes cannot be set and its arrays cannot be written to."""
 
+    parameter_names: ClassVar[tuple[str, ...]]
+    data: TrainingSet
+    _state: Callable[..., None]  # sets the attributes from the data, the labels and the parameters
     _frozen = False
 
     def _freeze(self) -> None:
@@ -40,13 +46,30 @@ class Frozen:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the cached properties, which are quickly computed again."""
-        kind = type(self)
-        return {k: v for k, v in vars(self).items() if not hasattr(getattr(kind, k, 0), "__get__")}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if name in self.parameter_names or not hasattr(getattr(type(self), name, 0), "__get__")
+        }
+        return state | {"X": self.data.X} if self._frozen else state  # X is stored only once
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # An earlier release may not have had these parameters.
+        state = {k: v for k, v in (NEUTRAL | FLAGS).items() if k in self.parameter_names} | state
+        if "data" not in state:
+            return self._state(*_from_first_release(state), state)
         vars(self).update(state)
         if self._frozen:  # arrays come out of a pickle writable
             self._freeze()
+
+
+def _from_first_release(state: dict[str, Any]) -> tuple[TrainingSet, Any]:
+    """Return the data and the labels of a classifier that kept its rows itself."""
+    is_single = state["_resolution"] > 2 * UNIT_ROUNDOFF
+    X = state["X"].astype(np.float32) if is_single else state["X"]
+    data = TrainingSet.from_input(X, state["kernel"], state["sample_weight"])
+    labels = state["classes"][(state["y"] > 0).astype(np.intp)]
+    return replace(data, feature_names=state["feature_names"]), labels
 
 
 def _frozen_view(array: Any) -> Any:
