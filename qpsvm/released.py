@@ -18,6 +18,7 @@ _DISCARDED = "released.Discarded"
 # For each module of a release, where each of its classes now is.
 _MOVED = {
     "certificate": {"Certificate": "certificate.gap.Certificate", "Assessment": "released.Record"},
+    "io.saved": {"SavedModel": "io.models.saved.SavedModel"},
     "kernels.gram": dict.fromkeys(("StoredGram", "TanhGram", "CombinedGram"), _DISCARDED),
     "model": _MODEL,
     "model.model": _MODEL,
@@ -35,6 +36,13 @@ _MOVED = {
     "solution": {
         name: f"solution.solution.{name}" for name in ("Solution", "Status", "Raw", "Stats")
     },
+    "teaching.equation": {"Equation": "teaching.theory.equation.Equation"},
+    "teaching.exact": {"ExactSolution": "teaching.exact.solution.ExactSolution"},
+    "teaching.formulate": {
+        name: f"formulation.formulate.{name}" for name in ("ExtendedSolution", "Point")
+    },
+    "teaching.rational_qp": {"RationalQP": _DISCARDED},
+    "teaching.standard_form": {"StandardForm": "formulation.standard_form.StandardForm"},
 }
 
 

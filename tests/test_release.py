@@ -162,3 +162,12 @@ def test_a_pickle_holds_nothing_that_is_laid_out_for_the_writers_processor():
     solved_here.predict(solution.problem.X)
     for stored in (pickle.dumps(solution), pickle.dumps(solved_here)):
         assert b"Gram" not in stored and b"panel_height" not in stored
+
+
+def test_a_releases_other_answers_open_from_pickles():
+    stored = pickle.loads((HERE / "samples/answers-ba97978.pickle").read_bytes())
+    for name in ("loaded", "exact", "extended"):  # f = x1 - x2 - 1
+        assert stored[name].decision_function([[5, 1]]) == pytest.approx([3], abs=1e-5)
+    assert qpsvm.explain(stored["exact"]).verdict == "optimal"
+    assert str(stored["equation"]) == "x1 - x2 - 1 = 0"
+    assert stored["matrices"].variables[0] == "alpha[0]"

@@ -60,12 +60,18 @@ class ExactSolution(Predicts):
     _shortfall: Any = field(repr=False)
     _primal: Primal = field(repr=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_primal" not in state:  # version 0.1.0 kept its working in another form
+            del state["_qp"]
+            state = vars(solve_exact(state["problem"])) | state
+        vars(self).update(state)
+
     @cached_property
     def alpha_is_unique(self) -> bool:
         """False if other α are optimal too. They all give the same w."""
         dual, alpha = self.problem.dual, np.ravel(self.alpha)
         on_margin = (self._shortfall == 0) & ~dual.is_mirror(alpha.astype(float))
-        return self._qp.is_only_optimum(alpha * self._primal.sign, on_margin)
+        return not alpha.any() or self._qp.is_only_optimum(alpha * self._primal.sign, on_margin)
 
     def __repr__(self) -> str:
         parts = {"alpha": self.alpha, "w": self.w, "b": self.b, "rho": self.rho}
