@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.numerics.arrays import Vector
-from qpsvm.problems.answers import as_alpha
+from qpsvm.problems.answers import as_alpha, net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.presolve import Presolved
@@ -20,7 +20,9 @@ def warm_answer(presolved: Presolved, earlier: Any) -> Answer:
     """Return the start that a `Solution` on the same rows, or an α, gives."""
     problem, dual = presolved.problem, presolved.dual
     if isinstance(earlier, Solution):
-        alpha = _follow_cost(as_alpha(problem, earlier.alpha, "warm_start"), earlier, problem)
+        same_terms = earlier.problem.variables_per_row == problem.variables_per_row
+        given = earlier.alpha if same_terms else net_alpha(earlier.problem, earlier.coef)
+        alpha = _follow_cost(as_alpha(problem, given, "warm_start"), earlier, problem)
     else:
         alpha = as_alpha(problem, earlier, "warm_start")
     alpha = np.clip(presolved.from_user(Answer(alpha)).alpha, 0.0, np.minimum(dual.upper, _LARGEST))
