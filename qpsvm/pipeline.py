@@ -118,7 +118,8 @@ def execute(
                 best, chosen = result, proposal
             # A poor answer may mean that there is no good one: with ν, or with hard terms.
             refuse_if_trivial(result)
-            if result.shortfall.max() > problem.dual.hopeless_shortfall:
+            least_miss = 0.5 if problem.dual.loss.is_hard_margin else run.tol
+            if result.certificate.residuals["primal_feasibility"] > least_miss:
                 with run.phase("certificate"):
                     run.check_separability(proposal.answer.alpha, force=True)
             if result.certificate.passes(run.tol) or run.limit_reached():

@@ -120,7 +120,7 @@ def judge(
     # A small gap alone is not enough, so each KKT condition is measured too.
     residuals = {
         "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
-        "primal_feasibility": infeasibility(dual, shortfall, errors),
+        "primal_feasibility": infeasibility(dual.loss, shortfall, problem.hard_term_size, errors),
         "complementarity": ratio(total(primal.loss.slackness(kept_alpha, shortfall)), upper.scale),
         "stationarity": model.stationarity,
     }

@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.numerics.arrays import Vector
@@ -86,18 +88,16 @@ def relative_gap(upper: Objective, dual_objective: float) -> float:
     return ratio(upper.objective - dual_objective, upper.scale)
 
 
-def infeasibility(dual: Dual, shortfall: Vector, error: Vector | float = 0.0) -> float:
-    """Return the largest shortfall of a hard term, as a share of the targets' size.
+def infeasibility(loss: Loss, shortfall: Vector, sizes: Any, error: Any = 0.0) -> float:
+    """Return the largest shortfall of a hard term, as a share of that term's size.
 
     Other terms are always feasible, since their slacks are derived from the model.
     """
-    if not dual.loss.has_hard:
+    if not loss.has_hard:
         return 0.0
     # A hard margin's P holds whatever the shortfalls are, and has their rounding in its own bound.
-    largest = (shortfall if dual.loss.is_hard_margin else shortfall + error)[
-        dual.loss.is_hard
-    ].max()
-    return ratio(max(float(largest), 0.0), dual.target_scale)
+    misses = np.maximum(shortfall if loss.is_hard_margin else shortfall + error, 0.0)
+    return float(ratio(misses, sizes)[loss.is_hard].max())
 
 
 def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
@@ -108,5 +108,5 @@ def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     upper = primal_objective(dual.loss, squared_norm, shortfall, offset_term)
     gap = relative_gap(upper, dual.objective(alpha, squared_norm))
     if dual.loss.has_hard:  # P may then be below D
-        gap = max(abs(gap), 2 * infeasibility(dual, shortfall))
+        gap = max(abs(gap), 2 * infeasibility(dual.loss, shortfall, dual.target_scale))
     return max(gap, undiluted_gap(dual, alpha, shortfall, 0.0, squared_norm, upper.scale) or gap)

@@ -91,6 +91,12 @@ class BaseProblem(Frozen):
         return any(term.is_hard for term in self.declaration.terms)
 
     @property
+    def hard_term_size(self) -> Any:
+        """What a miss of a hard term is measured against: its bound, or the targets' spread."""
+        bounds = [abs(term.bound) for term in self.declaration.terms if term.is_hard]
+        return min(filter(None, [self.dual.target_scale, *bounds]), default=0.0) if bounds else 1.0
+
+    @property
     def variables_per_row(self) -> int:
         return len(self.declaration.terms)
 

@@ -269,6 +269,8 @@ class KKTReport:
             return f"{place} of {ends}, where every b has the least {least}"
         if self.notation.is_hard_margin:
             return "which puts the boundary midway between the classes' nearest projections on w"
+        if problem.hard:
+            return "the value with the least shortfall for this w"
         if problem.squared:
             return "the value with the least squared loss for this w"
         if free_row is not None and (formula := self.notation.b_on_free_row):

@@ -167,3 +167,18 @@ def test_help_lists_the_main_parameters_first():
     import inspect
 
     assert list(inspect.signature(qpsvm.SVC).parameters)[:3] == ["C", "kernel", "degree"]
+
+
+@pytest.mark.parametrize(("step", "miss"), [(1e6, 0.01), (1e9, 1.0)])
+def test_a_narrow_tube_that_nothing_fits_is_refused_on_wide_targets(step, miss):
+    y = step * np.arange(4) + [0, miss, 0, miss]
+    problem = qpsvm.RegressionProblem([[0], [1], [2], [3]], y, C=np.inf, epsilon=miss / 4)
+    with pytest.raises(qpsvm.NotSeparableError):
+        qpsvm.solve(problem)
+
+
+@pytest.mark.parametrize("cv", [2, "loo"])
+def test_a_sweep_goes_from_the_hinge_to_the_pinball_loss(cv):
+    X, y = np.random.default_rng(0).normal(size=(12, 2)), np.arange(12) % 2
+    frame = qpsvm.sweep(qpsvm.Problem(X, y), pinball=[0, 0.5], cv=cv).to_frame()
+    assert frame.status.eq("optimal").all() and set(frame.pinball) == {0, 0.5}

@@ -19,8 +19,8 @@ def test_every_machine_agrees_with_floats_on_data_full_of_ties(name, seed):
         problem = problem.replace(y=problem.y.round())
     try:
         solution = qpsvm.solve(problem)
-    except qpsvm.TrivialSolutionError:
-        with pytest.raises(qpsvm.TrivialSolutionError):
+    except (qpsvm.TrivialSolutionError, qpsvm.NotSeparableError) as refusal:
+        with pytest.raises(type(refusal)):
             qpsvm.solve_exact(problem)
         return
     exact = qpsvm.solve_exact(problem)

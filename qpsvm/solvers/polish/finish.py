@@ -112,5 +112,6 @@ def _error_on_free_variables(presolved: Presolved, result: Assessment, scale: fl
     misses = result.shortfall[free] - dual.ridge[free] * result.alpha[free]
     error = float(abs(misses).max(initial=0.0))
     if not result.is_feasible:  # a hard tube must be cleared by the certificate's rounding too
-        error = max(error, result.certificate.residuals["primal_feasibility"] * dual.target_scale)
+        miss = result.certificate.residuals["primal_feasibility"]
+        error = max(error, miss * presolved.problem.hard_term_size)
     return error + 4 * UNIT_ROUNDOFF * (scale + abs(result.offsets.b))

@@ -160,6 +160,8 @@ def refusal(problem: BaseProblem, weights: Vector, bound: float) -> NotSeparable
         claim, remedies = "no function keeps every row within its bounds", ["a finite C"]
         excess = _demand(problem, weights) / weights.sum()
         reason += f", so one of them is always outside by {excess:.3g} or more"
+        if problem.data.features is None and bound > 0:
+            reason = reason.replace("always outside", f"outside, unless ‖w‖ nears {1 / bound:.0e},")
         remedies += ["a wider tube"] * (problem.task is REGRESSION)
     if bound > 0:
         remedies += ["an intercept"] * (not problem.intercept) + ["a richer kernel"]

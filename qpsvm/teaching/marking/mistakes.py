@@ -241,7 +241,8 @@ def _other_costs(answer: Submission) -> Iterator[Mistake]:
     for C in dict.fromkeys(float(f"{estimate:.{digits}g}") for digits in (1, 2, 3, 12)):
         name, stated = "another C", f"not {problem.parameters['C']:g}"
         if problem.hard:
-            name, stated = "soft margin for hard", "a soft margin. The hard margin has no slack"
+            kind = "margin" if problem.dual.loss.is_hard_margin else "tube"
+            name, stated = "soft margin for hard", f"a soft {kind}. The hard {kind} has no slack"
         sentence = f"This is the optimum for C = {C:.6g}, {stated}."
         yield Mistake(name, sentence, answer.to_other_problem(C=C))
 
