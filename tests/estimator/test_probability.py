@@ -7,6 +7,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 import qpsvm
 from qpsvm.model.probability import class_probabilities, fit_sigmoid
@@ -27,8 +28,9 @@ def test_the_log_loss_is_that_of_libsvm(svm_type, load):
     X, y, ours, theirs = scale(X[:600]), y[:600], [], []
     for seed in range(4):  # both sides draw their folds at random
         A, B, a, b = train_test_split(X, y, test_size=0.4, random_state=seed, stratify=y)
-        peer = libsvm.svm_train(a, A, f"-s {svm_type} -n 0.3 -b 1 -q")
-        p = np.array(libsvm.svm_predict(b, B, peer, "-b 1 -q")[2])
+        with threadpool_limits(1):  # its threads spin, which starves the other tests' workers
+            peer = libsvm.svm_train(a, A, f"-s {svm_type} -n 0.3 -b 1 -q")
+            p = np.array(libsvm.svm_predict(b, B, peer, "-b 1 -q")[2])
         theirs.append(log_loss(b, p[:, np.argsort(peer.get_labels())]))
         svc = qpsvm.NuSVC(nu=0.3) if svm_type else qpsvm.SVC()
         svc.set_params(gamma="auto", probability=True, random_state=seed).fit(A, a)
