@@ -24,7 +24,7 @@ _MOST_ROUNDS = 4  # each doubles that share
 def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer | None:
     """Return the optimum, or None if over half of the variables stay in doubt."""
     alpha, (shortfall, multipliers) = rough.alpha.copy(), dual.shortfalls(rough.scores)
-    in_doubt = dual.constraints.is_free(alpha) | _breaks_condition(alpha, shortfall)
+    in_doubt = dual.constraints.is_free(alpha) | _breaks_condition(dual, alpha, shortfall)
     nearest = int(_NEAREST_SHARE * dual.n_variables) + dual.features.shape[1]
     for _ in range(_MOST_ROUNDS):
         distance = np.where(in_doubt, np.inf, abs(shortfall))
@@ -34,16 +34,16 @@ def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer | None:
         variables = np.flatnonzero(in_doubt)
         answer = _solve_part(dual, alpha, variables, multipliers, run)
         alpha[variables], shortfall = answer.alpha, dual.shortfalls(dual.features @ answer.w)[0]
-        newcomers = ~in_doubt & _breaks_condition(alpha, shortfall)
+        newcomers = ~in_doubt & _breaks_condition(dual, alpha, shortfall)
         if run.limit_reached() or (answer.converged and not newcomers.any()):
             return replace(answer, alpha=alpha)
         in_doubt, nearest = in_doubt | newcomers, 2 * nearest
     return None
 
 
-def _breaks_condition(alpha: Vector, shortfall: Vector) -> np.ndarray:
-    """For variables on a bound: α = 0 allows no shortfall, and the upper bound no surplus."""
-    return np.where(alpha == 0, shortfall > 0, shortfall < 0)
+def _breaks_condition(dual: Dual, alpha: Vector, shortfall: Vector) -> np.ndarray:
+    """For variables on a bound: α = 0 allows no shortfall, and the upper bound needs ridge·α."""
+    return np.where(alpha == 0, shortfall > 0, shortfall < dual.ridge * alpha)
 
 
 def _solve_part(

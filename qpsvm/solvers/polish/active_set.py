@@ -58,7 +58,9 @@ class Polisher:
         dual, before = self.dual, self.alpha
         # With a tiny C all decision values are tiny, and so are the shortfalls.
         scale = min(self.scale, before.sum() * dual.typical_diagonal) or self.scale
-        snapped = self.constraints.snap_to_bounds(before, dual.shortfalls(self.scores)[0], scale)
+        # With a ridge, a free variable has the shortfall ridge·α.
+        misses = dual.shortfalls(self.scores)[0] - dual.ridge * before
+        snapped = self.constraints.snap_to_bounds(before, misses, scale)
         self.alpha = dual.without_overlap(snapped)
         if self.w is None:
             self._add_to_scores(dual.coef(self.alpha - before))
