@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from qpsvm.certificate.gap import Certificate
     from qpsvm.errors import (
         IndefiniteKernelError,
+        InfeasibleError,
         NotCertifiedWarning,
         NotSeparableError,
         QPSVMError,
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
         Sigmoid,
     )
     from qpsvm.pipeline import solve
+    from qpsvm.problems.general.statements import Terms, ValueConstraint, WeightConstraint
     from qpsvm.problems.machines.classification import Problem
+    from qpsvm.problems.machines.custom import CustomProblem
     from qpsvm.problems.machines.nu_classification import NuProblem
     from qpsvm.problems.machines.nu_regression import NuRegressionProblem
     from qpsvm.problems.machines.one_class import OneClassProblem
@@ -49,13 +52,56 @@ if TYPE_CHECKING:
     from qpsvm.teaching.trace import trace
 
 __all__ = [
-    "RBF", "SVC", "SVR", "Certificate", "FeatureMap", "Function", "IndefiniteKernelError",
-    "Laplacian", "Linear", "LinearSVC", "LinearSVR", "NotCertifiedWarning", "NotSeparableError",
-    "NuProblem", "NuRegressionProblem", "NuSVC", "NuSVR", "OneClassProblem", "OneClassSVM",
-    "Polynomial", "Precomputed", "Problem", "QPSVMError", "RegressionProblem", "Sigmoid",
-    "Solution", "SolverFailedError", "Status", "TooLargeError", "TrivialSolutionError", "certify",
-    "compare", "experiment", "explain", "formulate", "load", "load_data", "plot", "save",
-    "solution_path", "solve", "solve_exact", "sweep", "theory", "trace",
+    "RBF",
+    "SVC",
+    "SVR",
+    "Certificate",
+    "CustomProblem",
+    "FeatureMap",
+    "Function",
+    "IndefiniteKernelError",
+    "InfeasibleError",
+    "Laplacian",
+    "Linear",
+    "LinearSVC",
+    "LinearSVR",
+    "NotCertifiedWarning",
+    "NotSeparableError",
+    "NuProblem",
+    "NuRegressionProblem",
+    "NuSVC",
+    "NuSVR",
+    "OneClassProblem",
+    "OneClassSVM",
+    "Polynomial",
+    "Precomputed",
+    "Problem",
+    "QPSVMError",
+    "RegressionProblem",
+    "Sigmoid",
+    "Solution",
+    "SolverFailedError",
+    "Status",
+    "Terms",
+    "TooLargeError",
+    "TrivialSolutionError",
+    "ValueConstraint",
+    "WeightConstraint",
+    "certify",
+    "compare",
+    "experiment",
+    "explain",
+    "formulate",
+    "load",
+    "load_data",
+    "plot",
+    "save",
+    "solution_path",
+    "solve",
+    "solve_exact",
+    "sweep",
+    "theory",
+    "trace",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `import qpsvm` and `qpsvm --help` cost nothing.
@@ -63,7 +109,7 @@ _MODULES = ("experiment", "plot", "theory")
 _HOMES = {
     "certificate.gap": "Certificate",
     "errors": "IndefiniteKernelError NotCertifiedWarning NotSeparableError QPSVMError "
-    "SolverFailedError TooLargeError TrivialSolutionError",
+    "InfeasibleError SolverFailedError TooLargeError TrivialSolutionError",
     "estimator": "SVC SVR LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
     "io.models.model_file": "load save",
     "io.read": "load_data",
@@ -71,7 +117,9 @@ _HOMES = {
     "Sigmoid",
     "pipeline": "solve",
     "teaching.marking.certify": "certify",
+    "problems.general.statements": "Terms ValueConstraint WeightConstraint",
     "problems.machines.classification": "Problem",
+    "problems.machines.custom": "CustomProblem",
     "problems.machines.nu_classification": "NuProblem",
     "problems.machines.one_class": "OneClassProblem",
     "problems.machines.regression": "RegressionProblem",

@@ -43,6 +43,33 @@ class NotSeparableError(QPSVMError, ValueError):
         return type(self), (str(self), self.witness, self.margin_bound)
 
 
+class InfeasibleError(NotSeparableError):
+    """No model meets all the constraints. Adding them up with these weights gives 0 > 0.
+
+    Attributes:
+        witness: For each constraint, a number c for each of its rows: positive for its `low`, and
+            negative for its `high`. The sum of c times the rows' values is 0 for every model, to
+            rounding, but the sum of c times those bounds is positive.
+        row_witness: Likewise for the problem's own hard terms, by row; all 0 if they play no part.
+        margin_bound: No model that meets every constraint has a 1 / ‖w‖ above it.
+
+    >>> import qpsvm
+    >>> clash = qpsvm.WeightConstraint([[1], [1]], low=[1, -5], high=[5, 0])
+    >>> try:
+    ...     qpsvm.solve(qpsvm.Problem([[0], [1]], [-1, 1], constraints=[clash]))
+    ... except InfeasibleError as error:
+    ...     print(error.witness[0].round(6).tolist())  # half of w ≥ 1, less half of w ≤ 0
+    [0.5, -0.5]
+    """
+
+    def __init__(self, message: str, witness: Any, row_witness: Vector, bound: float) -> None:
+        super().__init__(message, witness, bound)
+        self.row_witness = row_witness
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.witness, self.row_witness, self.margin_bound)
+
+
 class TrivialSolutionError(QPSVMError, ValueError):
     """ν is so small that the optimum has w = 0 and ρ = 0, and so cannot tell rows apart.
 

@@ -16,8 +16,10 @@ from qpsvm.solution.solution import Raw, Solution, Stats, Status
 from qpsvm.solution.summary import why_not_certified
 from qpsvm.solvers.attempts import proposals
 from qpsvm.solvers.auto import with_kernel_cache
+from qpsvm.solvers.general.presolve import presolve_general
 from qpsvm.solvers.polish.finish import finish, is_better
 from qpsvm.solvers.presolve import presolve as presolve_problem
+from qpsvm.solvers.refusals.infeasibility import FeasibilityCheck
 from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_clashing_duplicates
 from qpsvm.solvers.refusals.trivial import TrivialSolutionCheck
 from qpsvm.solvers.request import Solver, check_request
@@ -66,8 +68,8 @@ def solve(
         A `Solution`.
 
     Raises:
-        NotSeparableError, TrivialSolutionError, IndefiniteKernelError, SolverFailedError,
-        TooLargeError
+        NotSeparableError, InfeasibleError, TrivialSolutionError, IndefiniteKernelError,
+        SolverFailedError, TooLargeError
 
     >>> import qpsvm
     >>> solution = solve(qpsvm.Problem([[0.0], [2.0]], ["no", "yes"], C=10))
@@ -102,11 +104,17 @@ def execute(
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem.check_kernel()
-            cached = with_kernel_cache(problem, request, run)
-            presolved = presolve_problem(cached, presolve)
+            cached = with_kernel_cache(problem.stated, request, run)
+            form_of_terms = cached.general
+            if form_of_terms is None:
+                presolved = presolve_problem(cached, presolve)
+            else:
+                presolved = presolve_general(form_of_terms, presolve)
             start = None if warm_start is None else warm_answer(presolved, warm_start)
             refuse_if_trivial = TrivialSolutionCheck(cached, run)
-            if problem.hard:
+            if cached.hard and form_of_terms is not None:
+                run.check_separability = FeasibilityCheck(form_of_terms, presolved)
+            elif cached.hard:
                 refuse_clashing_duplicates(problem)
                 run.check_separability = SeparabilityCheck(presolved)
 
@@ -118,7 +126,7 @@ def execute(
                 best, chosen = result, proposal
             # A poor answer may mean that there is no good one: with ν, or with hard terms.
             refuse_if_trivial(result)
-            least_miss = 0.5 if problem.dual.loss.is_hard_margin else run.tol
+            least_miss = 0.5 if cached.dual.loss.is_hard_margin else run.tol
             if result.certificate.residuals["primal_feasibility"] > least_miss:
                 with run.phase("certificate"):
                     run.check_separability(proposal.answer.alpha, force=True)
@@ -131,7 +139,7 @@ def execute(
     return Solution(
         problem,
         Status.OPTIMAL if best.certificate.passes(run.tol) else status,
-        Raw(problem.shaped(raw.alpha), raw.b, raw.w, raw.status, problem, run.tol),
+        Raw(problem.shaped(raw.alpha), raw.b, raw.w, raw.status, problem, run.tol, raw.alpha),
         Stats(solvers, chosen.form, run.decomposed, run.iterations, run.polish_rounds, run.seconds),
         best,
     )

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from joblib import Parallel, delayed
@@ -59,7 +60,9 @@ class Result:
 Trial = Callable[..., list[Result]]
 
 
-def flags(description: str | None, problems: int, solvers: list[str]) -> argparse.ArgumentParser:
+def flags(
+    description: str | None, problems: int, solvers: list[str], machines: Any = MACHINES
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description,
         epilog="To run one problem again: --first-seed SEED --problems 1 --machines MACHINE",
@@ -68,7 +71,7 @@ def flags(description: str | None, problems: int, solvers: list[str]) -> argpars
     parser.add_argument("--problems", type=int, default=problems)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--solvers", nargs="+", choices=names, default=solvers)
-    parser.add_argument("--machines", nargs="+", choices=MACHINES, default=MACHINES)
+    parser.add_argument("--machines", nargs="+", choices=machines, default=machines)
     parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one a core")
     parser.add_argument("--out", type=Path, help="write the tables here too")
     return parser

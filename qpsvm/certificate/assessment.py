@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from qpsvm.certificate import rounding
+from qpsvm.certificate import general, rounding
 from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.certificate.gap import (
     UNDILUTED_GAP,
@@ -20,11 +20,12 @@ from qpsvm.certificate.gap import (
 from qpsvm.certificate.nonconvexity import check_support, nonconvexity_bound
 from qpsvm.certificate.rounding import Evaluation, Imbalance
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
-from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
 from qpsvm.numerics.columns import UsedColumns, full_width
 from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.primal import Offsets, for_each_term, sum_by_row
 
 
@@ -58,6 +59,8 @@ def assess(
     problem: BaseProblem, alpha: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:
     """Judge an answer that is on the user's rows."""
+    if problem.general is not None:
+        return _assess_general(problem.general, alpha, b, w, tol)
     data, dual, check = problem.data, problem.dual, problem.check_kernel()
     feasible = dual.with_exact_coef(dual.constraints.nearest_feasible(alpha))
     imbalance = rounding.imbalance_of(dual, feasible)
@@ -83,6 +86,38 @@ def assess(
     return _charge_for_nonconvexity(problem, result, check, tol)
 
 
+def _assess_general(
+    form: GeneralForm, given: Vector, b: float | None, w: Vector | None, tol: float
+) -> Assessment:
+    """`given` has an entry for every term: the machine's own, and then the constraints'."""
+    data, n = form.data, form.source.data.n_rows
+    alpha = form.dual.constraints.nearest_feasible(given)
+    imbalance, changes = general.general_imbalance(form, alpha)
+    if data.features is not None:
+        v, error = general.combination(form, alpha, changes)
+        if form.dual.curvature == 0:  # the dual needs ‖v‖∞ ≤ 1, and scaling α down gives that
+            excess = max(1.0, float((abs(v) + error).max()) * (1 + 4 * UNIT_ROUNDOFF))
+            alpha, v, error = alpha / excess, v / excess, error / excess
+        model = general.evaluate_weights(form, alpha, v, error, w)
+        result = judge(form, given, alpha, imbalance, b, model)
+        assert model.w is not None
+        decision = (data.features @ model.w)[:n] + result.offsets.b
+        return replace(result, decision=decision, norm=float(np.linalg.norm(model.w)))
+
+    coef, check = form.point_coef(alpha), form.check_kernel()
+    if check.grounds == ASSUMED:
+        check = check_support(form, alpha)
+    for precise in (False, True):
+        scores = general.point_scores(form, coef, precise)
+        scores = rounding.with_asymmetry(scores, check.asymmetry, coef)
+        model = general.evaluate_points(form, alpha, changes, scores)
+        result = judge(form, given, alpha, imbalance, b, model)
+        if not _rounding_decides(result.certificate, tol):
+            break
+    result = replace(result, decision=scores.value[:n] + result.offsets.b)
+    return _charge_for_nonconvexity(form, result, check, tol)
+
+
 def judge(
     problem: BaseProblem,
     given: Vector,
@@ -95,7 +130,7 @@ def judge(
     # The model gets its best offsets, and they give each term's shortfall.
     kept, norm = problem.kept, model.model_norm_squared
     offsets = problem.best_offsets(model.scores.value[kept], b)
-    decision = rounding.decision_values(model.scores, offsets.b)
+    decision = rounding.decision_values(model.scores, offsets.b, problem.dual.factor)
     every_shortfall = problem.primal.shortfalls(decision, offsets)
 
     # Rows of zero weight take no part from here on.
@@ -118,9 +153,10 @@ def judge(
     )
 
     # A small gap alone is not enough, so each KKT condition is measured too.
+    sizes = problem.hard_term_size(upper.scale) if dual.loss.has_hard else 1.0
     residuals = {
         "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
-        "primal_feasibility": infeasibility(dual.loss, shortfall, problem.hard_term_size, errors),
+        "primal_feasibility": infeasibility(dual.loss, shortfall, sizes, errors),
         "complementarity": ratio(total(primal.loss.slackness(kept_alpha, shortfall)), upper.scale),
         "stationarity": model.stationarity,
     }

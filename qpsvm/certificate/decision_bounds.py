@@ -50,7 +50,13 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
     if X.shape[1] != problem.X.shape[1]:
         raise ValueError(f"the model takes {problem.X.shape[1]} columns, not {X.shape[1]}")
     unbounded = np.full(X.shape[0], -math.inf), np.full(X.shape[0], math.inf)
-    radius = math.sqrt(2 * _largest_gap(answer))
+    # An ℓ1 penalty leaves P only 1 - λ of its curvature. Added terms break the argument for b.
+    curvature, declaration = problem.stated.dual.curvature, problem.declaration
+    if curvature == 0 or declaration.constraints or declaration.custom_terms:
+        return unbounded
+    if declaration.l1_ratio and problem.hard:
+        return unbounded
+    radius = math.sqrt(2 * _largest_gap(answer) / curvature)
     # Mercer's test saw the training rows only. Nothing says that a new row has a φ(x) at all.
     if answer.certificate.kernel_check != BY_CONSTRUCTION or not math.isfinite(radius):
         return unbounded

@@ -31,8 +31,8 @@ def nonconvexity_bound(
     With K + diag(e) in place of K, D falls by ½ Σ eᵢβᵢ² and P rises by no more. So Σ eᵢβᵢ² widens
     the bracket to that of a valid kernel within rounding of the user's.
     """
-    bound = float(check.forgiven @ problem.dual.coef(alpha) ** 2)
-    if bound > enough and check.grounds == TESTED:
+    bound = float(check.forgiven @ problem.point_coef(alpha) ** 2)
+    if bound > enough and check.grounds == TESTED and problem.general is None:
         bound = min(bound, _bound_by_margins(problem, alpha, shortfall, scale, check.forgiven))
     return bound
 
@@ -43,9 +43,9 @@ def check_support(problem: BaseProblem, alpha: Vector) -> KernelCheck:
     The other rows are assumed to need as much forgiving as the tested ones do on average.
     """
     data, dual = problem.data, problem.dual
-    if len(support := np.flatnonzero(dual.coef(alpha))) == 0:
+    if len(support := np.flatnonzero(problem.point_coef(alpha))) == 0:
         return KernelCheck(ASSUMED)
-    is_free = sum_by_row(dual.constraints.is_free(alpha), data.n_rows)[support]
+    is_free = problem.point_coef(alpha * dual.constraints.is_free(alpha))[support] != 0
     shuffled = np.random.default_rng(0).random(len(support))
     rows = np.sort(support[np.argsort(shuffled - is_free)[:_SUPPORT_TEST_ROWS]])
     tested = check_rows(data.gram, rows, data.stored_resolution, dual.sums_to_zero)

@@ -10,7 +10,7 @@ bounded for an exactly feasible neighbour, which differs from α by |δ| in all.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -164,11 +164,13 @@ def dual_error(
     return SUM_ERROR * total(sizes * alpha) + target_error + neighbour_error + norm_error
 
 
-def decision_values(scores: Sums, b: float) -> Sums:
-    """Return f(x) = score + b with nothing lost to rounding but a unit of the low part."""
-    high, lost = two_sum(scores.high, b)
+def decision_values(scores: Sums, b: float, factor: Any = 1.0) -> Sums:
+    """Return score + factor·b. With a factor of 1 it loses only a unit of the low part."""
+    high, lost = two_sum(scores.high, factor * b)
     low = lost + scores.low
-    return Sums(high, low, scores.error + 4 * UNIT_ROUNDOFF * abs(low))
+    return Sums(
+        high, low, scores.error + 4 * UNIT_ROUNDOFF * (abs(low) + (factor != 1) * abs(factor * b))
+    )
 
 
 def primal_error(

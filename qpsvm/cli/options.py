@@ -78,6 +78,9 @@ def problem_options(
     quantile: Annotated[
         float | None, option("For svr: the quantile of the targets to fit.", metavar="Q")
     ] = None,
+    l1_ratio: Annotated[
+        float | None, option("The ℓ1 share of the penalty on w, from 0 to 1.", metavar="SHARE")
+    ] = None,
     no_intercept: Annotated[bool, option("Fix b at 0.", "--no-intercept")] = False,
     gamma: Annotated[
         str | None, option("A number, or scale (default): 1 / (features × variance).")
@@ -102,7 +105,7 @@ def problem_options(
     given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": width, "degree": degree}
     given |= {"coef0": coef0, "scale": scale, "classes": classes, "positive": positive}
     given |= {"machine": machine, "nu": nu, "epsilon": epsilon}
-    given |= {"huber": huber, "pinball": pinball, "quantile": quantile}
+    given |= {"huber": huber, "pinball": pinball, "quantile": quantile, "l1_ratio": l1_ratio}
     given |= {"squared": True if squared else None, "intercept": False if no_intercept else None}
     return {name: value for name, value in given.items() if value is not None}
 

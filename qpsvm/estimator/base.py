@@ -24,7 +24,7 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.machines.by_name import MACHINES
-from qpsvm.problems.parameters import FLAGS, checked, without_neutral
+from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
 from qpsvm.problems.training_set import as_weights
 from qpsvm.solution.summary import ASSUMED_NOTE
 from qpsvm.solvers.run import new_run
@@ -117,7 +117,7 @@ class BaseSVM(BaseEstimator):
         check_is_fitted(self)
         parameters: dict[str, Any] = {
             name: value if isinstance(value, bool) else float(value)
-            for name, value in self._parameters().items()
+            for name, value in as_written(self._parameters()).items()
         }
         parameters["tol"] = float(self.tol)
         if is_classifier(self):

@@ -118,6 +118,8 @@ class SVC(KernelClassifier):
 
     Args:
         squared, huber, pinball: The loss, as in `Problem`.
+        l1_ratio, constraints: As in `Problem`. Constraints need two classes. `dual_coef_` then
+            holds only the training rows' part of f.
         solver, form, n_threads: As in `qpsvm.solve`.
         warm_start: Start each fit from the α of the one before.
 
@@ -134,6 +136,8 @@ class SVC(KernelClassifier):
     squared: bool = False
     huber: float = 0.0
     pinball: float = 0.0
+    l1_ratio: float = 0.0
+    constraints: Any = ()
 
 
 @with_main_parameters_first

@@ -29,6 +29,7 @@ class SVR(KernelRegressor):
     """`sklearn.svm.SVR` with a certificate: a `RegressionProblem`. It adds what `SVC` adds.
 
     `squared`, `huber` and `quantile` choose the loss, and `C=inf` is the hard tube.
+    `l1_ratio` and `constraints` are as in `Problem`.
 
     >>> svr = SVR(kernel="linear", C=10, epsilon=0.5).fit([[0.0], [1.0]], [0.0, 2.0])
     >>> svr.predict([[2.0]]).round(6).tolist()
@@ -41,6 +42,8 @@ class SVR(KernelRegressor):
     squared: bool = False
     huber: float = 0.0
     quantile: float = 0.5
+    l1_ratio: float = 0.0
+    constraints: Any = ()
 
 
 @with_main_parameters_first

@@ -56,21 +56,31 @@ def primal(dual: Dual, X: Features) -> QP:
     )
 
 
-def dual(dual: Dual, squared_norm: SquaredNorm) -> QP:
-    """Maximise target·β - ½‖w‖² - ½ Σ ridge·α², in the box and on the equalities."""
+def dual(dual: Dual, squared_norm: SquaredNorm, X: Features = None) -> QP:
+    """Maximise target·β - ½‖w‖² - ½ Σ ridge·α², in the box and on the equalities.
+
+    An ℓ1 penalty needs the features X too. With λ = 1, w is the multiplier of Σ βx = 0.
+    """
     alpha = cp.Variable(dual.n_variables, name="alpha")
-    objective = (dual.sign * dual.target) @ alpha - squared_norm(alpha, dual.sign) / 2
+    objective = (dual.sign * dual.target) @ alpha
+    v = None if dual.curvature == 1 else X.T @ cp.multiply(dual.sign, alpha)
+    cancels: list[Any] = [] if dual.curvature else [v == 0]
+    if dual.curvature:
+        objective -= squared_norm(alpha, dual.sign) / (2 * dual.curvature)
     if dual.has_ridge:
         objective -= cp.sum_squares(cp.multiply(np.sqrt(dual.ridge), alpha)) / 2
     stated = dual_equalities(dual)
     equalities = [equality.factors @ alpha == equality.side for equality in stated]
 
-    def read() -> tuple[Vector, dict[str, Any], None]:
+    def read() -> tuple[Vector, dict[str, Any], Vector | None]:
         pairs = zip(stated, equalities, strict=True)
-        return alpha.value, {e.offset.name: e.sign * solved.dual_value for e, solved in pairs}, None
+        offsets = {e.offset.name: e.sign * solved.dual_value for e, solved in pairs}
+        if v is None:
+            return alpha.value, offsets, None
+        return alpha.value, offsets, cancels[0].dual_value if cancels else v.value / dual.curvature
 
     box = [alpha >= 0, *_at_most(alpha, dual.upper)]
-    return QP(cp.Problem(cp.Maximize(objective), [*equalities, *box]), read)
+    return QP(cp.Problem(cp.Maximize(objective), [*equalities, *cancels, *box]), read)
 
 
 def block_dual(

@@ -25,7 +25,7 @@ from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
 from qpsvm.numerics.memory import reserve
 from qpsvm.numerics.sums import Sums
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.primal import Offsets
 
@@ -82,6 +82,9 @@ class Formulation:
 
     Any loss but the hinge leaves out rows of zero weight; their α comes back as 0.
     A row with two terms, as in regression, has their variables side by side: α and α*, or ξ and ξ*.
+
+    With constraints, `l1_ratio` or custom terms, the variables are numbered by term: the machine's
+    own, then each finite bound of each constraint, then two hinges that make up each λ|wₖ|.
     """
 
     problem: BaseProblem
@@ -159,6 +162,7 @@ class Formulation:
         [2.0]
         """
         problem, features = self.problem, self.problem.data.features
+        refuse_if_general(problem, "solve_with")
         extended = cvxpy_form.with_constraints(self._qp, list(constraints))
         used = {variable.name() for added in constraints for variable in added.variables()}
         if features is None and self.form == "primal" and used & {"w", "b"}:
@@ -204,7 +208,8 @@ class Formulation:
     def recover(self, x: Any = None, multipliers: Any = None) -> Point:
         """Return α, b and w from the solved CVXPY problem, or from a solution `x` of `matrices`.
 
-        The primal's α is the leading `multipliers` of Gx ≤ h; without them it is None.
+        The primal's α is the leading `multipliers` of Gx ≤ h; without them it is None. With
+        constraints, α has an entry for every term, which `certify` takes as it is.
 
         >>> import qpsvm
         >>> point = formulate(qpsvm.Problem([[0], [2]], [-1, 1])).recover([0.5, 0.5])
@@ -219,6 +224,8 @@ class Formulation:
             b = found.get("b", 0.0)
         elif self.form == "dual":
             alpha = as_vector(x, "x", self._dual.n_variables)
+            if self._dual.curvature == 0:
+                raise ValueError('with l1_ratio=1, α does not decide w: use form="primal"')
         else:
             alpha, b, w = self._read_primal(x, multipliers)
         if problem.data.features is None and self.form == "primal":
@@ -226,12 +233,13 @@ class Formulation:
                 raise ValueError("a kernel model is defined by α: give the multipliers too")
             b, w = None, None  # they belong to the Mercer factor, not to the kernel
         if alpha is not None:
-            variables = problem.dual.variables_of(self._rows)
-            alpha = summed_by(variables, alpha, problem.dual.n_variables)
+            whole = problem.stated.dual  # the hinges of an ℓ1 penalty come after its variables
+            alpha = summed_by(whole.variables_of(self._rows), alpha, whole.n_variables)
+            alpha = alpha[: whole.n_variables]
             if self.form == "dual" or b is None:
                 model = assess(problem, alpha, None, w, 1e-8)
                 b, w = model.offsets.b, model.w
-            alpha = problem.shaped(alpha)
+            alpha = alpha if problem.constraints else problem.shaped(alpha)
         assert b is not None
         return Point(alpha, float(b), w)
 
@@ -258,32 +266,41 @@ class Formulation:
     @cached_property
     def _rows(self) -> Indices:
         """A row of zero weight can stay only where an upper bound of 0 holds its α."""
+        if form := self.problem.general:
+            hinges = np.arange(self._dual.n_variables - len(form.kept))
+            return np.append(form.kept, form.dual.n_variables + hinges)
         data, kept = self.problem.data, self.problem.kept_dual
         is_hinge = kept.constraints.has_upper_bound and not kept.has_ridge
         return np.arange(data.n_rows) if is_hinge else data.kept
 
     @cached_property
     def _dual(self) -> Dual:
+        if form := self.problem.general:
+            return form.dual.on_rows(form.kept).with_penalty_as_terms()
         return self.problem.reduce().on_rows(self._rows)
 
     @cached_property
     def _K(self) -> Matrix:
         n = len(self._rows)
         reserve(48 * n * n, f"the kernel matrix of {n:,} rows", "Use qpsvm.solve.")
-        return self.problem.kernel_block(self._rows, self._rows)
+        return self._dual.gram.block(np.arange(n), np.arange(n))
 
     @cached_property
     def _features(self) -> Features:
         if self.problem.data.features is None:
             return mercer_factor(self._K, self._dual.sums_to_zero, self.problem.data.resolution)
-        return self.problem.data.features[self._rows]
+        return (
+            self._dual.features if self.problem.general else self.problem.data.features[self._rows]
+        )
 
     @cached_property
     def _qp(self) -> cvxpy_form.QP:
         if self.form == "primal":
             return cvxpy_form.primal(self._dual, self._features)
         # Through a factor, not K itself, so that every backend can take it.
-        return cvxpy_form.dual(self._dual, cvxpy_form.norm_by_features(self._features))
+        return cvxpy_form.dual(
+            self._dual, cvxpy_form.norm_by_features(self._features), self._features
+        )
 
 
 def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Objective:

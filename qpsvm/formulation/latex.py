@@ -30,6 +30,8 @@ def qp_in_latex(problem: BaseProblem, form: str, qp: StandardForm | None) -> str
     """Return an `aligned` block: with the numbers of the standard form `qp`, or in symbols."""
     if qp is not None:
         parts = _primal_in_numbers(qp) if form == "primal" else _dual_in_numbers(qp)
+    elif problem.general is not None:
+        parts = list(map(_spelled, _general_in_symbols(problem, form)))
     else:
         in_symbols = _primal_in_symbols if form == "primal" else _dual_in_symbols
         parts = list(map(_spelled, in_symbols(Notation(problem))))
@@ -76,11 +78,30 @@ def _dual_in_symbols(notation: Notation) -> list[str]:
     return [notation.dual(squared_norm), *map(notation.equality, notation.offsets), *box]
 
 
+def _general_in_symbols(problem: BaseProblem, form: str) -> list[str]:
+    """Term j has a direction a, a factor e of b, a target t, an upper bound u and a ridge r."""
+    l1_ratio, has_b = problem.declaration.l1_ratio, problem.intercept
+    if form == "primal":
+        penalty = [f"{_number(l1_ratio)} \\|w\\|_1"] * (l1_ratio > 0)
+        penalty += [f"{_number(1 - l1_ratio)} · " * (l1_ratio > 0) + "½‖w‖²"] * (l1_ratio < 1)
+        loss = r"\sum_j \max_{0 ≤ α ≤ uⱼ} (α sⱼ - \tfrac12 rⱼ α²)"
+        return [" + ".join([*penalty, loss]), "sⱼ = tⱼ - aⱼ·w" + " - eⱼ b" * has_b]
+    objective, v = r"\sum_j (tⱼ αⱼ - \tfrac12 rⱼ αⱼ²)", r"\sum_j αⱼ aⱼ"
+    constraints = [r"\sum_j αⱼ eⱼ = 0"] * has_b + ["0 ≤ αⱼ ≤ uⱼ"]
+    if l1_ratio == 1:
+        return [objective, rf"\|{v}\|_\infty ≤ 1", *constraints]
+    if l1_ratio:
+        v = rf"\operatorname{{soft}}({v}, {_number(l1_ratio)})"
+    return [rf"{objective} - {_number(0.5 / (1 - l1_ratio))} \|{v}\|^2", *constraints]
+
+
 def _primal_in_numbers(qp: StandardForm) -> list[str]:
     names = [_symbol(variable) for variable in qp.variables]
     squares = [f"{{{name}}}^2" if "*" in name else f"{name}^2" for name in names]
     d = sum(name.startswith("w") for name in names)
     objective = rf"\tfrac12 ({' + '.join(squares[:d]) or '0'})"
+    if (qp.P.diagonal()[:d] != 1).any():  # an ℓ1 penalty has taken some or all of it
+        objective = _sum(qp.P.diagonal()[:d] / 2, squares[:d])
     loss = _sum([*qp.q, *(qp.P.diagonal()[d:] / 2)], names + squares[d:])
     if loss != "0":
         objective += f" {loss}" if loss.startswith("-") else f" + {loss}"

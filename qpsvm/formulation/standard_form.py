@@ -30,12 +30,16 @@ class StandardForm(NamedTuple):
 def dual_matrices(dual: Dual, K: Matrix, rows: Indices) -> StandardForm:
     """Return the negated dual. `rows` are the user's numbers for the rows of K."""
     n, sign, equalities = dual.n_variables, dual.sign, dual_equalities(dual)
-    P = K[np.ix_(dual.row, dual.row)] * np.outer(sign, sign) + np.diag(dual.ridge)
+    P = K[np.ix_(dual.row, dual.row)] * np.outer(sign, sign) / (dual.curvature or np.inf)
+    P += np.diag(dual.ridge)
     identity, is_bounded = sparse.eye_array(n, format="csr"), dual.upper < np.inf
     G = sparse.vstack([-identity, identity[is_bounded]])
     h = np.append(np.zeros(n), dual.upper[is_bounded])
     A = np.reshape([equality.factors for equality in equalities], (len(equalities), n))
     b = np.array([equality.side for equality in equalities])
+    if dual.curvature == 0:  # the pure ℓ1 penalty has Σ βx = 0 in place of a quadratic term
+        A = sparse.vstack([sparse.csr_array(A), sparse.csr_array(dual.features.T * sign)])
+        b = np.append(b, np.zeros(dual.features.shape[1]))
     names = _names("alpha", dual, rows, np.arange(n))
     return _standard_form(P, -sign * dual.target, G, h, A, b, names)
 

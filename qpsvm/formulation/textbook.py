@@ -43,7 +43,9 @@ class Equality(NamedTuple):
 def primal_variables(dual: Dual, features: Features) -> Iterator[Variables]:
     """Yield w, then the offsets, then the slacks."""
     d, rows = features.shape[1], features[dual.row]
-    yield Variables("w", sparse.diags_array(dual.sign) @ rows, np.zeros(d), np.ones(d))
+    yield Variables(
+        "w", sparse.diags_array(dual.sign) @ rows, np.zeros(d), np.full(d, dual.curvature)
+    )
     for offset, factors, side, sign in dual_equalities(dual):
         yield Variables(offset.name, sign * factors[:, None], np.array([sign * side]), np.zeros(1))
 
@@ -64,6 +66,6 @@ def dual_equalities(dual: Dual) -> list[Equality]:
             offset, np.ones(dual.n_variables), -offset.strictness * offset.price, -offset.strictness
         )
         if offset.strictness
-        else Equality(offset, dual.sign, offset.price, 1)
+        else Equality(offset, dual.sign * dual.factor, offset.price, 1)
         for offset in dual.offsets
     ]

@@ -18,7 +18,7 @@ from qpsvm.kernels.names import named_kernel, parameters_of
 from qpsvm.numerics.arrays import Features
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
-from qpsvm.problems.parameters import NEUTRAL, without_neutral
+from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
 from qpsvm.problems.tasks import CLASSIFICATION, Task
 
 # The parameters that only some machines have, as they are when the user does not give them.
@@ -33,7 +33,9 @@ NOT_GIVEN: dict[str, Any] = {
 
 def flag_of(parameter: str) -> str:
     """Return the command line's option for a parameter."""
-    return {"C": "-C", "intercept": "--no-intercept"}.get(parameter, f"--{parameter}")
+    return {"C": "-C", "intercept": "--no-intercept"}.get(
+        parameter, f"--{parameter.replace('_', '-')}"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,7 @@ class Recipe:
     huber: float = NEUTRAL["huber"]
     pinball: float = NEUTRAL["pinball"]
     quantile: float = NEUTRAL["quantile"]
+    l1_ratio: float = NEUTRAL["l1_ratio"]
 
     @property
     def task(self) -> Task:
@@ -92,7 +95,7 @@ class Recipe:
         """The machine's keywords, with its own defaults for those that were not given."""
         kind = MACHINES[self.machine]
         defaults = inspect.signature(kind).parameters
-        given = {name: getattr(self, name) for name in kind.parameter_names}
+        given = {name: getattr(self, name) for name in kind.parameter_names if name not in LISTS}
         return without_neutral(
             {k: defaults[k].default if v is None else v for k, v in given.items()}
         )

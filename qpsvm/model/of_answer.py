@@ -30,7 +30,7 @@ def model_of(problem: BaseProblem, function: DecisionFunction) -> Model:
     """Return the model of that one function, with a copy of its support vectors."""
     vectors = None
     if not isinstance(problem.kernel, Precomputed):
-        vectors = problem.data.X[function.rows]
+        vectors = problem.stated.data.X[function.rows]
         function = replace(function, rows=np.arange(len(function.rows)))
     return Model(
         kernel=problem.kernel,

@@ -30,9 +30,12 @@ class Predicts:
         """Return the user's label for each row; f(x) in regression; for one-class, -1 outside."""
         return self._model().predict(X)
 
+    def _point_coef(self) -> Any:
+        return self.coef
+
     def _model(self) -> Model:
-        problem = self.problem
-        coef = np.zeros(problem.data.n_rows) if self.coef is None else np.array(self.coef, float)
+        problem, coef = self.problem, self._point_coef()
+        coef = np.zeros(problem.data.n_rows) if coef is None else np.array(coef, float)
         w = None if self.w is None else np.array(self.w, float)
         rho = None if self.rho is None else float(self.rho)
         return model_of(problem, function_of(problem, coef, w, float(self.b), rho))

@@ -17,7 +17,7 @@ from qpsvm.plot import marks
 from qpsvm.plot.scene import Scene, Support, scene_of, scene_of_problem
 from qpsvm.plot.style import COLOURS, axes, expect, finish, literal, name_plane
 from qpsvm.plot.tube import draw_tube
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution
@@ -96,6 +96,7 @@ def hulls(problem: BaseProblem, *, ax: Axes | None = None) -> Axes:
     'The hulls are 3 apart: twice the hard margin'
     """
     problem = as_problem(problem)
+    refuse_if_general(problem, "hulls")
     X, y, ax = _hull_space(problem), problem.y, axes(ax)
     scene, w = scene_of_problem(problem), None
     try:

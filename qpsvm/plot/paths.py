@@ -1,4 +1,4 @@
-"""How the solution changes with C: each row's α, and the error."""
+"""How the solution changes with C: each row's α, the weights, and the error."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qpsvm.kernels.definitions import Precomputed
+from qpsvm.kernels.definitions import Linear, Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, as_features, dense, in_column_order, positive
 from qpsvm.plot.style import axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import Notation
+from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.selection.path import SolutionPath
 from qpsvm.selection.sweep import along_path
 from qpsvm.solution.solution import Solution
 
 _PATH_POINTS = 400  # values of C at which a path is drawn, besides its breakpoints
+_NAMED_WEIGHTS = 6
 
 
 def alpha_path(
@@ -63,6 +65,40 @@ def alpha_path(
         if upper < np.inf:
             ax.plot(costs, upper * costs, "k:", label=f"α = {symbol}")
     return finish(ax, [f"k = {kernel_words(problem.kernel)}"])
+
+
+def weight_path(problem: BaseProblem, C: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw each weight against C. With an ℓ1 penalty, they leave 0 one after another.
+
+    Args:
+        problem: A problem with a C, and the linear kernel or a `FeatureMap`.
+        C: The values to solve for. Each solve starts from the one before.
+        ax: The axes to draw on, which are returned; by default new ones.
+
+    >>> import qpsvm
+    >>> problem = qpsvm.Problem([[0, 1], [1, 0], [3, 1]], [0, 1, 1], l1_ratio=1)
+    >>> weight_path(problem, [0.1, 1, 10]).get_ylabel()
+    'weight'
+    """
+    problem = as_problem(problem)
+    if "C" not in problem.parameters or problem.data.features is None:
+        raise ValueError("weight_path needs a C, and the linear kernel or a FeatureMap")
+    costs = np.sort([positive(cost, "C") for cost in np.ravel(C)])
+    solutions = list(along_path(problem, [{"C": cost} for cost in costs]))
+    if not all(getattr(solution, "status", None) == "optimal" for solution in solutions):
+        raise ValueError("some of these C have no certified answer; sweep shows which")
+    W, ax = np.array([s.w for s in solutions if isinstance(s, Solution)]), axes(ax)
+    names = problem.feature_names if isinstance(problem.kernel, Linear) else None
+    # The weights that enter first are named, and the others are grey.
+    used = np.flatnonzero(W.any(axis=0))
+    used = used[np.lexsort([-abs(W[-1, used]), (W[:, used] != 0).argmax(axis=0)])]
+    ax.plot(costs, W[:, used[_NAMED_WEIGHTS:]], color="0.75", linewidth=1)
+    for number, k in enumerate(used[:_NAMED_WEIGHTS]):
+        style: dict[str, Any] = series(number) | {"markersize": 3}
+        ax.plot(costs, W[:, k], label=literal(names[k]) if names else f"x{k + 1}", **style)
+    ax.set(xscale="log", xlabel="C", ylabel="weight")
+    others = {name: value for name, value in problem.parameters.items() if name != "C"}
+    return finish(ax, [parameter_words(others) or "ℓ2 penalty"])
 
 
 def _shares_along(path: SolutionPath, ax: Axes) -> Axes:

@@ -77,6 +77,8 @@ def scene_of(model: Any, X: Any = None, y: Any = None) -> Scene:
 
 def scene_of_problem(problem: BaseProblem) -> Scene:
     """Return a problem's rows, with no model of them yet."""
+    if problem.declaration.custom_terms:
+        raise ValueError("a CustomProblem has no labels or targets to draw its rows by")
     return Scene(
         task=problem.task,
         X=problem.X,

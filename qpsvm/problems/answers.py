@@ -14,16 +14,21 @@ from qpsvm.problems.tasks import CLASSIFICATION
 
 
 def checked_answer(
-    problem: BaseProblem, alpha: Any, b: Any, w: Any
+    problem: BaseProblem, alpha: Any, b: Any, w: Any, multipliers: Any = None
 ) -> tuple[Vector, float | None, Vector | None]:
     """Return a user's α, b and w as floats of the right shapes, or say what is wrong."""
+    problem = getattr(problem, "source", problem)
+    if problem.declaration.l1_ratio and w is None and hasattr(alpha, "dual_coef_"):
+        w = np.ravel(alpha.coef_)
     if hasattr(alpha, "_answer_to"):  # LinearSVC and LinearSVR
         alpha, fitted_w = alpha._answer_to(problem)
         w = fitted_w if w is None else w
     if hasattr(alpha, "dual_coef_"):
         alpha, intercept = read_fitted(problem, alpha)
         b = intercept if b is None else b
-    alpha = as_alpha(problem, alpha, "alpha")
+    alpha = as_alpha(problem, alpha, "alpha", multipliers)
+    if w is None and problem.declaration.l1_ratio == 1:
+        raise ValueError("with l1_ratio=1, α does not decide w: give w too")
     if b is not None:
         b = float(as_vector(np.ravel(b), "b", 1)[0])
         if b != 0 and not problem.intercept:
@@ -35,9 +40,29 @@ def checked_answer(
     return alpha, b, w
 
 
-def as_alpha(problem: BaseProblem, values: Any, name: str) -> Vector:
+def as_alpha(problem: BaseProblem, values: Any, name: str, multipliers: Any = None) -> Vector:
     """Return a value for each variable of the dual, from an α as users write it."""
-    n, count = problem.data.n_rows, problem.variables_per_row
+    places = problem.general.places if problem.general else []
+    count = len(problem.stated.primal.sign)
+    if multipliers is None and np.shape(values) == (count,):  # one for every term, in order
+        return as_vector(values, name, count)
+    if len([] if multipliers is None else multipliers) != len(places):
+        raise ValueError(
+            f"this problem has {len(places)} constraints, so {name} goes with as many multipliers, "
+            "an array for each, as in solution.multipliers. Or else append to it, flattened, "
+            "an α for each finite bound in order"
+        )
+    parts = [_own_alpha(problem, values, name)]
+    for (constraint, terms, rows), prices in zip(
+        places, () if multipliers is None else multipliers, strict=True
+    ):
+        prices = as_vector(np.ravel(prices), "a constraint's multipliers", constraint.A.shape[0])
+        parts.append(np.maximum(problem.stated.primal.sign[terms] * prices[rows], 0.0))
+    return np.concatenate(parts)
+
+
+def _own_alpha(problem: BaseProblem, values: Any, name: str) -> Vector:
+    n, count = problem.dual.n_rows, problem.variables_per_row
     if count == 1:
         return as_vector(values, name, n)
     if np.shape(values) == (n, count):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
@@ -24,6 +25,9 @@ from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.spelling import for_stdout
+
+if TYPE_CHECKING:
+    from qpsvm.problems.general.form import GeneralForm
 
 
 class BaseProblem(Frozen):
@@ -47,6 +51,7 @@ class BaseProblem(Frozen):
     sample_weight: Vector
     feature_names: tuple[str, ...] | None
     squared = False
+    constraints: tuple[Any, ...] = ()
 
     def __init_subclass__(cls) -> None:
         if "declare" in vars(cls):
@@ -70,6 +75,7 @@ class BaseProblem(Frozen):
         self.costs[data.kept] = values.get("C", 1.0) * data.weights[data.kept]
         vars(self).update(values, declaration=declaration)
         self._check_data()
+        _ = self.general  # building it checks the constraints against the data
         self._freeze()
 
     def _check_data(self) -> None:
@@ -90,9 +96,49 @@ class BaseProblem(Frozen):
         """Whether some term allows no slack."""
         return any(term.is_hard for term in self.declaration.terms)
 
+    @cached_property
+    def general(self) -> GeneralForm | None:
+        """With constraints, an ℓ1 penalty or custom terms: the whole problem, as one list of terms.
+
+        `primal` and `dual` then hold only the machine's own terms, which come first in that list.
+        """
+        if not self.declaration.is_general:
+            return None
+        from qpsvm.problems.general.form import GeneralForm
+
+        return GeneralForm(self)
+
     @property
-    def hard_term_size(self) -> Any:
-        """What a miss of a hard term is measured against: its bound, or the targets' spread."""
+    def stated(self) -> BaseProblem:
+        """The problem as solvers and the certificate take it."""
+        return self.general or self
+
+    @property
+    def own_combinations(self) -> Any:
+        """The matrix that gives each of the machine's own terms its value, from f on the rows."""
+        return sparse.eye_array(self.data.n_rows, format="csr")[self.dual.row]
+
+    @property
+    def decision_unit(self) -> float:
+        return self.kept_dual.target_scale
+
+    def own(self, values: Vector) -> Vector:
+        """Of a value for every variable, return those of the machine's own terms."""
+        return values[: len(self.primal.sign)]
+
+    def row_coef(self, alpha: Vector) -> Vector:
+        """Return what the machine's own terms give each row of X as its coefficient."""
+        return self.dual.coef(self.own(alpha))
+
+    def point_coef(self, alpha: Vector) -> Vector:
+        """Return the model's coefficient for each of the points in `stated.data`."""
+        return self.general.point_coef(alpha) if self.general else self.dual.coef(alpha)
+
+    def hard_term_size(self, scale: float) -> Any:
+        """Return what a miss of a hard term is measured against, given the objective's scale S.
+
+        Here that is the term's bound, or the targets' spread if that is smaller.
+        """
         bounds = [abs(term.bound) for term in self.declaration.terms if term.is_hard]
         return min(filter(None, [self.dual.target_scale, *bounds]), default=0.0) if bounds else 1.0
 
@@ -163,6 +209,7 @@ class BaseProblem(Frozen):
 
     def shaped(self, values: Vector) -> NDArray[np.float64]:
         """Return a value for each variable as users see it: with a column for each term."""
+        values = self.own(values)
         return values if self.variables_per_row == 1 else values.reshape(-1, self.variables_per_row)
 
     # The data
@@ -183,7 +230,7 @@ class BaseProblem(Frozen):
 
     def check_kernel(self) -> KernelCheck:
         """Return on what grounds the kernel is valid, or raise IndefiniteKernelError."""
-        return self.data.kernel_check(self.dual.sums_to_zero)
+        return self.stated.data.kernel_check(self.stated.dual.sums_to_zero)
 
     def kernel_block(self, rows: Any = slice(None), columns: Any = slice(None)) -> Matrix:
         """Return k(xᵢ, xⱼ) for i in `rows` and j in `columns`; by default, the whole of K."""
@@ -238,6 +285,12 @@ class BaseProblem(Frozen):
         ]
         inside = f"{n} × {d}, {', '.join(settings)}, kernel={self.kernel!r}"
         return for_stdout(f"{type(self).__name__}({inside})")
+
+
+def refuse_if_general(problem: BaseProblem, what: str) -> None:
+    """Keep what knows only the machine's own terms from quietly ignoring the rest."""
+    if problem.general is not None:
+        raise ValueError(f"{what} takes no problem with constraints, l1_ratio or custom terms")
 
 
 def as_problem(problem: Any) -> BaseProblem:

@@ -94,11 +94,21 @@ class Declaration:
 
     terms: Sequence[Term]
     offsets: Sequence[Offset] = ()
+    l1_ratio: float = 0.0  # λ: the penalty is λ‖w‖₁ + ½(1 - λ)‖w‖²
+    constraints: Sequence[Any] = ()
+    custom_terms: Sequence[Any] = ()  # on combinations of rows, in place of `terms`
 
     def __post_init__(self) -> None:
         names = [offset.name for offset in self.offsets]
         if names not in ([], ["b"], ["b", "rho"], ["b", "epsilon"]):
             raise ValueError(f"the offsets must be b, and then perhaps rho or epsilon, not {names}")
+        if self.is_general and (len(names) > 1 or any(o.price for o in self.offsets)):
+            raise ValueError("a machine with ρ or ε as a variable takes no constraints or l1_ratio")
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it needs more than the one dual: see `problems/general`."""
+        return bool(self.l1_ratio or self.constraints or self.custom_terms)
 
     def has_offset(self, name: str) -> bool:
         return any(offset.name == name for offset in self.offsets)

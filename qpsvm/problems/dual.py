@@ -12,6 +12,7 @@ of their β, and its *score* is w·φ(x) = Σⱼ coefⱼ k(xⱼ, x).
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,9 @@ class Dual:
     target: Vector
     loss: Loss
     offsets: tuple[Offset, ...]  # each gives an equality
+    # These two differ only in a `GeneralDual`:
+    factor: Any = 1.0  # of b, in each term
+    curvature: float = 1.0  # of the penalty on w
 
     @property
     def n_rows(self) -> int:

@@ -55,7 +55,8 @@ class Frozen:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # An earlier release may not have had these parameters.
-        state = {k: v for k, v in (NEUTRAL | FLAGS).items() if k in self.parameter_names} | state
+        later = NEUTRAL | FLAGS | {"constraints": ()}
+        state = {k: v for k, v in later.items() if k in self.parameter_names} | state
         if "data" not in state:
             return self._state(*_from_first_release(state), state)
         vars(self).update(state)

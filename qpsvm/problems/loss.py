@@ -97,7 +97,8 @@ class Loss:
         """
         slack = np.maximum(shortfall, 0.0)
         best = self.best_alpha(slack)
-        best = np.where(self.is_hard, alpha, best) if self.has_hard else best
+        if self.has_hard:  # a miss costs α a unit, unless P has been scaled to allow for it
+            best = np.where(self.is_hard, alpha if self.is_hard_margin else 2 * alpha, best)
         mean_gain = slack - self.ridge * (best + alpha) / 2 if self.has_ridge else slack
         return alpha * np.maximum(-shortfall, 0.0) + (best - alpha) * mean_gain
 

@@ -31,7 +31,7 @@ from qpsvm.errors import SolverFailedError
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Matrix, Vector, dense, positive
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute, solve
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.solution.solution import Solution, Status
 from qpsvm.solution.summary import why_not_certified
@@ -120,6 +120,7 @@ def solution_path(problem: BaseProblem) -> SolutionPath:
     [0.5, 0.5, 0.0]
     """
     problem = as_problem(problem)
+    refuse_if_general(problem, "solution_path")
     if not isinstance(problem, Problem) or problem.dual.has_ridge or problem.variables_per_row > 1:
         raise ValueError(
             "the exact path is for Problem with the hinge loss; sweep takes any other machine"

@@ -73,12 +73,13 @@ def sweep(
     tol: float = 1e-8,
     huber: Any = None,
     pinball: Any = None,
+    l1_ratio: Any = None,
 ) -> Sweep:
     """Solve for every C, ν and ε, with every `gamma` of the problem's kernel or each of `kernels`.
 
     Args:
         problem: Any machine. Whatever is not swept keeps the problem's value.
-        C, nu, epsilon, huber, pinball: A value or a list, for the parameters that the machine has.
+        C, nu, epsilon, huber, pinball, l1_ratio: A value or a list, for those that the machine has.
         gamma: Values for the problem's kernel, if it has a gamma. Or else:
         kernels: A list of kernels.
         cv: A number of folds, "loo" to leave out each row in turn, or a scikit-learn splitter.
@@ -106,7 +107,15 @@ def sweep(
     """
     problem = as_problem(problem)
     grid = _grid(
-        problem, {"C": C, "nu": nu, "epsilon": epsilon, "huber": huber, "pinball": pinball}
+        problem,
+        {
+            "C": C,
+            "nu": nu,
+            "epsilon": epsilon,
+            "huber": huber,
+            "pinball": pinball,
+            "l1_ratio": l1_ratio,
+        },
     )
     settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     candidates = _kernels(problem.kernel, gamma, kernels)
@@ -123,7 +132,7 @@ def sweep(
 
     # With ν, the dual's totals change with every row that is left out, and so does α.
     wholes = None
-    if "nu" not in grid and is_leave_one_out(splits, len(problem.y)):
+    if "nu" not in grid and problem.general is None and is_leave_one_out(splits, len(problem.y)):
         wholes = run_together(solve_whole, candidates, len(problem.y), lambda: new_run(tol))
 
     def chain(task: tuple[int, int], start_run: Any) -> list[dict[str, Any]]:
@@ -201,7 +210,7 @@ def _grid(problem: BaseProblem, given: dict[str, Any]) -> dict[str, list[float]]
     for name, values in given.items():
         if values is not None and name not in problem.parameter_names:
             own = " and ".join(key for key in given if key in problem.parameters)
-            raise ValueError(f"{problem.machine} has no {name} to sweep; it has {own}")
+            raise ValueError(f"{problem.machine} has no {name} to sweep; it has {own or 'none'}")
         if values is not None or name in problem.parameters:
             values = np.ravel(problem.parameters[name] if values is None else values)
             grid[name] = sorted({checked(name, value) for value in values}, reverse=name != "C")
@@ -245,6 +254,8 @@ def _figures(outcome: Solution | str, held_out: tuple[Any, Any] | None) -> dict[
     if problem.declaration.has_offset("epsilon"):
         row["epsilon"] = outcome.epsilon
     row["support"] = len(outcome.support)
+    if problem.declaration.l1_ratio and outcome.w is not None:
+        row["nonzero"] = int(np.count_nonzero(outcome.w))
     if problem.task is REGRESSION:
         row["train_error"] = _regression_error(problem, problem.y - f)
     elif problem.task is CLASSIFICATION:

@@ -68,6 +68,11 @@ class Raw:
     status: str
     _problem: BaseProblem = field(repr=False)
     _tol: float = field(repr=False)
+    _every_alpha: Vector | None = field(default=None, repr=False)  # the constraints' too
+
+    @property
+    def _flat_alpha(self) -> Vector:
+        return self.alpha.ravel() if self._every_alpha is None else self._every_alpha
 
     @cached_property
     def w(self) -> Vector | None:
@@ -76,7 +81,7 @@ class Raw:
     @cached_property
     def certificate(self) -> Certificate:
         with thread_pool():
-            return assess(self._problem, self.alpha.ravel(), self.b, self.w, self._tol).certificate
+            return assess(self._problem, self._flat_alpha, self.b, self.w, self._tol).certificate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +96,8 @@ class Solution:
             those of the best answer found, and not of the optimum.
         alpha, coef: The dual variables α, and each row's coefficient β.
         w, b: The weights and the intercept. `w` is None unless the features are explicit.
+        multipliers: The price of each constraint. The points of a `ValueConstraint` enter f too,
+            with the coefficients `multipliers[k] @ A`.
         rho, epsilon: ρ and ε, or None in a machine that lacks them.
         objective, margin, slack: The primal objective, 1 / ‖w‖, and each row's ξ.
         support, free, bounded: The rows that enter f, and those of them whose α is below and at
@@ -130,7 +137,16 @@ class Solution:
     @property
     def coef(self) -> Vector:
         """β, one for each row, in f(x) = Σ βᵢ k(xᵢ, x) + b. It is αy, or α - α* in regression."""
-        return self.problem.dual.coef(self.assessment.alpha) + 0.0
+        return self.problem.row_coef(self.assessment.alpha) + 0.0
+
+    @property
+    def multipliers(self) -> list[Vector]:
+        """For each constraint, by row: how fast the optimum rises as its bounds are raised.
+
+        It is positive where `low` binds, negative where `high` does, and otherwise 0.
+        """
+        form = self.problem.general
+        return [] if form is None else form.multipliers(self.assessment.alpha)
 
     @property
     def b(self) -> float:
@@ -165,7 +181,9 @@ class Solution:
     @property
     def slack(self) -> Vector:
         """ξ for each row: by how much it misses its margin, or lies outside the tube."""
-        shortfalls = self.assessment.shortfall.reshape(self.problem.data.n_rows, -1)
+        shortfalls = self.problem.own(self.assessment.shortfall).reshape(
+            self.problem.dual.n_rows, -1
+        )
         return shortfalls.max(axis=1, initial=0.0)
 
     @property
@@ -179,16 +197,18 @@ class Solution:
     @property
     def support(self) -> Indices:
         """The rows that enter f, which for a classifier are those with α > 0."""
-        return np.flatnonzero(self.coef)
+        return np.flatnonzero(self._own_coef)
 
     @property
     def bounded(self) -> Indices:
         """The support vectors with α = Cᵢ. Unpolished: nearer to that than to the margin."""
         dual = self.problem.dual
-        alpha = dual.split(self.coef)
+        alpha = dual.split(self._own_coef)
         used = np.flatnonzero(alpha)
         room = 1 - alpha[used] / dual.upper[used]
-        push = np.maximum(self.assessment.shortfall - dual.ridge * alpha, 0.0)[used]
+        push = np.maximum(self.problem.own(self.assessment.shortfall) - dual.ridge * alpha, 0.0)[
+            used
+        ]
         is_at_bound = (room <= push / self.decision_scale) & (room < 0.5)
         return np.setdiff1d(self.support, dual.row[used[~is_at_bound]])
 
@@ -201,9 +221,10 @@ class Solution:
     def alpha_is_unique(self) -> bool | None:
         """False if other α are optimal too, so that the support count depends on the solver.
 
-        None if it cannot be told: the answer is not optimal, or too many rows are on the margin.
+        None if it cannot be told: the answer is not optimal, too many rows are on the margin, or
+        the problem has constraints, an ℓ1 penalty or custom terms.
         """
-        if self.status is not Status.OPTIMAL:
+        if self.status is not Status.OPTIMAL or self.problem.general is not None:
             return None
         return alpha_is_unique(self.problem, self.assessment)
 
@@ -216,7 +237,8 @@ class Solution:
 
         The range is proven, rounding included, whatever this solution's status, and covers every
         optimal b. A row whose range leaves out 0 has the same class at the exact optimum. The
-        ends are infinite unless the kernel is valid by construction and the gap is finite.
+        ends are infinite unless the kernel is valid by construction and the gap is finite. They are
+        infinite too with constraints, custom terms or `l1_ratio=1`.
 
         >>> import qpsvm
         >>> solution = qpsvm.solve(qpsvm.Problem([[0.0], [2.0]], ["no", "yes"], C=10))
@@ -259,7 +281,12 @@ class Solution:
     def decision_scale(self) -> float:
         """The size of the decision values that matter: 1 for a classifier with a C."""
         answer = self.assessment
-        return self.problem.dual.decision_scale(answer.alpha, answer.decision - self.b)
+        return self.problem.stated.dual.decision_scale(answer.alpha, answer.decision - self.b)
+
+    @property
+    def _own_coef(self) -> Vector:
+        """`coef`; but in a `CustomProblem`, whose dual has a row for each term, their α."""
+        return self.problem.dual.coef(self.problem.own(self.assessment.alpha))
 
     def _terms_cancel(self) -> bool:
         """Return whether Σ βᵢ φ(xᵢ) is zero but for the rounding of its terms."""
@@ -270,8 +297,9 @@ class Solution:
 
     @property
     def _function(self) -> DecisionFunction:
-        """The decision function, on the rows of the training set."""
-        return function_of(self.problem, self.coef, self.assessment.narrow_w, self.b, self.rho)
+        """The decision function, on the rows of the training set and then any other points."""
+        coef = self.problem.point_coef(self.assessment.alpha)
+        return function_of(self.problem, coef, self.assessment.narrow_w, self.b, self.rho)
 
     @cached_property
     def _model(self) -> Model:

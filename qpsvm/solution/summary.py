@@ -27,7 +27,7 @@ def named_rows(rows: Indices) -> str:
 
 
 def problem_line(problem: BaseProblem) -> str:
-    task = problem.task.name
+    task = "custom terms" if problem.declaration.custom_terms else problem.task.name
     if problem.task is CLASSIFICATION:
         task = f"class {problem.classes[1]} (+1) against {problem.classes[0]} (-1)"
     return (
@@ -59,9 +59,11 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
 
     `row_numbers` are the user's own, if the problem is on only some of their rows.
     """
-    figures, problem = solution.certificate, solution.problem
+    figures, problem, stated = solution.certificate, solution.problem, solution.problem.stated
     name, residual = max(figures.residuals.items(), key=lambda item: item[1])
-    easier = "lower C" if "C" in problem.parameters else "raise nu"
+    easier = (
+        "raise nu" if "nu" in problem.parameters and "C" not in problem.parameters else "lower C"
+    )
     advice = {
         Status.TIME_LIMIT: "Raise time_limit.",
         Status.ITERATION_LIMIT: "Raise max_iter, scale the features, or try another solver.",
@@ -69,9 +71,11 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
     if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
     if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
-        answer, terms = solution.assessment, problem.dual.variables_of(problem.kept)
+        answer, terms = solution.assessment, stated.dual.variables_of(stated.kept)
         point = answer.alpha[terms], answer.shortfall[terms], answer.norm**2, answer.scale
-        rows = problem.kept[dominant_rows(problem.kept_dual, *point)]
+        rows = stated.kept[dominant_rows(stated.kept_dual, *point)]
+        if problem.general is not None:  # those are terms
+            rows = problem.dual.row[rows[rows < problem.dual.n_variables]]
         rows = rows if row_numbers is None else row_numbers[rows]
         outliers = (
             f"Nearly all of the objective comes from {named_rows(rows)}, which can hide the error "

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from qpsvm.errors import SolverFailedError
 from qpsvm.solvers.auto import choose_attempts
 from qpsvm.solvers.custom import solve_custom
+from qpsvm.solvers.general.choice import general_attempts
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request
 from qpsvm.solvers.run import Answer, Origin, Run
@@ -29,7 +30,8 @@ def proposals(
             raw = solve_custom(request.solver, presolved.problem, run)
             yield Proposal("dual" if raw.w is None else "primal", presolved.from_user(raw), raw)
             return
-        for attempt in choose_attempts(presolved, request, run):
+        attempts = choose_attempts if presolved.problem.general is None else general_attempts
+        for attempt in attempts(presolved, request, run):
             with run.phase("solver"):
                 answer = attempt.solve(start)
             has_proposed = True

@@ -93,18 +93,18 @@ def choose_attempts(presolved: Presolved, request: Request, run: Run) -> Iterato
     if presolved.enabled and (answer := _optimal_start(dual)) is not None:
         yield Attempt("dual" if request.form == "auto" else request.form, lambda _: answer)
     if solver == "smo":
-        yield _in_blocks(dual, _smo_method(dual, request.decompose, run), run)
+        yield _in_blocks(dual, smo_method(dual, request.decompose, run), run)
     elif solver == "coordinate":
         if dual.features is None:
             raise ValueError('"coordinate" keeps w, so it needs the linear kernel or a FeatureMap')
         most_passes = MOST_PASSES if run.max_iter is None else math.inf
         yield _coordinate(dual, lambda passes, *_: passes >= most_passes, run)
     elif solver == "interior-point" or (solver == "auto" and request.form == "primal"):
-        yield _interior_point(dual, request.form, request.decompose, run)
+        yield interior_point_attempt(dual, request.form, request.decompose, run)
     elif solver == "auto":
         yield from _automatic(presolved, request, run)
     else:
-        yield from _backend(presolved, request, run)
+        yield from backend_attempts(presolved, request, run)
 
 
 def with_kernel_cache(problem: BaseProblem, request: Request, run: Run) -> BaseProblem:
@@ -161,7 +161,7 @@ def _optimal_start(dual: Dual) -> Answer | None:
 def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
     """Explicit features go to the methods that keep w. All else goes to SMO, while that pays."""
     dual, decompose, n = presolved.dual, request.decompose, presolved.dual.n_rows
-    low_rank = _is_low_rank(dual, run) and decompose is not True
+    low_rank = is_low_rank(dual, run) and decompose is not True
     if dual.features is not None and n > SMO_FIRST_ROWS:
         # Its iterations are many and cheap, so a limit meant for the other solvers would stop it.
         may_ascend = decompose == "auto" and (run.max_iter or math.inf) >= 5 * STALLED_PASSES * n
@@ -170,25 +170,25 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
         elif may_ascend and dual.features.size >= SCREENING_ENTRIES:
             yield Attempt("dual", partial(_coordinate_then_interior_point, dual, run))
         if low_rank:
-            yield _interior_point(dual, request.form, decompose, run)
+            yield interior_point_attempt(dual, request.form, decompose, run)
             decompose = "auto" if decompose is False and not run.fits(8 * n * n) else decompose
 
     chunks_first = request.polish and decompose == "auto" and suits_chunking(dual, run)
     if chunks_first:
         yield chunking_attempt(dual, run)
 
-    method = _smo_method(dual, decompose, run)
-    interior_is_possible = low_rank or _interior_fits(n, run)
+    method = smo_method(dual, decompose, run)
+    interior_is_possible = low_rank or interior_fits(n, run)
     if n <= SMO_FIRST_ROWS and interior_is_possible:  # if SMO is slow, the whole of it moves on
         method = replace(method, solve=_brief_smo, most_iterations=_patience(n))
     else:
         method = replace(
-            method, solve=_smo_until_stalled, single_precision=n > SINGLE_PRECISION_ROWS
+            method, solve=smo_until_stalled, single_precision=n > SINGLE_PRECISION_ROWS
         )
 
     # First SMO stops early for the polish. If that does not certify it resumes: a slow one to
     # a later handover, and then any to full precision.
-    early = replace(method, handover=_handover_if_polish_pays) if request.polish else method
+    early = replace(method, handover=handover_if_polish_pays) if request.polish else method
     if request.polish and n <= TINY_ROWS and not chunks_first:
         yield _in_blocks(dual, _smo_to_rounding_level(method, n), run)
     elif n > SMO_FIRST_ROWS and dual.features is None and presolved.problem.kernel._always_valid:
@@ -199,7 +199,7 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
         yield _in_blocks(dual, replace(method, handover=lambda *_: HANDOVER / 10), run)
     yield _in_blocks(dual, method, run)
     if interior_is_possible and not (low_rank and n > SMO_FIRST_ROWS):
-        yield _interior_point(dual, request.form, False, run)
+        yield interior_point_attempt(dual, request.form, False, run)
 
 
 def suits_chunking(dual: Dual, run: Run) -> bool:
@@ -238,7 +238,7 @@ def _coordinate(dual: Dual, give_up: Callable[[float, float, int], bool], run: R
 def _coordinate_on_wide_rows(dual: Dual, polish: bool, run: Run) -> Iterator[Attempt]:
     """Coordinate ascent, for as long as it makes headway. It stalls on unscaled columns."""
     # Where the interior-point method can take over, twenty of its steps cost about d / 2 passes.
-    most_passes = dual.features.shape[1] / 2 if _is_low_rank(dual, run) else MOST_PASSES / 10
+    most_passes = dual.features.shape[1] / 2 if is_low_rank(dual, run) else MOST_PASSES / 10
 
     def is_stalled(_: float, violation: float, free: int) -> bool:
         passes = run.iterations / dual.n_variables  # over both attempts
@@ -297,7 +297,7 @@ def _looks_thin(dual: Dual, run: Run) -> bool:
     return mercer_factor(K, False, resolution=1e-13).shape[1] < THIN_RANK
 
 
-def _handover_if_polish_pays(free: int, iterations: int) -> float:
+def handover_if_polish_pays(free: int, iterations: int) -> float:
     """SMO needs about as many steps again, each a pass over the free rows; the polish is cubic.
 
     From a rough point the polish also pays a square for each of the many bounds that it meets.
@@ -321,10 +321,10 @@ def _brief_smo(block: Block, goal: float, run: Run) -> Vector:
     return smo(block, goal, run, _patience(len(block.alpha)))[0]
 
 
-def _smo_until_stalled(block: Block, goal: float, run: Run) -> Vector:
+def smo_until_stalled(block: Block, goal: float, run: Run) -> Vector:
     """SMO, with the interior-point method for each block that SMO is slow to finish."""
     alpha, done = smo(block, goal, run, _patience(len(block.alpha)))
-    if done or run.limit_reached() or not _interior_fits(len(alpha), run):
+    if done or run.limit_reached() or not interior_fits(len(alpha), run):
         return alpha
     rest = replace(block, alpha=alpha, gradient=block.gradient_at(alpha))
     proposal = mehrotra.solve_block(rest, goal, run)
@@ -332,7 +332,7 @@ def _smo_until_stalled(block: Block, goal: float, run: Run) -> Vector:
     return block.alpha if proposal is alpha and not run.limit_reached() else proposal
 
 
-def _smo_method(dual: Dual, decompose: bool | str, run: Run) -> Method:
+def smo_method(dual: Dual, decompose: bool | str, run: Run) -> Method:
     n = dual.n_rows
     sizes = EXPENSIVE_SMO_BLOCKS if dual.gram.cost > EXPENSIVE_KERNEL_COST else SMO_BLOCKS
     sizes = min(sizes[0], max(SMALLEST_SMO_BLOCK, n // 8)), sizes[1]
@@ -360,24 +360,24 @@ def _in_blocks(dual: Dual, method: Method, run: Run) -> Attempt:
     return Attempt("dual", partial(solve_in_blocks, dual, method, run))
 
 
-def _is_low_rank(dual: Dual, run: Run) -> bool:
+def is_low_rank(dual: Dual, run: Run) -> bool:
     if dual.features is None:
         return False
     n, d = dual.features.shape
     return d <= min(LOW_RANK_FEATURES, max(n, 100)) and run.fits(100 * d * d)
 
 
-def _interior_fits(n: int, run: Run) -> bool:
+def interior_fits(n: int, run: Run) -> bool:
     return n <= WHOLE_INTERIOR_ROWS and run.fits(_INTERIOR_BYTES * n * n)
 
 
-def _interior_point(dual: Dual, form: str, decompose: bool | str, run: Run) -> Attempt:
+def interior_point_attempt(dual: Dual, form: str, decompose: bool | str, run: Run) -> Attempt:
     """On few features the method works with those; otherwise with K, whole or in blocks."""
     n = dual.n_rows
-    if decompose is not True and _is_low_rank(dual, run):
+    if decompose is not True and is_low_rank(dual, run):
         form = "primal" if form == "auto" else form
         return Attempt(form, lambda _: mehrotra.solve_low_rank(dual, dual.features, run))
-    too_large = form != "primal" and not _interior_fits(n, run)
+    too_large = form != "primal" and not interior_fits(n, run)
     if decompose is True or (decompose == "auto" and too_large):
         method = _method(
             mehrotra.solve_block, INTERIOR_BLOCKS, _INTERIOR_BYTES, 10**4 + 10 * n, run
@@ -402,7 +402,7 @@ def _on_factor(dual: Dual, factor: Features, run: Run) -> Answer:
     return replace(mehrotra.solve_low_rank(dual, factor, run), b=None, w=None)
 
 
-def _backend(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
+def backend_attempts(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
     """A backend gets the whole QP if that is small or has explicit features, and else blocks."""
     from qpsvm.solvers.convex.calls import BackendSolver
 

@@ -34,18 +34,19 @@ class Presolved:
     feature_shift: Vector | None  # what was taken from the features
     target_shift: float  # and from the targets
     enabled: bool
+    row_scale: Vector | float = 1.0  # what each row of `dual` was multiplied by
 
     def from_user(self, answer: Answer) -> Answer:
         """Return an answer to the user's problem as one to `dual`. The best b is found again."""
         own, merged = self._variables()
-        alpha = summed_by(merged, answer.alpha[own], self.dual.n_variables)
+        alpha = summed_by(merged, answer.alpha[own], self.dual.n_variables) / self.row_scale
         return replace(answer, alpha=alpha, b=None, w=self.problem.data.narrow_w(answer.w))
 
     def to_user(self, answer: Answer) -> Answer:
         """Return an answer on the user's rows. Merged rows share their α by weight."""
         whole, (own, merged) = self.problem.dual, self._variables()
         alpha = np.zeros(whole.n_variables)
-        alpha[own] = total = answer.alpha[merged]
+        alpha[own] = total = (self.row_scale * answer.alpha)[merged]
         if len(own) > self.dual.n_variables:
             weights = self.problem.sample_weight[whole.row[own]]
             shared = total * (weights / np.bincount(merged, weights)[merged])
@@ -56,7 +57,7 @@ class Presolved:
 
     def _variables(self) -> tuple[Indices, Indices]:
         """Return the user's variables of positive weight, and the one that each was merged into."""
-        own = self.problem.dual.variables_of(self.problem.data.kept)
+        own = self.problem.dual.variables_of(self.problem.kept)
         return own, self.dual.variables_of(self.merged_into)
 
     def _users_b(self, answer: Answer) -> float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from qpsvm.solvers.run import Answer
 _LARGEST = 1e100  # the square of a larger α could overflow
 
 
-def warm_answer(presolved: Presolved, earlier: Any) -> Answer:
+def warm_answer(presolved: Presolved, earlier: Any) -> Answer | None:
     """Return the start that a `Solution` on the same rows, or an α, gives."""
     problem, dual = presolved.problem, presolved.dual
+    if problem.general is not None:
+        return _general_start(presolved, problem.general.source, earlier)
     if isinstance(earlier, Solution):
         same_terms = earlier.problem.variables_per_row == problem.variables_per_row
         given = earlier.alpha if same_terms else net_alpha(earlier.problem, earlier.coef)
@@ -27,6 +30,23 @@ def warm_answer(presolved: Presolved, earlier: Any) -> Answer:
         alpha = as_alpha(problem, earlier, "warm_start")
     alpha = np.clip(presolved.from_user(Answer(alpha)).alpha, 0.0, np.minimum(dual.upper, _LARGEST))
     return Answer(dual.constraints.rebalance(dual.without_overlap(alpha)))
+
+
+def _general_start(presolved: Presolved, problem: BaseProblem, earlier: Any) -> Answer | None:
+    """A solution helps only if it has the same terms. With an ℓ1 penalty its w is what counts."""
+    alpha, w = earlier, None
+    if isinstance(earlier, Solution):
+        alpha, w = earlier.assessment.alpha, earlier.w if problem.declaration.l1_ratio else None
+        if (
+            len(alpha) != len(problem.stated.primal.sign)
+            or earlier.problem.X.shape != problem.X.shape
+        ):
+            return None
+        w = w if earlier.problem.kernel == problem.kernel else None
+    start = presolved.from_user(Answer(as_alpha(problem, alpha, "warm_start"), None, w))
+    return replace(
+        start, alpha=np.clip(start.alpha, 0.0, np.minimum(presolved.dual.upper, _LARGEST))
+    )
 
 
 def _follow_cost(alpha: Vector, earlier: Solution, problem: BaseProblem) -> Vector:

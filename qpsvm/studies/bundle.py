@@ -10,7 +10,7 @@ from typing import Any
 
 from qpsvm.io.files import check_writable
 from qpsvm.studies.results import Results
-from qpsvm.studies.run.jobs import Job, plan
+from qpsvm.studies.run.jobs import Job, module_path, plan
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.spec import parse_spec
 
@@ -82,6 +82,8 @@ def _refuse_changes(results: Results, jobs: list[Job]) -> None:
         stored = problems[job.case.name]
         if any(stored[key] != job.loaded.facts[key] for key in ("data_hash", "test_hash")):
             raise ValueError(f"the data of {job.case.name} {advice}")
+        if stored.get("build_hash") != job.loaded.facts.get("build_hash"):
+            raise ValueError(f"the source of {job.case.build} {advice}")
         if contestants[job.contestant.label]["source_hash"] != job.code.digest:
             raise ValueError(f"the source of {job.contestant.label} {advice}")
 
@@ -91,12 +93,12 @@ def _is_relative(name: str) -> bool:
 
 
 def _solver_files(jobs: list[Job]) -> list[str]:
-    """Return the files of the users' solvers, as paths from the spec's folder."""
+    """Return the files of the users' solvers and builders, as paths from the spec's folder."""
     names = []
     for job in jobs:
-        module = job.contestant.solver.rpartition(":")[0]
-        main = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
-        names += [(main.parent / f"{stem}.py").as_posix() for stem in job.sources]
+        users = (job.contestant.solver, job.sources), (job.case.build, job.loaded.modules)
+        for function, stems in users:
+            names += [(module_path(str(function)).parent / f"{s}.py").as_posix() for s in stems]
         names += job.contestant.files
     return list(dict.fromkeys(names))
 

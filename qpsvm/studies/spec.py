@@ -89,6 +89,7 @@ _PROBLEM |= {
     "name": _TEXT,
     "data": _TEXT,
     "test": _TEXT,
+    "build": (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:fair"'),
     "split": _whole(0),
     "test_share": _SHARE,
     "classes": (_TEXT[0], 'text such as "1,5" or "3,rest"'),
@@ -126,6 +127,7 @@ class Case:
     recipe: Recipe
     test: str | None
     split: Split | None = None
+    build: str | None = None  # a user's function that makes another problem of the stated one
 
 
 @dataclass(frozen=True)
@@ -322,10 +324,11 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         settings |= {k: float(values.pop(k)) for k in NUMBERS if k in values}
         if "positive" in values:
             values["positive"] = str(values["positive"])
+        build = values.pop("build", None)
         if name not in seen:
             seen.add(name)
             recipe = Recipe(**values, **settings, reading=Reading(**reading, ignore=ignore))
-            yield Case(name, family, key, recipe, test, split)
+            yield Case(name, family, key, recipe, test, split, build)
 
 
 def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:

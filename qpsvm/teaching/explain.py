@@ -18,8 +18,9 @@ from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import ASSUMED_NOTE, caveats, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
+from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
-from qpsvm.teaching.marking.certify import warn_if_undecided
+from qpsvm.teaching.marking.certify import assess_answer, warn_if_undecided
 from qpsvm.teaching.marking.submission import Submission
 from qpsvm.teaching.marking.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
 
@@ -68,6 +69,11 @@ class Explanation(Printable, Predicts):
 
         return pd.DataFrame(self.rows).set_index("row")
 
+    def _point_coef(self) -> Any:
+        if isinstance(self._report, GeneralReport):
+            return self.problem.point_coef(self._report.assessment.alpha)
+        return self.coef
+
     def _page(self) -> Page:
         rows, omitted, problem = self.rows, "", self._report.problem
         if self._max_rows is not None and len(rows) > self._max_rows:
@@ -83,11 +89,19 @@ class Explanation(Printable, Predicts):
         titles |= {"alpha" + "_star" * count: "α" + "*" * count for count in (1, 2, 3)}
         titles |= {"margin": measure, "residual": measure, "violation": "holds"}
         keys = words + [key for key in self.rows[0] if key not in words]
+        if problem.declaration.custom_terms:
+            titles |= {"row": "term", "target": "target", "value": "A f(X)"}
         header = [titles.get(key, key) for key in keys]
         cells = [[self._cell(row, key) for key in keys] for row in rows]
         closing = "\n".join(self._report.sentences(self.rows)), "\n".join(self.findings)
         return Page(
-            [problem_line(problem), TextTable(header, cells, len(words)), omitted, *closing]
+            [
+                problem_line(problem),
+                TextTable(header, cells, len(words)),
+                omitted,
+                *self._report.constraint_parts(),
+                *closing,
+            ]
         )
 
     def _rank(self, row: dict[str, Any]) -> tuple[Any, ...]:
@@ -104,7 +118,7 @@ class Explanation(Printable, Predicts):
             return f"within {value:.2g}" if self._report.is_accepted else f"off by {value:.2g}"
         if key in ("row", "label", "role", "condition"):
             return str(value)
-        if key in ("margin", "residual", "slack") and isinstance(value, float):
+        if key in ("margin", "residual", "slack", "value") and isinstance(value, float):
             magnitude = round(math.log10(scale)) if math.isfinite(scale) else 0
             value = round(value, _DECIMALS - magnitude)
         return format_number(value)
@@ -119,12 +133,13 @@ def explain(
     w: Any = None,
     tol: float = 1e-8,
     max_rows: int | None = 30,
+    multipliers: Any = None,
 ) -> Explanation:
     """Show the working of a solution, or mark someone's answer to a problem.
 
     Args:
         subject: A `Solution` or an exact solution, alone; or a problem, with `alpha` or `w`.
-        alpha, b, w: The answer, as in `certify`. A line needs only `w` and `b`.
+        alpha, b, w, multipliers: The answer, as in `certify`. A line needs only `w` and `b`.
         tol: What the certificate must reach for the verdict "optimal".
         max_rows: How many rows are printed; `to_frame` has them all. Rows count from 0.
 
@@ -145,7 +160,17 @@ def explain(
             "explain takes a solution alone, or a problem with α, w or a fitted estimator"
         )
     tol = positive(tol, "tol")
-    if isinstance(subject, ExactSolution):
+    report: KKTReport
+    if isinstance(subject, Solution) and subject.problem.general is not None:
+        report = GeneralReport.of(subject.problem, subject.assessment)
+        verdict = _solution_verdict(subject, tol)
+    elif isinstance(subject, BaseProblem) and subject.general is not None:
+        model = assess_answer(as_problem(subject), alpha, b, w, tol, multipliers)
+        report, verdict = (
+            GeneralReport.of(subject, model),
+            _certificates_verdict(model.certificate, tol),
+        )
+    elif isinstance(subject, ExactSolution):
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
         report, verdict = KKTReport.of_solution(subject), _solution_verdict(subject, tol)
@@ -170,6 +195,14 @@ def _exact_verdict(exact: ExactSolution) -> Verdict:
     return Verdict(OPTIMAL, findings, [])
 
 
+def _certificates_verdict(figures: Certificate, tol: float) -> Verdict:
+    """The usual mistakes are those of the textbook's machines, so none is looked for."""
+    if figures.passes(tol):
+        return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [])
+    finding = f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
+    return Verdict(NOT_OPTIMAL, [f"Not optimal at {tol:g}.", finding], [])
+
+
 def _solution_verdict(solution: Solution, tol: float) -> Verdict:
     figures, status = solution.certificate, f"Status: {solution.status}."
     if solution.status == OPTIMAL and not figures.passes(tol):
@@ -187,7 +220,7 @@ def _explanation(report: KKTReport, verdict: Verdict, max_rows: int | None) -> E
     alpha = coef = None
     if report.answer is None or report.answer.alpha is not None:
         values = np.array(report.alpha, dtype=float)
-        alpha, coef = problem.shaped(values), problem.dual.coef(values)
+        alpha, coef = problem.shaped(values), problem.row_coef(values)
     w = None if report.w is None else np.array(report.w, dtype=float)
     b, _, rho, epsilon = report.offsets
     rho, epsilon = (None if value is None else float(value) for value in (rho, epsilon))

@@ -186,6 +186,10 @@ class KKTReport:
             return snapped
         return np.where(abs(snapped - alpha) <= ROW_TOLERANCE * size.max(), snapped, alpha)
 
+    def constraint_parts(self) -> list[Any]:
+        """Return what the page says about a user's constraints."""
+        return []
+
     def broken(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Return the rows that break their KKT condition. An accepted answer has none."""
         return [] if self.is_accepted else [row for row in rows if reported_violation(row)]

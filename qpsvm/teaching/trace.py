@@ -12,7 +12,7 @@ from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import Vector
 from qpsvm.pipeline import execute
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
@@ -67,6 +67,7 @@ def trace(
     if not callable(solver) and solver not in ("smo", "interior-point"):
         raise ValueError(f'trace follows "smo", "interior-point" or a function, not {solver!r}')
     problem, run = as_problem(problem), new_run(tol, max_iter=max_iter)
+    refuse_if_general(problem, "trace")
     extra = _ITERATE_COLUMNS if iterates else []
     if callable(solver):
         rows, status = _follow_function(problem, solver, run)

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import (
     IndefiniteKernelError,
+    InfeasibleError,
     NotCertifiedWarning,
     NotSeparableError,
     TrivialSolutionError,
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.model.of_answer import function_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
 from qpsvm.numerics.threads import thread_pool
@@ -136,6 +138,13 @@ def train(
     else:
         classes = np.array([-1, 1] if task is ONE_CLASS else [])
         subproblems = [Subproblem("", np.arange(n), y, weights)]
+    if "constraints" in parameters:
+        if len(subproblems) > 1:
+            raise ValueError(
+                f"constraints are on one function f, and {len(classes)} classes need several: "
+                "choose two classes"
+            )
+        earlier = None  # it lacks the constraints' multipliers
     if earlier is not None and (
         len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= n
     ):
@@ -163,6 +172,8 @@ def train(
                 stacked = list(_in_stacks(data, subproblems, largest.declaration, new_run))
     starts = earlier.pairs if earlier else stacked
 
+    whole_models: list[Model] = []  # with the points of the constraints among their vectors
+
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
         if stacked and stacked[number].status is Status.OPTIMAL:
             return stacked[number]
@@ -175,6 +186,8 @@ def train(
             run.iterations = stacked[number].stats.iterations
         with _refusals_named(subproblem, n):
             solution = execute(problem, run=run, warm_start=start, **settings)
+        if problem.constraints:
+            whole_models.append(solution._model)
         return _record(solution, subproblem, run.tol, notes and len(subproblems) == 1)
 
     pairs = run_together(solve, range(len(subproblems)), most_rows, new_run, n_threads)
@@ -182,6 +195,8 @@ def train(
     if is_classifier:
         support = support[np.argsort(y[support], kind="stable")]
     vectors, functions = _share_vectors(X, kernel, support, pairs)
+    if whole_models:
+        vectors, functions = whole_models[0].vectors, list(whole_models[0].functions)
     model = Model(
         kernel, classes, vectors, functions, X.shape[1], kind=machine, one_vs_rest=one_vs_rest
     )
@@ -226,7 +241,10 @@ def _in_stacks(
 
 
 def _record(solution: Solution, subproblem: Subproblem, tol: float, notes: bool) -> Pair:
-    function = solution._function
+    model = solution.assessment
+    function = function_of(
+        solution.problem, solution.coef, model.narrow_w, solution.b, solution.rho
+    )
     function = replace(function, rows=subproblem.rows[function.rows])
     complaint = None
     if solution.status is not Status.OPTIMAL:
@@ -242,7 +260,7 @@ def _refusals_named(subproblem: Subproblem, n: int) -> Iterator[None]:
         yield
     except (NotSeparableError, IndefiniteKernelError, TrivialSolutionError) as refusal:
         rows, message = subproblem.rows, f"{subproblem.prefix}{refusal}"
-        if len(rows) < n:
+        if len(rows) < n and not isinstance(refusal, InfeasibleError):
             message += " (Rows are counted within these two classes.)"
             if isinstance(refusal.witness, tuple):
                 refusal.witness = int(rows[refusal.witness[0]]), int(rows[refusal.witness[1]])

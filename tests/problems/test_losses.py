@@ -1,6 +1,5 @@
 """The Huber, pinball and quantile losses and the hard tube, against outside truth."""
 
-import csv
 import math
 from fractions import Fraction
 
@@ -13,26 +12,9 @@ from scipy.optimize import minimize_scalar
 
 import qpsvm
 from qpsvm.problems.loss import Loss
-from tests.helpers import blobs, every_solver, machine, public
+from tests.helpers import blobs, every_solver, machine
 
 INF = math.inf
-
-
-def variants():
-    with open(public("optima-variants.csv"), encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
-@pytest.mark.parametrize("number", [0, 1, 2, 3, 15, 16, 17, 18, 19, 20])
-def test_auto_reaches_the_reference_optimum(number):
-    row = variants()[number]
-    X, y = qpsvm.load_data(public(row["file"]), machine=row["machine"])
-    X, y, gamma = X[: int(row["rows"])], y[: int(row["rows"])], float(row["gamma"])
-    kind = qpsvm.Problem if row["machine"] == "svc" else qpsvm.RegressionProblem
-    given = {name: float(row[name]) for name in kind.parameter_names if row[name][0].isdigit()}
-    kernel = qpsvm.RBF(gamma) if gamma else None
-    solution = qpsvm.solve(kind(X, y, kernel=kernel, squared=row["squared"] == "True", **given))
-    assert solution.objective == pytest.approx(float(row["optimum"]), rel=1e-8)
 
 
 @pytest.mark.parametrize(

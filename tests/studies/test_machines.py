@@ -141,3 +141,35 @@ def test_a_spec_states_every_loss(tmp_path):
     low, high = results.optimum("tube")
     assert low <= 1.125 + 1e-14 and 1.125 - 1e-14 <= high < low + 1e-8
     assert experiment.verify(folder / "out").ok
+
+
+BUILT = """
+polish = true
+tiers = [1e-6]
+repeats = 1
+solvers = ["auto", "smo", "clarabel"]
+problems = [
+    { name = "sparse", data = "moons:n=30", l1_ratio = 1 },
+    { name = "flat", data = "train.csv", label = "y", machine = "svr", build = "mine:flat" },
+]
+"""
+FLAT = """
+import qpsvm
+def flat(problem):
+    return problem.replace(constraints=[qpsvm.WeightConstraint([1], high=0.5)])
+"""
+
+
+def test_a_spec_states_an_l1_penalty_and_builds_a_problem(tmp_path):
+    folder = shutil.copytree(SAMPLE, tmp_path / "spec")
+    (folder / "study.toml").write_text(BUILT)
+    (folder / "mine.py").write_text(FLAT)
+    experiment.run(folder / "study.toml", folder / "out")
+    results = Results.read(folder / "out")
+    assert results.frame.status.tolist() == ["optimal", "unsupported"] + ["optimal"] * 4
+    # The targets are 4 apart and the rows 2, so a slope of 0.5 leaves 3, less the tube's 0.2.
+    assert results.optimum("flat") == pytest.approx([0.125 + 2.8] * 2)
+    assert experiment.verify(folder / "out").ok
+    assert "spec/mine.py" in experiment.bundle(folder / "out", tmp_path / "study.zip")
+    (folder / "mine.py").write_text(FLAT.replace("0.5", "0.4"))
+    assert not experiment.verify(folder / "out").ok

@@ -27,7 +27,7 @@ from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by, with_col
 from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, task_of
-from qpsvm.problems.parameters import FLAGS, NEUTRAL
+from qpsvm.problems.parameters import FLAGS, LISTS, NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.training.train import pair_problem
 
@@ -105,7 +105,9 @@ def _is_close(stated: Any, stored: Any) -> bool:
 def _parameters(saved: SavedModel, kind: str, stated: dict[str, Any]) -> dict[str, Any]:
     """Return the machine's keywords. None is guessed, since the verdict rests on them."""
     task_of(kind)  # refuses a user's own machine, which only their program can state
-    names = MACHINES[kind].parameter_names
+    if saved.parameters.keys() & {"constraints", "crammer_singer"}:
+        raise ValueError("the file does not hold this model's whole problem; see its certificates")
+    names = [name for name in MACHINES[kind].parameter_names if name not in LISTS]
     for name in stated:
         if name in NOT_GIVEN and name not in names:
             raise ValueError(f"the model is of the {kind} machine, which has no {flag_of(name)}")

@@ -37,6 +37,8 @@ _MODEL_KEYS = (
     *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
     *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids", "task"),
 )
+# With these parameters, a model need not be what LIBSVM makes of its support vectors.
+_NOT_ITS_VECTORS = ("l1_ratio", "constraints", "terms", "crammer_singer")
 _SAME_DECISION = 1e-12  # decision values that differ by less differ only by rounding
 
 
@@ -58,6 +60,8 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     saved, path = as_saved(model), Path(path)
     if format not in ("qpsvm", "libsvm"):
         raise ValueError(f'format must be "qpsvm" or "libsvm", not {format!r}')
+    if format == "libsvm" and (used := [k for k in _NOT_ITS_VECTORS if k in saved.parameters]):
+        raise ValueError(f'LIBSVM has no model with {used[0]}: use format="qpsvm"')
     write_atomically(path, to_libsvm(saved._model) if format == "libsvm" else _encode(saved))
     if format == "libsvm" and saved._scaling is not None:
         write_atomically(path.with_name(path.name + ".range"), to_ranges(saved._scaling))
@@ -136,7 +140,7 @@ def _encode(saved: SavedModel) -> str:
     # The file gets the oldest version that holds it, which more installations can read.
     version, parameters = 2, saved.parameters
     is_own = model.kind not in MACHINES
-    if model.sigmoids is not None or is_own or parameters.keys() & NEUTRAL.keys():
+    if model.sigmoids is not None or is_own or parameters.keys() & {*NEUTRAL, *_NOT_ITS_VECTORS}:
         version = 3
     elif _fits_version_1(saved):
         version = 1

@@ -18,6 +18,7 @@ from qpsvm.kernels.definitions import Precomputed
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, as_features, in_column_order
 from qpsvm.problems.machines.by_name import plain_machine
+from qpsvm.problems.parameters import as_written
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.solution.solution import Solution
 
@@ -112,7 +113,8 @@ def as_saved(source: Any) -> SavedModel:
     elif isinstance(source, Solution):
         problem = source.problem
         model, certificates, names = source._model, [source.certificate], problem.feature_names
-        parameters = problem.parameters | {"weighted": bool((problem.sample_weight != 1).any())}
+        parameters = as_written(problem.parameters)
+        parameters["weighted"] = bool((problem.sample_weight != 1).any())
     else:
         raise TypeError("save takes a Solution, a fitted qpsvm estimator or a loaded model")
     layout = Layout(model.n_features, None if names is None else list(names))

@@ -31,6 +31,9 @@ class Problem(BaseProblem):
         intercept: With False, b is fixed at 0.
         huber: With δ > 0, a slack pays ξ² / 2δ up to δ and ξ - δ/2 beyond, which is smooth.
         pinball: With τ > 0, each row also pays τCᵢ for each unit by which yᵢ f(xᵢ) exceeds 1.
+        l1_ratio: With λ > 0, λ‖w‖₁ + ½(1 - λ)‖w‖² replaces ½‖w‖², and some weights are exactly 0.
+            It needs the linear kernel or a `FeatureMap`.
+        constraints: A list of `WeightConstraint` and `ValueConstraint` that the model must meet.
 
     Attributes:
         X: A read-only float64 copy of the rows, dense or CSR.
@@ -58,16 +61,27 @@ class Problem(BaseProblem):
         intercept: bool = True,
         huber: float = 0.0,
         pinball: float = 0.0,
+        l1_ratio: float = 0.0,
+        constraints: Any = (),
     ) -> None:
         loss = {"squared": squared, "huber": huber, "pinball": pinball}
-        super().__init__(X, y, kernel, sample_weight, C=C, intercept=intercept, **loss)
+        model = {"intercept": intercept, "l1_ratio": l1_ratio, "constraints": constraints}
+        super().__init__(X, y, kernel, sample_weight, C=C, **loss, **model)
 
     @staticmethod
-    def declare(C: Any, squared: bool, intercept: bool, huber: Any, pinball: Any) -> Declaration:
+    def declare(
+        C: Any,
+        squared: bool,
+        intercept: bool,
+        huber: Any,
+        pinball: Any,
+        l1_ratio: Any,
+        constraints: Any,
+    ) -> Declaration:
         if pinball and math.inf == C:
             raise ValueError("with C = inf there is no slack, so pinball means nothing")
         loss = {"squared": squared, "huber": huber}
         terms = [at_least(1, cost=C, symbols=("1", "C"), **loss)]
         if pinball:
             terms.append(at_most(1, cost=pinball * C, symbols=("1", "τC"), **loss))
-        return Declaration(terms, [INTERCEPT] if intercept else [])
+        return Declaration(terms, [INTERCEPT] if intercept else [], l1_ratio, constraints)

@@ -22,7 +22,7 @@ class RegressionProblem(BaseProblem):
     """Regression that ignores errors up to ε: minimise ½‖w‖² + Σ Cᵢ max(|yᵢ - f(xᵢ)| - ε, 0).
 
     Args:
-        X, kernel, sample_weight, intercept, huber: As in `Problem`.
+        X, kernel, sample_weight, intercept, huber, l1_ratio, constraints: As in `Problem`.
         y: A number for each row.
         C: The cost of a unit of error beyond the tube. `math.inf` is the hard tube.
         epsilon: The tube's half-width, in the units of y.
@@ -49,13 +49,23 @@ class RegressionProblem(BaseProblem):
         intercept: bool = True,
         huber: float = 0.0,
         quantile: float = 0.5,
+        l1_ratio: float = 0.0,
+        constraints: Any = (),
     ) -> None:
         loss = {"epsilon": epsilon, "squared": squared, "huber": huber, "quantile": quantile}
-        super().__init__(X, y, kernel, sample_weight, C=C, intercept=intercept, **loss)
+        model = {"intercept": intercept, "l1_ratio": l1_ratio, "constraints": constraints}
+        super().__init__(X, y, kernel, sample_weight, C=C, **loss, **model)
 
     @staticmethod
     def declare(
-        C: Any, epsilon: Any, squared: bool, intercept: bool, huber: Any, quantile: Any
+        C: Any,
+        epsilon: Any,
+        squared: bool,
+        intercept: bool,
+        huber: Any,
+        quantile: Any,
+        l1_ratio: Any,
+        constraints: Any,
     ) -> Declaration:
         is_even, loss = 2 * quantile == 1, {"squared": squared, "huber": huber}
         if math.inf == C and (squared or not is_even):
@@ -66,4 +76,4 @@ class RegressionProblem(BaseProblem):
             at_most(epsilon, cost=2 * quantile * C, symbols=("ε", above), **loss),
             at_least(-epsilon, cost=2 * (1 - quantile) * C, symbols=("-ε", below), **loss),
         ]
-        return Declaration(walls, [INTERCEPT] if intercept else [])
+        return Declaration(walls, [INTERCEPT] if intercept else [], l1_ratio, constraints)

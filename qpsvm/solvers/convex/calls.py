@@ -66,6 +66,7 @@ class BackendSolver:
             'Use form="dual" with decompose=True, or solver="auto".',
         )
         with run.phase("kernel"):
+            X = None
             if dual.features is not None:
                 X, origin = dual.features / np.sqrt(units.kernel), np.zeros(n)
                 norm = cvxpy_form.norm_by_features(X)
@@ -81,7 +82,7 @@ class BackendSolver:
                 qp = (
                     cvxpy_form.primal(scaled, X)
                     if form == "primal"
-                    else cvxpy_form.dual(scaled, norm)
+                    else cvxpy_form.dual(scaled, norm, X)
                 )
             answer = _call(qp, self.backend, run.tol, run)
         b, w = answer.b, None

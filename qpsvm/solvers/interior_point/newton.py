@@ -132,7 +132,7 @@ class LowRankNewton:
         matrix, cancelled = np.eye(d), np.zeros(d)
         parts = zip(self.by_group, self.means, strict=True)
         for weights, mean in parts if len(self.means) else [(self.weights, np.zeros(d))]:
-            scatter, sizes = _weighted_scatter(self.X, sum_by_row(weights, n), mean)
+            scatter, sizes = weighted_scatter(self.X, sum_by_row(weights, n), mean)
             matrix += scatter
             cancelled += sizes
         self.R = cholesky(matrix, cancelled)
@@ -149,7 +149,7 @@ class LowRankNewton:
         self.w = self.w + length * self.w_step
 
 
-def _weighted_scatter(X: Features, weights: Vector, mean: Vector) -> tuple[Matrix, Vector | float]:
+def weighted_scatter(X: Features, weights: Vector, mean: Vector) -> tuple[Matrix, Vector | float]:
     """Return Σ weightᵢ (xᵢ - mean)(xᵢ - mean)ᵀ, and the size of what cancelled in it."""
     n, d = X.shape
 

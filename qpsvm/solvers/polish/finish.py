@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.solvers.general.polish import polished_points
 from qpsvm.solvers.polish.active_set import Polisher
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer, Origin, Run
@@ -39,7 +42,8 @@ def finish(presolved: Presolved, answer: Answer, raw: Answer, polish: bool, run:
     best = None
     for result in _candidates(presolved, answer, unpolished, run):
         best = result if best is None or is_better(result, best) else best
-        if result.certificate.passes(run.tol) and result.is_feasible:
+        # An equality can hold only to rounding, so a general problem's answer need not clear it.
+        if result.certificate.passes(run.tol) and (result.is_feasible or presolved.problem.general):
             return result
     assert best is not None
     return best
@@ -84,11 +88,22 @@ def _candidates(
 def _is_far(dual: Dual, answer: Answer) -> bool:
     """Return whether the solver's own scores show it too far away for a polish to help."""
     gave_up = answer.origin is Origin.WORKING_SET and not answer.converged
-    return gave_up and estimated_gap(dual, answer.alpha, answer.scores) > _TOO_FAR
+    return (
+        gave_up
+        and not isinstance(dual, GeneralDual)
+        and estimated_gap(dual, answer.alpha, answer.scores) > _TOO_FAR
+    )
 
 
 def _polished(presolved: Presolved, answer: Answer, run: Run) -> Iterator[Assessment]:
     """Polish, and refine while the free variables' error falls. Then allow for what is left."""
+    if isinstance(presolved.dual, GeneralDual):
+        for polished in polished_points(presolved.dual, answer, run):
+            on_users_rows = presolved.to_user(polished)
+            # A term that hardly depends on b makes the best b a poor one, so both are tried.
+            for b in (None, on_users_rows.b):
+                yield _certify(presolved, replace(on_users_rows, b=b), run)
+        return
     with run.phase("polish"):
         polisher = Polisher(presolved.dual, answer, run)
         point = polisher.polish()
@@ -113,5 +128,5 @@ def _error_on_free_variables(presolved: Presolved, result: Assessment, scale: fl
     error = float(abs(misses).max(initial=0.0))
     if not result.is_feasible:  # a hard tube must be cleared by the certificate's rounding too
         miss = result.certificate.residuals["primal_feasibility"]
-        error = max(error, miss * presolved.problem.hard_term_size)
+        error = max(error, miss * presolved.problem.hard_term_size(result.scale))
     return error + 4 * UNIT_ROUNDOFF * (scale + abs(result.offsets.b))

@@ -34,6 +34,10 @@ NO_ITERATION_LIMIT = 2**31 - 1
 
 def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
     """Return why this solver does not solve exactly this problem, or None if it does."""
+    if problem.declaration.l1_ratio and solver in ("smo", "coordinate"):
+        return "an ℓ1 penalty needs auto, interior-point or a CVXPY backend"
+    if problem.general is not None and solver in BASELINES:
+        return "scikit-learn's contestants take no constraints, ℓ1 penalty or custom terms"
     if solver == "coordinate" and problem.data.features is None:
         return "coordinate ascent needs explicit features, not a kernel"
     if solver == "libsvm" and (problem.squared or not problem.intercept):

@@ -26,6 +26,7 @@ from qpsvm.studies.run.contestants import (
     MAY_BE_LIBLINEAR,
     ScikitLearn,
     osqp_polishes,
+    users_function,
     why_unsupported,
 )
 from qpsvm.studies.run.timing import Replay
@@ -39,6 +40,7 @@ class LoadedProblem:
     problem: BaseProblem
     test: tuple[Any, Any] | None
     facts: dict[str, Any]  # size, parameters and hashes, for the manifest
+    modules: tuple[str, ...] = ()  # the user's, if a function of theirs built it
 
     @property
     def key(self) -> str:
@@ -172,6 +174,11 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
         held_out = prepared.selection.apply(held_out) if prepared.selection else held_out
         test, test_hash = _test_rows(case, held_out, prepared), held_out.digest()
     problem = recipe.problem(prepared)
+    built, sources = {}, dict[str, str]()
+    if case.build:
+        sources = _sources_of(case.build, folder, "build")[0]
+        problem = _built(case.build, sources, problem)
+        built = {"build": case.build, "build_hash": _digest(sources)}
     problem.check_kernel()  # an indefinite kernel is a mistake in the spec
     stated = {k: v for k, v in asdict(recipe).items() if k not in ("data", "reading")}
     # Stored studies have none of these fields, so at its default each stays out of the key.
@@ -179,9 +186,19 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
         if stated[name] == getattr(Recipe, name):
             del stated[name]
     facts = {"n": len(problem.y), "d": problem.X.shape[1], **stated}
-    return LoadedProblem(
-        problem, test, facts | {"data_hash": prepared.data.digest(), "test_hash": test_hash}
-    )
+    facts |= built | {"data_hash": prepared.data.digest(), "test_hash": test_hash}
+    return LoadedProblem(problem, test, facts, tuple(sources))
+
+
+def _built(name: str, sources: dict[str, str], stated: BaseProblem) -> BaseProblem:
+    with users_function(name, sources, {}) as build:
+        try:
+            problem = build(stated)
+        except Exception as error:  # the user's own code may raise anything
+            raise ValueError(f"build {name} raised {type(error).__name__}: {error}") from None
+    if not isinstance(problem, BaseProblem):
+        raise ValueError(f"build {name} must return a problem, not {type(problem).__name__}")
+    return problem
 
 
 def _divided(data: Dataset, case: Case) -> tuple[Dataset, Dataset]:
@@ -227,10 +244,22 @@ def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> 
     if ":" not in solver:
         check_request(solver, contestant.form, contestant.decompose, contestant.options)
         return Code({}, _files(contestant, folder, folder))
-    module, _, function = solver.rpartition(":")
-    path = folder / (module if module.endswith(".py") else module.replace(".", "/") + ".py")
+    sources, tree = _sources_of(solver, folder, "solver")
+    files = _files(contestant, folder, (folder / module_path(solver)).parent)
+    return Code(sources, files, _may_name_seed(tree, solver.rpartition(":")[2]))
+
+
+def module_path(name: str) -> Path:
+    """Return the file of "module:function", from the spec's folder."""
+    module = name.rpartition(":")[0]
+    return Path(module if module.endswith(".py") else module.replace(".", "/") + ".py")
+
+
+def _sources_of(name: str, folder: Path, key: str) -> tuple[dict[str, str], ast.Module]:
+    """Return the text of a user's function's modules, and the syntax of the first."""
+    path, function = folder / module_path(name), name.rpartition(":")[2]
     if not path.is_file():
-        raise ValueError(f"solver {solver}: there is no {path}")
+        raise ValueError(f"{key} {name}: there is no {path}")
     sources: dict[str, str] = {}
     tree = _collect(path, sources)
     defined = {
@@ -238,8 +267,8 @@ def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> 
         for node in ast.walk(tree)
     }
     if function not in defined:
-        raise ValueError(f"solver {solver}: {path.name} defines no {function}")
-    return Code(sources, _files(contestant, folder, path.parent), _may_name_seed(tree, function))
+        raise ValueError(f"{key} {name}: {path.name} defines no {function}")
+    return sources, tree
 
 
 def _files(contestant: Contestant, folder: Path, home: Path) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qpsvm.problems.machines.classification import Problem
-from qpsvm.problems.parameters import FLAGS
+from qpsvm.problems.parameters import FLAGS, as_written
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.spec import Spec
@@ -22,7 +22,7 @@ def problem_entry(job: Job) -> dict[str, Any]:
         entry |= {"split": split.seed, "test_share": split.test_share, "split_of": split.of}
     if isinstance(problem, Problem) and problem.parameters == {"C": problem.C} | FLAGS:
         return entry
-    return entry | {"machine": problem.machine, "C": None} | problem.parameters
+    return entry | {"machine": problem.machine, "C": None} | as_written(problem.parameters)
 
 
 def contestant_entry(job: Job) -> dict[str, Any]:

@@ -143,11 +143,11 @@ def _row(job: Job, trials: list[Trial], judge: Judge) -> Fields:
     """Return the last trial's answer, certified, with the times of all the trials."""
     last = trials[-1]
     solution, raw, stats = last.solution, last.solution.raw, last.solution.stats
-    final = judge(None if last.primal_only else raw.alpha, raw.b, raw.w)
+    final = judge(None if last.primal_only else raw._flat_alpha, raw.b, raw.w)
     certificates = {"raw": final.certificate}
     if job.contestant.polish:
         if not last.primal_only:
-            final = judge(solution.alpha, solution.b, solution.w)
+            final = judge(solution.assessment.alpha, solution.b, solution.w)
         certificates["polished"] = final.certificate
     if last.out_of_time:
         status = "time_limit"

@@ -67,7 +67,7 @@ def trial_point(trial: Trial, loaded: LoadedProblem, judge: Judge) -> Point:
         "compile_seconds": trial.seconds["compile"],
     }
     return effort | _figures(
-        (None if trial.primal_only else raw.alpha, raw.b, raw.w), loaded, judge
+        (None if trial.primal_only else raw._flat_alpha, raw.b, raw.w), loaded, judge
     )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from qpsvm.errors import TrivialSolutionError
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.sums import Sums
-from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.primal import Offsets, Primal, sum_by_row, totals_of
 from qpsvm.solvers.refusals.separability import refusal
@@ -103,6 +103,7 @@ def solve_exact(problem: BaseProblem) -> ExactSolution:
     ExactSolution(alpha=(2/9, 2/9), w=(2/3), b=-1, objective=2/9)
     """
     problem = as_problem(problem)
+    refuse_if_general(problem, "solve_exact")
     if (n := problem.data.n_rows) > MOST_ROWS:
         raise ValueError(f"exact answers are for at most {MOST_ROWS} rows, not {n}")
     K = rational_kernel_matrix(problem)

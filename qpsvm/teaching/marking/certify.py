@@ -32,6 +32,7 @@ def certify(
     *,
     w: Any = None,
     tol: float = 1e-8,
+    multipliers: Any = None,
 ) -> Certificate:
     """Return the certificate of anyone's answer.
 
@@ -45,6 +46,7 @@ def certify(
         w: The weights, for the linear kernel and feature maps only; by default Σ βᵢ xᵢ.
         tol: Where rounding alone would decide whether it passes at `tol`, the kernel is evaluated
             again in double-double arithmetic.
+        multipliers: With `alpha`, for a problem with constraints: as in `Solution.multipliers`.
 
     Returns:
         A `Certificate`. Without α it has no residuals for dual feasibility and stationarity.
@@ -57,21 +59,28 @@ def certify(
     (True, False)
     """
     problem, tol = as_problem(problem), positive(tol, "tol")
+    return assess_answer(problem, alpha, b, w, tol, multipliers).certificate
+
+
+def assess_answer(
+    problem: BaseProblem, alpha: Any, b: Any, w: Any, tol: float, multipliers: Any = None
+) -> Assessment:
     if alpha is not None:
         with thread_pool():
-            return assess(problem, *checked_answer(problem, alpha, b, w), tol).certificate
+            return assess(problem, *checked_answer(problem, alpha, b, w, multipliers), tol)
     b, w = checked_primal_answer(problem, b, w)
     reference = reference_solution(problem, tol)
-    certificate = assess_primal(reference, b, w, tol).certificate
-    warn_if_undecided(reference, certificate, tol)
-    return certificate
+    result = assess_primal(reference, b, w, tol)
+    warn_if_undecided(reference, result.certificate, tol, depth=4)
+    return result
 
 
 def checked_primal_answer(problem: BaseProblem, b: Any, w: Any) -> tuple[float | None, Vector]:
     """Return a user's b and w as floats of the right shapes, or say what is wrong."""
     if w is None:
         raise ValueError("an answer needs α or w")
-    _, b, w = checked_answer(problem, [0.0] * problem.data.n_rows, b, w)
+    no_alpha = [0.0] * problem.stated.dual.n_rows
+    _, b, w = checked_answer(problem, no_alpha, b, w)
     return b, w
 
 
@@ -91,12 +100,14 @@ def assess_primal(reference: Solution, b: float | None, w: Vector, tol: float) -
     return replace(result, certificate=replace(result.certificate, residuals=residuals))
 
 
-def warn_if_undecided(reference: Solution, certificate: Certificate, tol: float) -> None:
+def warn_if_undecided(
+    reference: Solution, certificate: Certificate, tol: float, depth: int = 3
+) -> None:
     """Warn if an answer may have failed only because our own bound is loose."""
     if not certificate.passes(tol) and not reference.certificate.passes(tol):
         warnings.warn(
             f"the dual bound is itself certified only to {reference.certificate.worst:.2g}, "
             f"so even the optimum may fail at tol={tol:g}",
             NotCertifiedWarning,
-            stacklevel=3,
+            stacklevel=depth,
         )

@@ -14,6 +14,7 @@ import numpy as np
 from qpsvm.kernels.definitions import Linear, Polynomial
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import dense
+from qpsvm.problems.base import refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Solution
 from qpsvm.teaching.exact.rational import as_fractions
@@ -81,6 +82,7 @@ def equation(answer: Solution | Predicts, names: Sequence[str] | None = None) ->
 
     factors: dict[tuple[int, ...], Any]
     if isinstance(kernel, Polynomial):
+        refuse_if_general(problem, "a polynomial's equation")
         factors = dict(_expanded(answer, kernel, is_exact))
     else:
         assert answer.w is not None

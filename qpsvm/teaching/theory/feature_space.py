@@ -15,6 +15,7 @@ from qpsvm.kernels.definitions import FeatureMap, Kernel, Polynomial, Precompute
 from qpsvm.kernels.gram import resolution_of
 from qpsvm.kernels.mercer import FULL_TEST_ROWS, check_rows, entry_noise
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, dense, in_column_order
+from qpsvm.problems.base import refuse_if_general
 from qpsvm.reporting.notebook import html_table
 from qpsvm.solution.solution import Solution
 
@@ -64,6 +65,7 @@ def contributions(solution: Solution, X: Any) -> Matrix:
     [[-2.0, 6.0]]
     """
     problem = solution.problem
+    refuse_if_general(problem, "contributions")
     X = as_features(in_column_order(X, problem.feature_names))
     K = dense(X) if isinstance(problem.kernel, Precomputed) else problem.kernel(X, problem.X)
     return K * solution.coef

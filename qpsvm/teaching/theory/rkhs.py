@@ -11,6 +11,7 @@ from scipy import sparse
 
 from qpsvm.kernels.definitions import Precomputed, as_kernel
 from qpsvm.numerics.arrays import Vector, as_features, as_vector
+from qpsvm.problems.base import refuse_if_general
 from qpsvm.solution.solution import Solution
 
 
@@ -44,6 +45,7 @@ class RKHSFunction:
     @classmethod
     def from_solution(cls, solution: Solution) -> RKHSFunction:
         """Return f - b = Σ βᵢ k(xᵢ, ·), whose norm is ‖w‖. It is never divided by ρ."""
+        refuse_if_general(solution.problem, "RKHSFunction.from_solution")
         # With no support vector it is the zero function: any one point, with a coefficient of 0.
         rows = solution.support if len(solution.support) else np.arange(1)
         return cls(solution.problem.kernel, solution.problem.X[rows], solution.coef[rows])

@@ -1,0 +1,148 @@
+"""What users add to a problem: constraints on w or on values of f, and terms of their own."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.numerics.arrays import Vector, as_features, as_vector
+from qpsvm.problems.loss import Loss
+from qpsvm.problems.parameters import as_flag, checked
+
+
+class Constraint:
+    """low ≤ A·(something) ≤ high, row by row. A problem keeps a copy of its own."""
+
+    def __init__(self, A: Any, low: Any, high: Any) -> None:
+        self.A = _as_rows(A)
+        self.low, self.high = (
+            _for_each_row(bound, name, self.A.shape[0])
+            for bound, name in ((low, "low"), (high, "high"))
+        )
+        is_empty = (self.low > self.high) | (self.low == math.inf) | (self.high == -math.inf)
+        if is_empty.any():
+            row = int(is_empty.argmax())
+            raise ValueError(
+                f"no number lies between low = {self.low[row]:g} and high = {self.high[row]:g}, "
+                f"at row {row}"
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.A.shape[0]} × {self.A.shape[1]})"
+
+
+class WeightConstraint(Constraint):
+    """low ≤ A w ≤ high, for the linear kernel or a `FeatureMap`.
+
+    Args:
+        A: A row for each condition and a column for each feature, dense or sparse.
+        low, high: A number, or one for each row. Where they are equal, the row is an equality.
+
+    >>> import qpsvm
+    >>> signs = WeightConstraint(np.eye(2), low=0)
+    >>> problem = qpsvm.Problem([[0, 2], [2, 0]], [-1, 1], C=10, constraints=[signs])
+    >>> (qpsvm.solve(problem).w.round(6) + 0).tolist()
+    [1.0, 0.0]
+    """
+
+    def __init__(self, A: Any, *, low: Any = -math.inf, high: Any = math.inf) -> None:
+        super().__init__(A, low, high)
+
+
+class ValueConstraint(Constraint):
+    """low ≤ A f(points) ≤ high, for any kernel but a precomputed one.
+
+    Args:
+        points: Rows like those of X. They may become support vectors.
+        A: A row for each condition and a column for each point, dense or sparse. By default each
+            point has a condition of its own. A row that sums to 0 up to rounding ignores b.
+        low, high: A number, or one for each row. Where they are equal, the row is an equality.
+
+    >>> import qpsvm
+    >>> anchor = ValueConstraint([[0]], low=1, high=1)
+    >>> problem = qpsvm.RegressionProblem([[1], [2]], [1, 2], constraints=[anchor])
+    >>> qpsvm.solve(problem).predict([[0]]).round(6).tolist()
+    [1.0]
+    """
+
+    def __init__(
+        self, points: Any, A: Any = None, *, low: Any = -math.inf, high: Any = math.inf
+    ) -> None:
+        if isinstance(points, str) or not (sparse.issparse(points) or hasattr(points, "__len__")):
+            raise ValueError("points must be a table with a row for each point")
+        count = points.shape[0] if sparse.issparse(points) else len(points)
+        if count == 0:
+            raise ValueError("a ValueConstraint needs at least one point")
+        super().__init__(sparse.eye_array(count) if A is None else A, low, high)
+        self.points = copy.deepcopy(points)
+        if self.A.shape[1] != count:
+            raise ValueError(f"A needs a column for each of {count} points, not {self.A.shape[1]}")
+
+
+class Terms:
+    """Terms of a `CustomProblem`. Each pays for its shortfall, target - A f(X), if it is positive.
+
+    Args:
+        A: A row for each term and a column for each row of X, dense or sparse.
+        target, cost: A number, or one for each term. An infinite cost allows no shortfall.
+        squared, huber: The loss, as in `Problem`.
+
+    >>> Terms([[1, -1, 0], [0, 1, -1]], 1.0, cost=10)  # f(x₀) ≥ f(x₁) + 1 ≥ f(x₂) + 2
+    Terms(2 × 3)
+    """
+
+    def __init__(
+        self, A: Any, target: Any, *, cost: Any = 1.0, squared: bool = False, huber: float = 0.0
+    ) -> None:
+        self.A = _as_rows(A)
+        count = self.A.shape[0]
+        self.target = as_vector(_for_each_row(target, "target", count), "target", count)
+        self.cost = _for_each_row(cost, "cost", count)
+        self.squared, self.huber = as_flag(squared, "squared"), checked("huber", huber)
+        if (self.cost < 0).any():
+            raise ValueError(f"cost is negative at row {np.argmax(self.cost < 0)}")
+        if self.squared and self.huber:
+            raise ValueError("huber and squared are two different losses: choose one")
+
+    @property
+    def loss(self) -> Loss:
+        """A cost of 0 drops a term, as a weight of 0 drops a row."""
+        is_paid = self.cost > 0
+        ridge = is_paid * (0.5 if self.squared else self.huber) / np.where(is_paid, self.cost, 1)
+        return Loss(np.where(is_paid & self.squared, math.inf, self.cost), ridge)
+
+    def __repr__(self) -> str:
+        return f"Terms({self.A.shape[0]} × {self.A.shape[1]})"
+
+
+def as_statements(given: Any, name: str) -> tuple[Any, ...]:
+    """Return copies of a list of constraints or of terms. One alone stands for a list of one."""
+    kind = Terms if name == "terms" else Constraint
+    listed = [given] if isinstance(given, kind) else given
+    if not (isinstance(listed, list | tuple) and all(isinstance(s, kind) for s in listed)):
+        kinds = "Terms" if kind is Terms else "WeightConstraint and ValueConstraint"
+        raise ValueError(f"{name} must be a list of {kinds}, not {given!r}")
+    return tuple(copy.deepcopy(listed))
+
+
+def _as_rows(A: Any) -> Any:
+    """Return A in CSR form. A vector is a single row."""
+    is_flat_list = isinstance(A, list | tuple) and all(map(np.isscalar, A))
+    if is_flat_list or getattr(A, "ndim", None) == 1:
+        A = A.reshape(1, -1) if sparse.issparse(A) else [A]
+    return sparse.csr_array(as_features(A, "A"))
+
+
+def _for_each_row(values: Any, name: str, count: int) -> Vector:
+    """Return a number for each row of A. It may be infinite."""
+    try:
+        vector = np.array(np.broadcast_to(np.asarray(values, dtype=np.float64).squeeze(), count))
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a number, or one for each of {count} rows") from None
+    if np.isnan(vector).any():
+        raise ValueError(f"{name} has NaN at row {np.argmax(np.isnan(vector))}")
+    return vector

@@ -1,0 +1,130 @@
+"""Which solver takes the proximal steps of a general problem."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from qpsvm.problems.dual import Dual
+from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.solvers import auto
+from qpsvm.solvers.auto import Attempt
+from qpsvm.solvers.decomposition.working_set import solve_in_blocks
+from qpsvm.solvers.general.proximal import FULL_PULL, NO_PULL, SLIGHT_PULL, proximal_point
+from qpsvm.solvers.general.sparse_newton import sparse_newton
+from qpsvm.solvers.interior_point import mehrotra
+from qpsvm.solvers.interior_point.newton import LowRankNewton
+from qpsvm.solvers.linear.coordinate import coordinate_ascent
+from qpsvm.solvers.presolve import Presolved
+from qpsvm.solvers.request import NATIVE, Request
+from qpsvm.solvers.run import Answer, Run
+
+
+def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
+    """Yield what to try, in order, until an answer is certified."""
+    dual, solver = presolved.dual, request.solver
+    assert isinstance(dual, GeneralDual)
+    _check_request(dual, request)
+    # If a constant pays for nothing, the optimum is 0, which no solver's relative error comes near.
+    if presolved.enabled and dual.shortfalls(zeros := np.zeros(dual.n_rows))[0].max() <= 0:
+        w = None if dual.features is None else np.zeros(dual.features.shape[1])
+        yield Attempt(
+            "dual" if request.form == "auto" else request.form, lambda _: Answer(zeros, None, w)
+        )
+    if solver not in NATIVE:
+        yield _backend(presolved, request, run)
+        return
+
+    def steps(solve: Callable[..., Answer], pull: float, most: int, rough: bool = False) -> Attempt:
+        accuracy = auto.HANDOVER / 10 if rough else run.tol / 1000
+        form = "primal" if pull == NO_PULL and request.form != "dual" else "dual"
+        return Attempt(form, partial(proximal_point, dual, solve, pull, accuracy, most))
+
+    is_auto, is_whole = solver == "auto", request.decompose is not True
+    is_narrow = dual.l1_ratio > 0 or (auto.is_low_rank(dual, run) and is_whole)
+    if is_auto and dual.l1_ratio and dual.ridge.all():
+        yield Attempt("primal", partial(sparse_newton, dual, run))
+    if is_narrow and solver in ("auto", "interior-point"):
+        yield steps(partial(_on_features, run), NO_PULL, 30 if dual.l1_ratio else 3)
+        if dual.l1_ratio or not is_auto:
+            return
+    if solver == "interior-point":
+        yield steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+        return
+    if solver == "coordinate" or (is_auto and dual.features is not None and not is_narrow):
+        yield steps(partial(_by_coordinates, is_auto, run), FULL_PULL, 100)
+        if not is_auto:
+            return
+    if request.polish:
+        yield steps(partial(_by_smo, request, True, run), SLIGHT_PULL, 5, rough=True)
+    yield steps(partial(_by_smo, request, False, run), SLIGHT_PULL, 10)
+    if is_auto and not is_narrow and auto.interior_fits(dual.n_rows, run):
+        yield steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+
+
+def _check_request(dual: GeneralDual, request: Request) -> None:
+    solver = request.solver
+    if dual.l1_ratio and (solver in ("smo", "coordinate") or request.decompose is True):
+        what = "decomposition" if request.decompose is True else f'"{solver}"'
+        raise ValueError(
+            f'{what} cannot take an ℓ1 penalty: "auto", "interior-point" and any CVXPY backend '
+            "can, on the whole problem"
+        )
+    if solver not in NATIVE and request.decompose is True:
+        raise ValueError(
+            'a backend takes constraints and custom terms only whole: "auto", "smo" and '
+            '"interior-point" can decompose them'
+        )
+    if solver == "coordinate" and dual.features is None:
+        raise ValueError('"coordinate" keeps w, so it needs the linear kernel or a FeatureMap')
+
+
+def _on_features(run: Run, qp: Dual, _: Answer) -> Answer:
+    d = qp.features.shape[1]
+    way_round = "Lower C, or use a squared or Huber loss with no constraints."
+    run.reserve(100 * d * d, f"the Newton system of {d:,} features", way_round)
+    newton = LowRankNewton(qp.features, qp.target, qp.constraints)
+    # Its last two digits cost a step, and let small weights be told from zeros.
+    return mehrotra.interior_point(mehrotra.whole_problem(qp, newton), run.tol / 1000, run)
+
+
+def _on_kernel(request: Request, run: Run, qp: Dual, start: Answer) -> Answer:
+    attempt = auto.interior_point_attempt(
+        replace(qp, features=None), "dual", request.decompose, run
+    )
+    return attempt.solve(replace(start, w=None))
+
+
+def _by_coordinates(is_auto: bool, run: Run, qp: Dual, start: Answer) -> Answer:
+    def give_up(passes: float, violation: float, _: int) -> bool:
+        is_stalled = is_auto and passes >= auto.STALLED_PASSES and violation > 1
+        return is_stalled or (run.max_iter is None and passes >= auto.MOST_PASSES / 10)
+
+    return coordinate_ascent(qp, run, start, give_up)
+
+
+def _by_smo(request: Request, hands_over: bool, run: Run, qp: Dual, start: Answer) -> Answer:
+    method = auto.smo_method(qp, request.decompose, run)
+    if request.solver == "auto":
+        is_large = qp.n_rows > auto.SINGLE_PRECISION_ROWS
+        method = replace(method, solve=auto.smo_until_stalled, single_precision=is_large)
+    if hands_over:
+        method = replace(method, handover=auto.handover_if_polish_pays)
+    return solve_in_blocks(qp, method, run, start if start.alpha.any() else None)
+
+
+def _backend(presolved: Presolved, request: Request, run: Run) -> Attempt:
+    """A backend gets the whole textbook QP, with no pull."""
+    dual = presolved.dual
+    assert isinstance(dual, GeneralDual)
+    textbook = replace(presolved, dual=dual.with_penalty_as_terms())
+    whole = next(auto.backend_attempts(textbook, replace(request, decompose=False), run))
+
+    def solve(_: Answer | None) -> Answer:
+        answer = whole.solve(None)
+        return replace(answer, alpha=answer.alpha[: dual.n_variables])
+
+    return Attempt(whole.form, solve)

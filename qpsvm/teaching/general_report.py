@@ -1,0 +1,107 @@
+"""The KKT report of a problem with constraints, an ℓ1 penalty or custom terms."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qpsvm.certificate.assessment import Assessment
+from qpsvm.problems.base import BaseProblem
+from qpsvm.reporting.tables import TextTable
+from qpsvm.teaching.kkt_report import NOISE, KKTReport, format_number
+
+_MOST_WEIGHTS = 8  # of those that are not 0
+_MOST_BINDING = 20  # rows of constraints that are printed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GeneralReport(KKTReport):
+    """`alpha` and `shortfall` are those of the machine's own terms. `assessment` has them all."""
+
+    assessment: Assessment
+
+    @classmethod
+    def of(cls, problem: BaseProblem, model: Assessment) -> GeneralReport:
+        figures = model.certificate
+        return cls(
+            problem, problem.primal, problem.own(model.alpha), problem.own(model.shortfall),
+            model.w, model.offsets, model.norm**2, figures, figures.primal, figures.dual,
+            problem.stated.dual.target_scale, assessment=model,
+        )  # fmt: skip
+
+    def rows(self) -> list[dict[str, Any]]:
+        if not self.problem.declaration.custom_terms:
+            return super().rows()
+        return [
+            {"row": term, "target": target, "alpha": variable.alpha, "value": target - shortfall}
+            | {"slack": max(shortfall, 0.0), "role": variable.role, "violation": variable.violation}
+            for term, (variable, target, shortfall) in enumerate(
+                zip(
+                    self._variables(),
+                    self.declared.level.tolist(),
+                    self.shortfall.tolist(),
+                    strict=True,
+                )
+            )
+        ]
+
+    def constraint_parts(self) -> list[Any]:
+        """Return a table of the bounds that bind or are missed, and sentences about it."""
+        form, model, lines = self.problem.general, self.assessment, []
+        assert form is not None
+        if not form.places:
+            return []
+        sign, sizes = form.primal.sign, form.term_sizes
+        for number, (place, prices) in enumerate(
+            zip(form.places, form.multipliers(model.alpha), strict=True)
+        ):
+            for term, row in enumerate(place.rows.tolist(), place.terms.start):
+                bound, shortfall = form.primal.level[term], model.shortfall[term]
+                price = prices[row] if sign[term] * prices[row] > 0 else 0.0
+                is_missed = shortfall > NOISE * sizes[term]
+                if is_missed or (price and -shortfall <= NOISE * sizes[term]):
+                    value = bound - sign[term] * shortfall if is_missed else bound
+                    words = f"{'≥' if sign[term] > 0 else '≤'} {format_number(bound)}"
+                    cells = [str(number), str(row), words, "missed" if is_missed else "binds"]
+                    lines.append(
+                        (not is_missed, -abs(price), [*cells, *map(format_number, (value, price))])
+                    )
+        if not lines:
+            return ["No constraint binds, so none changes the model."]
+        shown = [cells for *_, cells in sorted(lines)[:_MOST_BINDING]]
+        table = TextTable(["constraint", "row", "bound", "state", "value", "price"], shown, 4)
+        sentence = "Raising a bound by a small d raises the optimum by about price × d."
+        if len(lines) > len(shown):
+            sentence += f" These are {len(shown)} of {len(lines)}; multipliers has every price."
+        return [table, sentence]
+
+    def sentences(self, rows: list[dict[str, Any]]) -> list[str]:
+        free, bounded = (sum(row["role"] == role for row in rows) for role in ("free", "bounded"))
+        l1_ratio, figures = self.problem.declaration.l1_ratio, self.certificate
+        lines = [f"Support vectors: {free} free, {bounded} bounded."]
+        if self.w is not None:
+            used = np.flatnonzero(self.w)
+            entries = [f"w[{k}] = {format_number(self.w[k])}" for k in used[:_MOST_WEIGHTS]]
+            listing = ", ".join(entries + ["..."] * (len(used) > _MOST_WEIGHTS))
+            lines.append(
+                f"{len(used)} of {len(self.w)} weights are not 0{': ' * bool(entries)}{listing}"
+            )
+        penalty = {0.0: "½‖w‖²", 1.0: "‖w‖₁"}.get(
+            l1_ratio, f"{l1_ratio:g}‖w‖₁ + {(1 - l1_ratio) / 2:g}‖w‖²"
+        )
+        loss = " + the terms' loss" if self.problem.declaration.custom_terms else self.notation.loss
+        lines += [
+            f"b = {format_number(self.offsets.b)}.",
+            f"Primal P = {penalty}{loss} = {format_number(self.primal, 12)}",
+            f"Dual D = {format_number(self.dual, 12)}, which is at most the optimum.",
+        ]
+        miss = figures.residuals["primal_feasibility"]
+        if miss > NOISE:
+            return [*lines, "P is no upper bound here, since the model misses a constraint."]
+        if math.isfinite(figures.gap):
+            holds = f", and each constraint holds to {miss:.1g} of its size" if miss else ""
+            lines.append(f"The gap (P - D) / P is {figures.gap:.2g}{holds}.")
+        return lines
