@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import BaseSVM, weigh_classes, with_main_parameters_first
-from qpsvm.kernels.definitions import Linear
+from qpsvm.kernels.definitions import Kernel, Linear
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import (
@@ -31,9 +31,12 @@ from qpsvm.numerics.arrays import (
     summed_by,
     with_column,
 )
+from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import as_flag
+from qpsvm.solvers.run import new_run
+from qpsvm.training.crammer_singer import train_crammer_singer
 from qpsvm.training.train import Training
 
 
@@ -97,6 +100,8 @@ class LinearSVM(BaseSVM):
     def _answer_to(self, problem: BaseProblem) -> tuple[Vector, Vector | None]:
         """Return α and w, for `qpsvm.certify`. The problem's rows include the added column."""
         check_is_fitted(self)
+        if "crammer_singer" in self._parameters():
+            raise ValueError("Crammer–Singer is a problem of its own: see its certificates_")
         if len(self._training.pairs) > 1:
             raise ValueError("the estimator has a problem for each class: see its certificates_")
         stated = problem.machine, problem.kernel, problem.intercept, problem.X.shape
@@ -118,8 +123,9 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     """`sklearn.svm.LinearSVC` with certificates: each class against the rest.
 
     It adds what `SVC` adds. `max_iter` and `n_iter_` count passes of one step for each row.
-    `dual` and `random_state` are accepted and change nothing. `penalty="l1"` and
-    `multi_class="crammer_singer"` are refused.
+    `dual` and `random_state` are accepted and change nothing. `penalty="l1"` takes either loss.
+    `multi_class="crammer_singer"` is one problem, whose certificate each class repeats; it ignores
+    `penalty` and `loss`, as scikit-learn's does.
 
     >>> LinearSVC().fit([[-1.0], [1.0]], ["no", "yes"]).coef_.round(6).tolist()
     [[0.8]]
@@ -134,16 +140,27 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     class_weight: Any = None
 
     def _parameters(self) -> dict[str, Any]:
-        return {"C": self.C, "squared": _is_squared(self.loss, "hinge"), "intercept": False}
+        if self.multi_class == "crammer_singer":
+            return {"C": self.C, "intercept": False, "crammer_singer": True}
+        loss = {"C": self.C, "squared": _is_squared(self.loss, "hinge"), "intercept": False}
+        return loss | {"l1_ratio": 1.0} if self.penalty == "l1" else loss
+
+    def _train(
+        self, X: Features, y: Any, kernel: Kernel, weights: Vector, **options: Any
+    ) -> Training:
+        if self.multi_class == "ovr":
+            return super()._train(X, y, kernel, weights, **options)
+        if (self.solver, self.form) != ("auto", "auto"):
+            raise ValueError('only solver="auto" takes multi_class="crammer_singer"')
+        run = new_run(self.tol, max_iter=self._iteration_limit(len(y)))
+        with thread_pool(self.n_threads):
+            return train_crammer_singer(X, y, positive(self.C, "C") * weights, run)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify each class's problem, and warn if a certificate does not pass."""
-        for name, only in (("penalty", "l2"), ("multi_class", "ovr")):
-            if (value := getattr(self, name)) != only:
-                raise ValueError(
-                    f"{name}={value!r} is not a problem that qpsvm solves: "
-                    f"use {name}={only!r}, or sklearn.svm.LinearSVC"
-                )
+        for name, known in (("penalty", ("l2", "l1")), ("multi_class", ("ovr", "crammer_singer"))):
+            if (value := getattr(self, name)) not in known:
+                raise ValueError(f"{name} must be {known[0]!r} or {known[1]!r}, not {value!r}")
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         weights = self._weights(sample_weight, len(y))
         combined, factors = weigh_classes(y, self.class_weight, weights)

@@ -105,9 +105,7 @@ def test_linear_estimators_solve_scikit_learns_problem(name, n_classes, options,
     assert all(certificate.passes(1e-8) for certificate in ours.certificates_)
 
 
-@pytest.mark.parametrize(
-    "options", [{"penalty": "l1"}, {"multi_class": "crammer_singer"}, {"loss": "log"}]
-)
+@pytest.mark.parametrize("options", [{"penalty": "l0"}, {"multi_class": "ovo"}, {"loss": "log"}])
 def test_other_linear_problems_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options.values()))):
         qpsvm.LinearSVC(**options).fit(*blobs())
