@@ -9,7 +9,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from experiments.benchmark import peers, workloads
+from experiments.benchmark import changed, peers, workloads
 from experiments.benchmark.thresholds import thresholds
 from experiments.benchmark.timing import close_workers
 
@@ -18,6 +18,14 @@ SECTIONS = {
     "sizes": partial(peers.against_fastest, peers.ODD_SIZES, with_mean=False),
     "large": partial(peers.against_each, peers.LARGE),
     "family": partial(peers.against_each, peers.FAMILY),
+    "rehline": changed.against_rehline,
+    "l1": partial(
+        changed.against_liblinear, {"penalty": "l1", "fit_intercept": False}, changed.L1_SETS
+    ),
+    "crammer-singer": partial(
+        changed.against_liblinear, {"multi_class": "crammer_singer"}, changed.CRAMMER_SINGER_SETS
+    ),
+    "constraints": changed.cost_of_constraints,
     "avx2": workloads.held_to_avx2,
     "convex": workloads.against_cvxpy,
     "growth": workloads.growth,
