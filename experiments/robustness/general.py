@@ -215,7 +215,8 @@ def outcome_of(statement: Statement, answer: Any, is_infeasible: bool) -> tuple[
         return "false optimal", detail
     # A kernel model's own coefficients are these, rounded.
     allowed = (claimed.rounding + 1e-11) * upper
-    is_true = max(abs(claimed.primal - upper), abs(claimed.dual - lower)) <= allowed
+    # A multiplier nets a row's two bounds, which can only raise D. A lower claim is still true.
+    is_true = max(abs(claimed.primal - upper), claimed.dual - lower) <= allowed
     return "certified" if is_true else "false certificate", detail
 
 
