@@ -13,6 +13,7 @@ from qpsvm.problems.training_set import TrainingSet
 
 # A result below this share of its terms' size cannot be told from zero.
 ROUNDING_LEVEL = 64 * UNIT_ROUNDOFF
+FAR_TOO_SHORT = 1e-4  # w would have to be over 1 / this times as long as the targets suggest
 _WILD = 1000  # an entry this many times a column's ordinary size does not set its scale
 
 
@@ -20,6 +21,30 @@ def dense_rows(X: Features, centre: bool) -> Matrix:
     """Return the rows on the columns that they use. The centre is a median, to ignore outliers."""
     _, (features,) = used_columns(X)
     return features - np.median(features, axis=0) if centre else features
+
+
+def equilibrated(columns: Matrix, each: bool = True) -> Matrix:
+    """Scale each column, or else all by one factor, so that the largest entry has size 1."""
+    sizes = abs(columns).max(axis=0 if each else None, initial=0.0)
+    return columns / np.where(sizes > 0, sizes, 1.0)
+
+
+def farkas_weights(system: Matrix, negligible: float) -> Vector | None:
+    """Return the λ ≥ 0 that comes nearest to making the last row 1 and every other row 0.
+
+    A weight below the share `negligible` of their sum is dropped. None: the search gave up.
+    """
+    from scipy.optimize import nnls
+
+    wanted = np.append(np.zeros(len(system) - 1), 1.0)
+    try:
+        weights = nnls(system, wanted, maxiter=30 * system.shape[1])[0]
+    except RuntimeError:
+        return None
+    used = np.flatnonzero(weights)
+    weights[used] += np.linalg.lstsq(system[:, used], wanted - system @ weights)[0]
+    weights[weights < negligible * weights.sum()] = 0.0
+    return weights
 
 
 def combination_norm(data: TrainingSet, coef: Vector, sums_to_zero: bool) -> tuple[float, bool]:

@@ -10,16 +10,22 @@ import numpy as np
 
 from qpsvm.errors import InfeasibleError
 from qpsvm.kernels.factor import mercer_factor
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, summed_by, used_columns
+from qpsvm.numerics.arrays import Indices, Vector, summed_by
 from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.general.form import GeneralForm
 from qpsvm.solution.summary import named_rows
 from qpsvm.solvers.presolve import Presolved
-from qpsvm.solvers.refusals.cancellation import ROUNDING_LEVEL, combination_norm
+from qpsvm.solvers.refusals.cancellation import (
+    FAR_TOO_SHORT,
+    ROUNDING_LEVEL,
+    combination_norm,
+    dense_rows,
+    equilibrated,
+    farkas_weights,
+)
 
 _MOST_TERMS = 1000  # searched at once; the search is cubic and cannot be interrupted
-_FAR_TOO_SHORT = 1e-4  # w would have to be over 1 / this times as long as the targets suggest
 
 
 class FeasibilityCheck:
@@ -46,31 +52,16 @@ class FeasibilityCheck:
 
 def _cancelling_weights(form: GeneralForm, terms: Indices) -> Vector | None:
     """Return the λ ≥ 0 that comes nearest to Σ ca = 0, Σ ce = 0 and Σ ct = 1."""
-    from scipy.optimize import nnls
-
     dual, scale = form.dual, form.unit / form.term_sizes[terms]
     if dual.features is None:
         K = dual.gram.block(terms, terms) * np.outer(scale, scale)
-        directions = mercer_factor(K, False, form.data.resolution / 2)
-        directions = directions / (abs(directions).max(initial=0.0) or 1.0)
+        directions = equilibrated(mercer_factor(K, False, form.data.resolution / 2), each=False)
     else:
-        directions = _equilibrated(scale[:, None] * used_columns(dual.features[terms])[1][0])
-    others = _equilibrated(scale[:, None] * np.column_stack([dual.factor, dual.target])[terms])
+        directions = equilibrated(scale[:, None] * dense_rows(dual.features[terms], centre=False))
+    others = equilibrated(scale[:, None] * np.column_stack([dual.factor, dual.target])[terms])
     system = np.column_stack([directions, others]).T * dual.sign[terms]
-    wanted = np.append(np.zeros(len(system) - 1), 1.0)
-    try:
-        weights = nnls(system, wanted, maxiter=30 * len(terms))[0]
-    except RuntimeError:
-        return None
-    used = np.flatnonzero(weights)
-    weights[used] += np.linalg.lstsq(system[:, used], wanted - system @ weights)[0]
-    weights[weights < 64 * UNIT_ROUNDOFF * weights.sum()] = 0.0
-    return weights * scale if weights.any() else None
-
-
-def _equilibrated(columns: Matrix) -> Matrix:
-    sizes = abs(columns).max(axis=0)
-    return columns / np.where(sizes > 0, sizes, 1.0)
+    weights = farkas_weights(system, ROUNDING_LEVEL)
+    return weights * scale if weights is not None and weights.any() else None
 
 
 def _refuse_if_proven(form: GeneralForm, weights: Vector) -> None:
@@ -90,7 +81,7 @@ def _refuse_if_proven(form: GeneralForm, weights: Vector) -> None:
         coef[abs(coef) <= ROUNDING_LEVEL * (weights @ abs(form.on_points))] = 0.0
         distance, is_zero = combination_norm(form.data, coef, False) if coef.any() else (0.0, True)
         length = float(weights @ abs(form.on_points) @ np.sqrt(abs(form.data.gram.diagonal)))
-        cancels &= is_zero and distance * form.unit <= _FAR_TOO_SHORT * demand * length
+        cancels &= is_zero and distance * form.unit <= FAR_TOO_SHORT * demand * length
     if cancels and demand > 0:
         raise _refusal(form, weights, demand, float(distance / demand))
 

@@ -23,12 +23,18 @@ from qpsvm.problems.dual import Dual
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.summary import named_rows
 from qpsvm.solvers.presolve import Presolved
-from qpsvm.solvers.refusals.cancellation import ROUNDING_LEVEL, combination_norm, dense_rows
+from qpsvm.solvers.refusals.cancellation import (
+    FAR_TOO_SHORT,
+    ROUNDING_LEVEL,
+    combination_norm,
+    dense_rows,
+    equilibrated,
+    farkas_weights,
+)
 from qpsvm.solvers.run import Answer
 
 _KERNEL_ROWS = 600  # searched at once; the search is cubic and cannot be interrupted
 _FEATURE_WORK = 1e9  # rows × features², likewise
-_FAR_TOO_SHORT = 1e-4  # w would have to be over 1 / this times as long as the targets suggest
 
 
 class SeparabilityCheck:
@@ -78,7 +84,7 @@ def refuse_if_inseparable(problem: BaseProblem, hint: Vector | None) -> bool:
         distance, negligible = combination_norm(data, dual.coef(weights), sums_to_zero=intercept)
         demand, size = _demand(problem, weights), np.sqrt(abs(data.gram.diagonal[rows]).max())
         # A tube that just fits has a demand near 0, which even a negligible sum may meet.
-        is_beyond_reach = distance * dual.target_scale <= _FAR_TOO_SHORT * demand * size
+        is_beyond_reach = distance * dual.target_scale <= FAR_TOO_SHORT * demand * size
         if negligible and demand > 0 and (is_beyond_reach or dual.loss.is_hard_margin):
             raise refusal(problem, weights, distance / demand)
     return len(terms) == dual.loss.is_hard.sum()
@@ -112,23 +118,11 @@ def _cancelling_weights(
 
     It sums to 1 over each sign or, with no intercept, over all the terms.
     """
-    from scipy.optimize import nnls
-
     # Scaling a column changes no answer about separability.
-    sign, sizes = dual.sign[terms], abs(features).max(axis=0 if equilibrate else None, initial=0.0)
-    columns = [
-        features / np.where(sizes > 0, sizes, 1.0),
-        dual.target[terms] / (dual.target_scale or 1.0),
-    ]
-    system = np.column_stack([np.ones((len(terms), len(dual.totals))), *columns]).T * sign
-    wanted = np.append(np.zeros(len(system) - 1), 1.0)
-    try:
-        weights = nnls(system, wanted, maxiter=30 * len(terms))[0]
-    except RuntimeError:
+    sign, targets = dual.sign[terms], dual.target[terms] / (dual.target_scale or 1.0)
+    columns = np.ones((len(terms), len(dual.totals))), equilibrated(features, equilibrate), targets
+    if (weights := farkas_weights(np.column_stack(columns).T * sign, 4 * UNIT_ROUNDOFF)) is None:
         return None
-    used = np.flatnonzero(weights)
-    weights[used] += np.linalg.lstsq(system[:, used], wanted - system @ weights)[0]
-    weights[weights < 4 * UNIT_ROUNDOFF * weights.sum()] = 0.0
     sides = np.array([sign > 0, sign < 0] if dual.totals else [sign != 0], dtype=np.float64)
     totals = sides @ weights
     return weights / (totals @ sides) if totals.all() else None
