@@ -12,11 +12,11 @@ from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.progress import Progress, progress_bar
-from qpsvm.solution.solution import Raw, Solution, Stats, Status
+from qpsvm.solution.solution import Raw, Solution, Status
 from qpsvm.solution.summary import why_not_certified
 from qpsvm.solvers.attempts import proposals
-from qpsvm.solvers.auto import with_kernel_cache
 from qpsvm.solvers.general.presolve import presolve_general
+from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.polish.finish import finish, is_better
 from qpsvm.solvers.presolve import presolve as presolve_problem
 from qpsvm.solvers.refusals.infeasibility import FeasibilityCheck
@@ -104,7 +104,9 @@ def execute(
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem.check_kernel()
-            cached = with_kernel_cache(problem.stated, request, run)
+            cached = problem.stated
+            if request.solver in ("auto", "smo") or request.decompose is True:
+                cached = cached.with_gram(with_kernel_cache(cached.data, run).gram)
             form_of_terms = cached.general
             if form_of_terms is None:
                 presolved = presolve_problem(cached, presolve)
@@ -135,11 +137,11 @@ def execute(
 
     assert best is not None
     status = run.limit_reached() or proposal.answer.limit or Status.INACCURATE
-    raw, solvers = chosen.raw, "+".join(run.solvers) or "none"
+    raw = chosen.raw
     return Solution(
         problem,
         Status.OPTIMAL if best.certificate.passes(run.tol) else status,
         Raw(problem.shaped(raw.alpha), raw.b, raw.w, raw.status, problem, run.tol, raw.alpha),
-        Stats(solvers, chosen.form, run.decomposed, run.iterations, run.polish_rounds, run.seconds),
+        run.stats(chosen.form),
         best,
     )

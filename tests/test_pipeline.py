@@ -196,7 +196,7 @@ def test_a_backends_later_failure_keeps_its_earlier_answer(monkeypatch):
             raise qpsvm.SolverFailedError("it gave up")
         return solve_in_blocks(dual, method, run, start)
 
-    monkeypatch.setattr("qpsvm.solvers.auto.solve_in_blocks", once)
+    monkeypatch.setattr("qpsvm.solvers.stages.solve_in_blocks", once)
     with pytest.warns(qpsvm.NotCertifiedWarning):
         solution = qpsvm.solve(PROBLEM, "osqp", decompose=True, tol=1e-16)
     assert solution.objective == pytest.approx(qpsvm.solve(PROBLEM, "interior-point").objective)

@@ -123,13 +123,13 @@ def judge(
     given: Vector,
     alpha: Vector,
     imbalance: Imbalance,
-    b: float | None,
+    b: float | Offsets | None,
     model: Evaluation,
 ) -> Assessment:
     """Here P and D meet. `alpha` is the feasible neighbour of the α that was `given`."""
-    # The model gets its best offsets, and they give each term's shortfall.
+    # The model gets its best offsets, unless it has its own. They give each term's shortfall.
     kept, norm = problem.kept, model.model_norm_squared
-    offsets = problem.best_offsets(model.scores.value[kept], b)
+    offsets = b if isinstance(b, Offsets) else problem.best_offsets(model.scores.value[kept], b)
     decision = rounding.decision_values(model.scores, offsets.b, problem.dual.factor)
     every_shortfall = problem.primal.shortfalls(decision, offsets)
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.stacks import choose, ratio
+from qpsvm.numerics.stacks import choose, larger, ratio
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
 from qpsvm.reporting.notebook import certificate_table
@@ -78,7 +78,7 @@ def primal_objective(
 ) -> Objective:
     """Return P = ½‖w‖² + the loss + the term in ρ or ε, for a model with these shortfalls."""
     without_offsets = loss.objective(squared_norm, shortfall)
-    objective, scale = without_offsets + offset_term, without_offsets + max(offset_term, 0.0)
+    objective, scale = without_offsets + offset_term, without_offsets + larger(offset_term, 0.0)
     is_finite = abs(objective) < math.inf
     return Objective(choose(is_finite, objective, math.inf), choose(is_finite, scale, math.inf))
 

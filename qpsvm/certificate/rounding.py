@@ -55,7 +55,10 @@ class Imbalance(NamedTuple):
 
 def imbalance_of(dual: Dual, alpha: Vector) -> Imbalance:
     beta, groups = dual.sign * alpha, dual.constraints.groups
-    excesses = [exact_total(beta[group.members], start=-group.total) for group in groups]
+    excesses = [
+        exact_total(beta if len(groups) == 1 else np.where(members, beta, 0.0), start=-total)
+        for members, total in groups
+    ]
     # A total such as νW is itself rounded, by at most five units.
     mass = sum(map(abs, excesses)) + 6 * UNIT_ROUNDOFF * sum(map(abs, dual.totals))
     return Imbalance(mass, sum(excesses, 0.0))
@@ -140,7 +143,7 @@ def evaluate_kernel(dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sum
 
     # A total of zero is restored by shrinking the support. Any other may need a new row.
     moved, delta = is_support, imbalance.mass
-    if any(dual.totals) and is_support.any():
+    if dual.has_nonzero_total and is_support.any():
         moved = sum_by_row(dual.upper, dual.n_rows) > 0
     # Moving a mass δ changes ‖w‖² by at most 2δ·max|score| + δ²·max k(x, x).
     largest_score = largest(abs(scores.high) + scores.error, moved)
@@ -157,7 +160,7 @@ def dual_error(
 ) -> float:
     """Bound the error of `Dual.objective`. `dual` and `alpha` hold no row of zero weight."""
     sizes = abs(dual.target) + dual.ridge * alpha  # bounds the gradient, but for the scores
-    neighbour_error = 2 * imbalance.mass * largest(sizes, any(dual.totals) or alpha > 0)
+    neighbour_error = 2 * imbalance.mass * largest(sizes, dual.has_nonzero_total or alpha > 0)
     # A shifted level is rounded at the size of the margin, such as ε, which is then taken from it.
     target_error = 2 * UNIT_ROUNDOFF * total(abs(margin) * alpha)
     norm_error = norm.error / 2 + choose(dual.coef(alpha).any(axis=0), _UNDERFLOW_ERROR, 0.0)

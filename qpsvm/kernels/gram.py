@@ -27,6 +27,7 @@ from qpsvm.released import restore_names
 
 restore_names(__name__)
 
+EXPENSIVE_COST = 150  # above this, a value is worth keeping even if it is used only twice
 # Double-double arithmetic on a tile holds about twenty arrays, so its tiles are smaller.
 _PRECISE_TILE_SHAPE = (128, 128)
 _DIAGONAL_STEP = 128  # rows in each square that is computed only for its diagonal
@@ -53,6 +54,11 @@ class Gram(ABC):
     resolution = 2 * UNIT_ROUNDOFF  # the spacing of the number type that the entries came in
     tile_shape = (256, 256)  # half a megabyte: it stays in cache, and outweighs Python's overhead
     thread_safe = True  # whether several tiles may be computed at once
+    is_stored = False  # whether entries are read from memory, at least once they have been computed
+
+    @property
+    def is_expensive(self) -> bool:
+        return self.cost > EXPENSIVE_COST
 
     @abstractmethod
     def block(self, rows: Indices, columns: Indices) -> Matrix:
@@ -67,8 +73,13 @@ class Gram(ABC):
     ) -> Vector:
         """Bound what the entries' errors do to a product with coefficients of these `sizes`.
 
-        `term_sizes` is |K| @ sizes, which a subclass may use for a bound that costs less.
+        `term_sizes` is |K| @ sizes, which a subclass may use for a bound that costs less. The
+        arguments may have a column for each problem of a stack.
         """
+        if rows.ndim == 2:
+            return np.transpose(
+                list(map(self.product_error, rows.T, columns.T, sizes.T, term_sizes.T))
+            )
         out = np.zeros(len(rows))
 
         def add(tile: Tile) -> None:
@@ -128,6 +139,17 @@ class Gram(ABC):
 
         self._for_each_tile(add, rows, columns, _PRECISE_TILE_SHAPE if precise else None)
         return Sums(*out)
+
+    def stacked_sums(self, rows: Indices, coef: Matrix) -> Sums:
+        """Return `sums` within each column of `rows`, with that column of `coef`."""
+        out = np.empty((3, *coef.T.shape))
+
+        def add_up(number: int) -> None:
+            own, support = rows[:, number], coef[:, number].nonzero()[0]
+            out[:, number] = self.sums(own, own[support], coef[support, number])
+
+        parallel_map(add_up, range(coef.shape[1]))
+        return Sums(*(part.T for part in out))
 
     def _tile_sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool) -> Sums:
         """Return `sums` for one tile. Entries off by E move the product by at most E·|coef|."""
@@ -214,7 +236,7 @@ class SubsetGram(Gram):
 
     def __init__(self, whole: Gram, kept: Indices) -> None:
         self.whole, self.kept, self.shape = whole, kept, (len(kept), len(kept))
-        self.cost, self.thread_safe = whole.cost, whole.thread_safe
+        self.cost, self.thread_safe, self.is_stored = whole.cost, whole.thread_safe, whole.is_stored
 
     @property
     def resolution(self) -> float:  # type: ignore[override]  # a function's is known once called
@@ -225,6 +247,11 @@ class SubsetGram(Gram):
 
     def block_error(self, rows: Indices, columns: Indices) -> Matrix:
         return self.whole.block_error(self.kept[rows], self.kept[columns])
+
+    def product_error(
+        self, rows: Indices, columns: Indices, sizes: Vector, term_sizes: Vector
+    ) -> Vector:
+        return self.whole.product_error(self.kept[rows], self.kept[columns], sizes, term_sizes)
 
     def precise_block(self, rows: Indices, columns: Indices) -> Sums:
         return self.whole.precise_block(self.kept[rows], self.kept[columns])

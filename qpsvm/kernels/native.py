@@ -169,8 +169,10 @@ class NativeGram(Gram):
     def product_error(
         self, rows: Indices, columns: Indices, sizes: Vector, term_sizes: Vector
     ) -> Vector:
-        left, right = self._error_factors
-        return left[rows] @ (sizes @ right[columns])
+        factors = zip(*(part.T for part in self._error_factors), strict=True)
+        return np.sum(
+            [left[rows] * (sizes * right[columns]).sum(axis=0) for left, right in factors], axis=0
+        )
 
     def precise_block(self, rows: Indices, columns: Indices) -> Sums:
         high, low = aligned(len(columns), len(rows)), aligned(len(columns), len(rows))

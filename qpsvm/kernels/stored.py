@@ -21,6 +21,7 @@ from qpsvm.numerics.sums import Sums, compiled_two_sum
 from qpsvm.numerics.threads import parallel_map
 
 _RUN = 16  # terms added plainly between compensated steps, which keeps a long sum's error small
+_SUMMING_ERROR = (_RUN + 4) * UNIT_ROUNDOFF  # a plain run, and 4 units for the compensated total
 _ROWS_PER_TASK = 2048  # of a product: its running sums stay in the first-level cache
 _ENTRIES_PER_TASK = 2**18  # of a block: about a millisecond
 
@@ -29,7 +30,7 @@ class StoredGram(Gram):
     """A matrix that the user computed. One that is `symmetric` is read by rows alone."""
 
     tile_shape = (16, 4096)  # wide, since the matrix is stored by rows
-    cost = 10
+    cost, is_stored = 10, True
 
     def __init__(self, matrix: Features, symmetric: bool = False) -> None:
         self.matrix, self.shape, self.symmetric = dense(matrix), matrix.shape, symmetric
@@ -51,7 +52,7 @@ class StoredGram(Gram):
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
         if not self.symmetric:
             return super().times(rows, columns, coef)
-        return _combined(self.matrix, columns, coef, rows)[0].value
+        return _product(self.matrix, columns, coef, rows)
 
     def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
         if precise or not self.symmetric:
@@ -70,12 +71,15 @@ class CachedGram(Gram):
     vectors, which is what the certificate reads. Entries that symmetry gives are copied.
     """
 
+    is_stored = True
+
     def __init__(self, source: Gram, capacity: float) -> None:
         self.source, self.shape, n = source, source.shape, source.shape[0]
         self.cost, self.thread_safe = source.cost, source.thread_safe
         # Pages that are never written to cost nothing.
         self.cache = aligned(int(min(n, capacity / (8 * n))), n)
         self.slots, self.used = np.full(n, -1), 0  # each row's place in the cache
+        self.is_whole = False  # whether `cache` is K itself, with its rows in order
 
     @property
     def resolution(self) -> float:  # type: ignore[override]  # a function's is known once called
@@ -104,17 +108,17 @@ class CachedGram(Gram):
         if 2 * len(rows) >= self.shape[0]:  # whole rows then cost little more than the square
             self.store(rows)
         slots, out = self.slots[rows], aligned(len(rows), len(rows)) if out is None else out
-        if (slots < 0).all():
+        if not (is_held := slots >= 0).any():
             return self.source.square(rows, out)
         out[:, len(rows) :] = 0.0
         gather(self.cache, slots, rows, out)
-        if len(missing := np.flatnonzero(slots < 0)):
+        if len(missing := (~is_held).nonzero()[0]):
             _complete_square(out, missing, self.source.square(rows[missing]))
         return out
 
     def times(self, rows: Indices, columns: Indices, coef: Vector) -> Vector:
         if self.store(columns):
-            return _combined(self.cache, self.slots[columns], coef, rows)[0].value
+            return _product(self.cache, self.slots[columns], coef, rows)
         held = self.slots[columns] >= 0
         cached = self.times(rows, columns[held], coef[held])
         return cached + self.source.times(rows, columns[~held], coef[~held])
@@ -130,25 +134,48 @@ class CachedGram(Gram):
         cached = self.sums(rows, columns[held], coef[held])
         return cached.plus(self.source.sums(rows, columns[~held], coef[~held]))
 
+    def product_error(
+        self, rows: Indices, columns: Indices, sizes: Vector, term_sizes: Vector
+    ) -> Vector:
+        return self.source.product_error(rows, columns, sizes, term_sizes)
+
+    def stacked_sums(self, rows: Indices, coef: Matrix) -> Sums:
+        if not self.is_whole:
+            return super().stacked_sums(rows, coef)
+        totals = np.zeros((4, *coef.T.shape))
+        _combine_each(*map(read_only, (self.cache, rows.T, coef.T)), totals)
+        high, low, term_sizes, _ = (part.T for part in totals)
+        entry_error = self.product_error(rows, rows, abs(coef), term_sizes)
+        return Sums(high, low, _SUMMING_ERROR * term_sizes + entry_error)
+
     def store(self, rows: Indices) -> bool:
         """Compute and keep as many of `rows` as there is room for. Return whether all are held."""
         if self.used == self.shape[0]:
             return True
-        missing = np.unique(rows[self.slots[rows] < 0])
+        if len(missing := rows[self.slots[rows] < 0]) == 0:
+            return True
+        missing = np.unique(missing)
         new = missing[: len(self.cache) - self.used]
-        # Each strip can copy from those before it, so only half of K is ever computed.
-        for strip in spans(len(new), self.source.tile_shape[0]):
-            self._store_strip(new[strip])
+        # A strip of dear values copies from those before it, so only half of K is ever computed.
+        for span in spans(
+            len(new), self.source.tile_shape[0] if self.is_expensive else len(new) + 1
+        ):
+            strip = self.cache[self.used : self.used + len(new[span])]
+            if self.is_expensive:
+                self._fill_by_symmetry(new[span], strip)
+            else:
+                self.source.fill(new[span], np.arange(self.shape[0]), strip)
+            self.slots[new[span]] = self.used + np.arange(len(strip))
+            self.used += len(strip)
         return len(new) == len(missing)
 
     def store_all(self) -> None:
         """Compute the whole matrix, for which there must be room. It is then only ever read."""
         self.slots, self.used = np.arange(self.shape[0]), self.shape[0]
         self.source.square(self.slots, self.cache)
-        self.cost, self.thread_safe = StoredGram.cost, True
+        self.cost, self.thread_safe, self.is_whole = StoredGram.cost, True, True
 
-    def _store_strip(self, rows: Indices) -> None:
-        strip = self.cache[self.used : self.used + len(rows)]
+    def _fill_by_symmetry(self, rows: Indices, strip: Matrix) -> None:
         strip[:, self.shape[0] :] = 0.0
         known, unknown = np.flatnonzero(self.slots >= 0), np.flatnonzero(self.slots < 0)
 
@@ -161,8 +188,6 @@ class CachedGram(Gram):
 
         self._for_each_span(compute, spans(len(unknown), self.source.tile_shape[1]))
         parallel_map(mirror, spans(len(known), _ENTRIES_PER_TASK // len(rows) + 1))
-        self.slots[rows] = self.used + np.arange(len(rows))
-        self.used += len(rows)
 
 
 def gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Matrix:
@@ -173,6 +198,15 @@ def gather(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -> Matr
         spans(len(rows), _ENTRIES_PER_TASK // max(len(columns), 1) + 1),
     )
     return out
+
+
+def _product(matrix: Matrix, rows: Indices, coef: Vector, columns: Indices) -> Vector:
+    """Return Σ coef[j]·matrix[rows[j], columns], with no bound on its rounding."""
+    if 4 * len(columns) < matrix.shape[1] or len(rows) * len(columns) > 8 * _ENTRIES_PER_TASK:
+        return _combined(matrix, rows, coef, columns)[0].value
+    out = np.zeros(matrix.shape[1])  # whole rows are read several times as fast as parts are
+    _add_rows(*map(read_only, (matrix, rows, coef)), out)
+    return out[columns]
 
 
 def _combined(matrix: Matrix, rows: Indices, coef: Vector, columns: Indices) -> tuple[Sums, Vector]:
@@ -186,8 +220,7 @@ def _combined(matrix: Matrix, rows: Indices, coef: Vector, columns: Indices) -> 
         _combine(matrix, rows, coef, columns[span], *totals)
 
     parallel_map(task, spans(len(columns), _ROWS_PER_TASK))
-    # A plain run of _RUN products, and 4 units for the compensated total.
-    return Sums(high, low, (_RUN + 4) * UNIT_ROUNDOFF * term_sizes), term_sizes
+    return Sums(high, low, _SUMMING_ERROR * term_sizes), term_sizes
 
 
 @compiled
@@ -200,6 +233,14 @@ def _gather_rows(matrix: Matrix, rows: Indices, columns: Indices, out: Matrix) -
 
 
 @compiled
+def _add_rows(matrix: Matrix, rows: Indices, coef: Vector, out: Vector) -> None:
+    for j, row in enumerate(rows):
+        source, factor = matrix[row], coef[j]
+        for i in range(len(out)):
+            out[i] += factor * source[i]
+
+
+@compiled
 def _combine(
     matrix: Matrix, rows: Indices, coef: Vector, columns: Indices,
     high: Vector, low: Vector, term_sizes: Vector, partial: Vector,
@@ -209,7 +250,7 @@ def _combine(
         is_range &= columns[i] == columns[0] + i
     for j in range(len(rows)):
         source, factor = matrix[rows[j], columns[0] if is_range else 0 :], coef[j]
-        for i in range(len(columns)):
+        for i in range(len(columns) if factor != 0 else 0):
             term = factor * source[np.uintp(i if is_range else columns[i])]
             partial[i] += term
             term_sizes[i] += abs(term)
@@ -218,6 +259,14 @@ def _combine(
                 high[i], lost = compiled_two_sum(high[i], partial[i])
                 low[i] += lost
                 partial[i] = 0.0
+
+
+@compiled
+def _combine_each(matrix: Matrix, rows: Indices, coef: Matrix, totals: Matrix) -> None:
+    """`_combine` for each problem of a stack, which here has a row of each argument."""
+    for k in range(len(rows)):
+        high, low, term_sizes, partial = totals[0, k], totals[1, k], totals[2, k], totals[3, k]
+        _combine(matrix, rows[k], coef[k], rows[k], high, low, term_sizes, partial)
 
 
 @compiled

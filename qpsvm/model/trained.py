@@ -159,9 +159,9 @@ def coefficient_table(model: Model, owners: Indices) -> Matrix:
     In the pair i < j, class i's coefficients are in row j - 1 and class j's in row i.
     """
     table = np.zeros((len(model.classes) - 1, len(owners)))
-    for (first, second), function in zip(
-        class_pairs(len(model.classes)), model.functions, strict=True
-    ):
-        places = np.where(owners[function.rows] == first, second - 1, first)
-        table[places, function.rows] = function.coef
+    rows = np.concatenate([function.rows for function in model.functions])
+    sizes = [len(function.rows) for function in model.functions]
+    first, second = np.repeat(np.triu_indices(len(model.classes), 1), sizes, axis=1)
+    places = np.where(owners[rows] == first, second - 1, first)
+    table[places, rows] = np.concatenate([function.coef for function in model.functions])
     return table

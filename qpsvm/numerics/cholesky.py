@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
 from scipy.linalg import lapack
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
+from qpsvm.numerics.simd import reordered
+
+# Compiled code calls LAPACK by a name. An address would differ from one process to the next, and
+# so could not be kept on disk.
+_DPOTRF = "qpsvm_dpotrf"
+binding.add_symbol(_DPOTRF, get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
 
 
 def cholesky(matrix: Matrix, cancelled: Vector | float = 0.0) -> Matrix:
@@ -28,3 +41,71 @@ def cholesky(matrix: Matrix, cancelled: Vector | float = 0.0) -> Matrix:
 def cholesky_solve(factor: Matrix, right: Vector) -> Vector:
     """Return x with RᵀR x = right, which may have several columns."""
     return lapack.dpotrs(factor.T, right, lower=True)[0]
+
+
+# The rest is for compiled code. It works on [R | y]: an upper triangle, and one more column.
+
+
+@intrinsic
+def factor_in_place(_: Any, matrix: Any) -> Any:
+    """Replace a matrix's upper triangle by R. Return whether it was positive definite."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, integer = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
+        shape = [
+            builder.trunc(side, integer) for side in cgutils.unpack_tuple(builder, array.shape)
+        ]
+        # Fortran takes pointers, and reads our upper triangle as its lower one.
+        triangle, order, stride, failed = (
+            cgutils.alloca_once_value(builder, value)
+            for value in (ir.IntType(8)(ord("L")), *shape, integer(0))
+        )
+        arguments = [triangle, order, array.data, stride, failed]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, _DPOTRF), arguments)
+        return builder.icmp_signed("==", builder.load(failed), integer(0))
+
+    return types.boolean(matrix), generate
+
+
+@reordered
+def solve_transposed(R: Matrix, scratch: Vector) -> None:
+    """Replace the last column g by the y with Rᵀy = g."""
+    n = len(R)
+    for row in range(n):
+        scratch[row] = R[row, n]
+    for row in range(n):
+        line = R[row]
+        line[n] = y = scratch[row] / line[row]
+        for column in range(np.uintp(row + 1), np.uintp(n)):
+            scratch[column] -= y * line[column]
+
+
+@reordered
+def solve_upper(R: Matrix, n: int, x: Vector) -> None:
+    """Write the x with R x = y, where R has n columns and y is the next."""
+    for row in range(n - 1, -1, -1):
+        line, known = R[row], 0.0
+        for column in range(np.uintp(row + 1), np.uintp(n)):
+            known += line[column] * x[column]
+        x[row] = (line[n] - known) / line[row]
+
+
+@reordered
+def drop_column(R: Matrix, n: int, dropped: int) -> None:
+    """Take a row and column out of RᵀR, and that entry out of Rᵀy. R has n columns before.
+
+    The later columns move left, which leaves one entry below the diagonal in each. A Givens
+    rotation of two rows removes it (Golub and Van Loan, section 6.5.2).
+    """
+    for row in range(n):
+        line = R[row, max(dropped, row - 1) :]
+        for column in range(n - max(dropped, row - 1)):
+            line[column] = line[column + 1]
+    for row in range(dropped, n - 1):
+        above, below = R[row], R[row + 1]
+        radius = math.sqrt(above[row] ** 2 + below[row] ** 2)
+        cos, sin = above[row] / radius, below[row] / radius
+        for column in range(np.uintp(row), np.uintp(n)):
+            first, second = above[column], below[column]
+            above[column], below[column] = cos * first + sin * second, cos * second - sin * first

@@ -45,10 +45,11 @@ if config.DISABLE_JIT:
 
 
 @cache
-def _digest_of_shared_sources() -> str:
-    """Hash the two folders whose functions and constants are compiled into other files' loops."""
+def _digest_of_shared_sources(folder: Path) -> str:
+    """Hash the folders whose functions and constants may be compiled into a loop in `folder`."""
     package = Path(__file__).parent.parent
-    paths = sorted([*package.glob("numerics/*.py"), *package.glob("kernels/*.py")])
+    folders = {package / "numerics", package / "kernels", folder}
+    paths = sorted(path for shared in folders for path in shared.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -56,7 +57,8 @@ class _SourceKeyedCache(FunctionCache):
     """Numba's own cache notices a change only in the file that defines the function."""
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(signature, codegen), _digest_of_shared_sources()
+        folder = Path(self._py_func.__code__.co_filename).parent
+        return *super()._index_key(signature, codegen), _digest_of_shared_sources(folder)
 
 
 def compiler(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:

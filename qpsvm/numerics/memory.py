@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import psutil
 
 from qpsvm.errors import TooLargeError
@@ -13,7 +15,12 @@ def available_bytes(size: float, limit: float | None = None, taken: float = 0.0)
     """Return what there is for work of `size` bytes. With no limit, half the machine's memory."""
     if limit is not None:
         return limit - taken
-    return _ALWAYS_FITS if size <= _ALWAYS_FITS else psutil.virtual_memory().total / 2 - taken
+    return _ALWAYS_FITS if size <= _ALWAYS_FITS else _machine_bytes() / 2 - taken
+
+
+@cache
+def _machine_bytes() -> int:
+    return psutil.virtual_memory().total
 
 
 def reserve(

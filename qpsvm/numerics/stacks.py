@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qpsvm.numerics.arrays import Indices, Vector
+from qpsvm.numerics.arrays import Indices, Matrix, Vector, read_only
+from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.sums import compiled_two_sum
 
 Number: TypeAlias = Any  # a float; in a stack, a vector with one for each problem
 
@@ -35,11 +37,28 @@ def total(values: Vector) -> Number:
     return _as_number(np.ascontiguousarray(values.T).sum(axis=-1))
 
 
-def exact_total(values: Vector, start: float = 0.0) -> Number:
+def exact_total(values: Vector, start: Number = 0.0) -> Number:
     """Return `start` plus the sum of each column, with a single rounding."""
     if values.ndim == 1:
         return math.fsum([start, *values[values != 0].tolist()])
-    return np.array([math.fsum([start, *column]) for column in values.T.tolist()])
+    starts = start + np.zeros(values.shape[1])
+    totals = starts.copy()
+    _add_if_exact(read_only(values.T), totals)
+    for column in np.isnan(totals).nonzero()[0]:
+        totals[column] = exact_total(values[:, column], starts[column])
+    return totals
+
+
+@compiled
+def _add_if_exact(columns: Matrix, totals: Vector) -> None:
+    """Add each column to its total, or make that NaN if two floats cannot hold the sum exactly."""
+    for number, column in enumerate(columns):
+        high, low, is_exact = totals[number], 0.0, True
+        for value in column:
+            high, lost = compiled_two_sum(high, value)
+            low, lost = compiled_two_sum(low, lost)
+            is_exact &= lost == 0
+        totals[number] = high + low if is_exact else math.nan
 
 
 def largest(sizes: Vector, among: Any) -> Number:

@@ -254,6 +254,8 @@ class BaseProblem(Frozen):
 
     def with_gram(self, gram: Gram) -> Self:
         """Return the same problem, with the same kernel values coming from `gram`."""
+        if gram is self.data.gram:
+            return self
         other = copy.copy(self)
         vars(other)["data"] = self.data.with_gram(gram)
         return other

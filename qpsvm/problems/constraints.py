@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ EQUALITY_ROUNDING = 8 * UNIT_ROUNDOFF
 
 
 class Group(NamedTuple):
-    members: Mask | slice
+    members: Any  # a mask, or the slice of all
     total: float
 
 

@@ -63,7 +63,12 @@ class Dual:
     @cached_property
     def totals(self) -> tuple[float, ...]:
         """Σβ in each group: () with no b, (0,) as a rule, and (t, -t) by sign in a ν machine."""
-        return tuple(map(float, totals_of(self.offsets)))
+        return tuple(t if np.ndim(t) else float(t) for t in totals_of(self.offsets))
+
+    @cached_property
+    def has_nonzero_total(self) -> bool:
+        """Whether the equalities rule out α = 0, as in a ν machine."""
+        return any(np.any(total) for total in self.totals)
 
     @cached_property
     def row(self) -> Indices:
@@ -167,7 +172,7 @@ class Dual:
     def start(self) -> Vector:
         """Return a feasible α: zero, or as few variables at their bound as the totals need."""
         alpha = np.zeros(self.n_variables)
-        if not any(self.totals):
+        if not self.has_nonzero_total:
             return alpha
         # The largest sign·target come first, which maximises the linear term. Ties are broken at
         # random, because files are often sorted.
@@ -175,7 +180,7 @@ class Dual:
         order = order[np.argsort(-(self.sign * self.target)[order], kind="stable")]
         for indicator, amount in zip(self.constraints.indicators, self.totals, strict=True):
             members = order[indicator[order] > 0]
-            alpha[members] = _fill_in_order(self.upper[members], abs(amount))
+            alpha[members] = fill_in_order(self.upper[members], abs(amount))
         return alpha
 
     def split(self, coef: Vector) -> Vector:
@@ -207,7 +212,7 @@ class Dual:
         missing = self.totals[0] - (self.constraints.indicators @ alpha).max()
         order, extra = np.argsort(coef == 0, kind="stable"), np.zeros(self.n_rows)
         room = np.maximum(self._by_row(self.upper - alpha).min(axis=1), 0.0)
-        extra[order] = _fill_in_order(room[order], missing)
+        extra[order] = fill_in_order(room[order], missing)
         return np.where(alpha > self.upper, alpha, np.minimum(alpha + extra.repeat(2), self.upper))
 
     def with_exact_coef(self, alpha: Vector) -> Vector:
@@ -240,7 +245,8 @@ class Dual:
         return [sum_by_row(alpha * (self.sign == sign), self.n_rows) for sign in (1, -1)]
 
 
-def _fill_in_order(capacities: Vector, amount: float) -> Vector:
+def fill_in_order(capacities: Vector, amount: float) -> Vector:
     """Return how much each entry takes of `amount`, if each is filled before the next is begun."""
-    before = np.concatenate([[0.0], np.cumsum(capacities[:-1])])
+    before = np.zeros_like(capacities)
+    np.cumsum(capacities[:-1], axis=0, out=before[1:])
     return np.clip(amount - before, 0.0, capacities)

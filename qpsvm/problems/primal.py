@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
-from qpsvm.numerics.stacks import exact_total
+from qpsvm.numerics.stacks import choose, exact_total, larger
 from qpsvm.numerics.sums import Sums, two_sum
 from qpsvm.problems.declaration import Declaration, Offset
 from qpsvm.problems.loss import Interval, Loss
@@ -83,11 +83,10 @@ class Primal:
         offsets = []
         for offset in declaration.offsets:
             price = offset.price and offset.price * add_up(weights)
-            if (
-                offset.strictness
-            ):  # half of it falls on each sign, and rounding must not exceed that
-                most = 2 * min(add_up(loss.upper[sign == side]) for side in (1, -1))
-                price = min(max(price, -most), most)
+            # Half of it falls on each sign, and rounding must not exceed that.
+            for side in (1, -1) if offset.strictness else ():
+                most = 2 * add_up(np.where(sign == side, loss.upper, 0))
+                price = choose(price > most, most, larger(price, -most))
             offsets.append(replace(offset, price=price))
         return cls(sign, side_by_side([level] * len(terms)), margin, loss, tuple(offsets))
 
@@ -149,7 +148,7 @@ class Primal:
 
     def offset_term(self, offsets: Offsets) -> float:
         """Return the part of P that is linear in the offsets."""
-        return sum(o.price * getattr(offsets, o.name) for o in self.offsets if o.price)
+        return sum(o.price * getattr(offsets, o.name) for o in self.offsets if np.any(o.price))
 
 
 def totals_of(offsets: tuple[Offset, ...]) -> tuple[Any, ...]:

@@ -2,46 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from qpsvm.kernels.gram import SubsetGram
-from qpsvm.numerics.arrays import Indices, Mask
+from qpsvm.numerics.arrays import Indices, Mask, Matrix
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import Declaration
-from qpsvm.problems.dual import Dual
+from qpsvm.problems.dual import Dual, fill_in_order
+from qpsvm.problems.loss import Interval
+from qpsvm.problems.primal import Offsets
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.problems.training_set import TrainingSet
 
 
+def can_be_stacked(problem: BaseProblem) -> bool:
+    """A stack takes classifiers with an intercept and one soft term, on a kernel with no test."""
+    is_plain = problem.intercept and problem.variables_per_row == 1 and problem.general is None
+    return is_plain and not problem.hard and problem.kernel._always_valid
+
+
 class ProblemStack(BaseProblem):
-    """Classifiers with one hinge term and an intercept. `y` and the weights have a column for each.
+    """Classifiers with one declaration. `rows`, `y` and the weights have a column for each.
 
     Shorter columns are padded with rows of zero weight, which change neither P nor D. A stack
-    offers only what the certificate reads, and is never handed to `solve`.
+    offers only what its solver and the certificate read, and is never handed to `solve`.
     """
 
     task = CLASSIFICATION
 
     def __init__(
-        self,
-        data: TrainingSet,
-        members: Sequence[Indices],
-        is_positive: Sequence[Mask],
+        self, data: TrainingSet, rows: Indices, sizes: Indices, is_positive: Mask,
         declaration: Declaration,
-    ) -> None:
-        """Each problem is on the rows `members` of `data`, all of positive weight."""
-        self.data, self.declaration, self.members = data, declaration, members
-        sizes = np.array([len(rows) for rows in members])
-        is_row = np.arange(sizes.max()) < sizes[:, None]
-        rows, y = np.zeros(is_row.shape, np.intp), np.ones(is_row.shape)
-        rows[is_row] = np.concatenate(members)
-        y[is_row] = np.where(np.concatenate(is_positive), 1.0, -1.0)
-        self.rows, self.y = rows.T, y.T
-        self.sample_weight = np.where(is_row, data.weights[rows], 0.0).T
+    ) -> None:  # fmt: skip
+        """Problem k is on the first `sizes[k]` of `rows[:, k]`, all of positive weight."""
+        self.data, self.rows, self.sizes, self.declaration = data, rows, sizes, declaration
+        is_row = (np.arange(len(rows)) < sizes[:, None]).T
+        self.y = np.where(is_positive, 1.0, -1.0)
+        self.sample_weight = np.where(is_row, data.weights[rows], 0.0)
 
     @property
     def kept(self) -> Indices:
@@ -54,7 +54,33 @@ class ProblemStack(BaseProblem):
 
     def dual_of(self, number: int) -> Dual:
         """Return one problem's own dual, for a solver."""
-        rows, dual = self.members[number], self.dual
-        own = slice(len(rows)), number
+        dual, own = self.dual, (slice(self.sizes[number]), number)
+        offsets = tuple(
+            replace(offset, price=float(offset.price[number])) if np.ndim(offset.price) else offset
+            for offset in dual.offsets
+        )
         vectors = dual.sign[own], dual.target[own], dual.loss.of(own)
-        return Dual(SubsetGram(self.data.gram, rows), None, *vectors, dual.offsets)
+        return Dual(SubsetGram(self.data.gram, self.rows[own]), None, *vectors, offsets)
+
+    def start(self) -> Matrix:
+        """Return a feasible α for each problem."""
+        dual, alpha = self.dual, np.zeros_like(self.y)
+        if dual.has_nonzero_total:
+            for members, total in dual.constraints.groups:
+                alpha += fill_in_order(np.where(members, dual.upper, 0.0), abs(total))
+        return alpha
+
+    def offsets_at(self, alpha: Matrix, scores: Matrix) -> Offsets:
+        """Return the offsets that the KKT conditions give. At the optimum these are the best."""
+        gradient, multipliers = self.dual.gradient(alpha, scores), []
+        can_rise, can_fall = self.dual.constraints.movable(alpha)
+        for members in [self.y > 0, self.y < 0] if len(self.dual.totals) == 2 else [True]:
+            low = np.where(can_rise & members, gradient, -np.inf).max(axis=0)
+            high = np.where(can_fall & members, gradient, np.inf).min(axis=0)
+            multipliers.append(Interval(low, high).middle)
+        if len(multipliers) == 1:
+            return self.offsets_from({"b": multipliers[0]})
+        b_less_rho, b_plus_rho = multipliers
+        return self.offsets_from(
+            {"b": (b_plus_rho + b_less_rho) / 2, "rho": (b_plus_rho - b_less_rho) / 2}
+        )

@@ -13,7 +13,6 @@ from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.gram import Gram, SubsetGram, resolution_of
 from qpsvm.kernels.mercer import BY_CONSTRUCTION, KernelCheck, check_kernel, symmetrise_rounding
 from qpsvm.kernels.points import Points
-from qpsvm.kernels.stored import CachedGram
 from qpsvm.numerics.arrays import (
     UNIT_ROUNDOFF,
     Features,
@@ -203,7 +202,7 @@ class TrainingSet:
                 first_equal(self.first_duplicate[rows]) if has_duplicates else np.arange(len(rows))
             )
             vars(part)["first_duplicate"] = first
-        if isinstance(known.get("gram"), CachedGram):
+        if "gram" in known and self.gram.is_stored and not isinstance(self.kernel, Precomputed):
             vars(part)["gram"] = SubsetGram(self.gram, rows)
         return part
 

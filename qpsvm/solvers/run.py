@@ -16,7 +16,7 @@ from qpsvm.numerics import memory
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.progress import Progress
-from qpsvm.solution.solution import Status
+from qpsvm.solution.solution import Stats, Status
 from qpsvm.solvers.decomposition.scores import Scores
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")
@@ -120,6 +120,12 @@ class Run:
         """Record that `solver` has a part in the answer."""
         if solver not in self.solvers:
             self.solvers.append(solver)
+
+    def stats(self, form: str) -> Stats:
+        solvers = "+".join(self.solvers) or "none"
+        return Stats(
+            solvers, form, self.decomposed, self.iterations, self.polish_rounds, self.seconds
+        )
 
     def report_progress(self, error: float) -> None:
         if self.callback is not None:

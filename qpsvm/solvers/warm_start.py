@@ -29,6 +29,8 @@ def warm_answer(presolved: Presolved, earlier: Any) -> Answer | None:
     else:
         alpha = as_alpha(problem, earlier, "warm_start")
     alpha = np.clip(presolved.from_user(Answer(alpha)).alpha, 0.0, np.minimum(dual.upper, _LARGEST))
+    # A stored model holds α / ρ, whose rounding would make the variables on their bound look free.
+    alpha = np.where(alpha >= (1 - 1e-14) * dual.upper, dual.upper, alpha)
     return Answer(dual.constraints.rebalance(dual.without_overlap(alpha)))
 
 

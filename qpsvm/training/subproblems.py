@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,17 +32,32 @@ def weighted_classes(labels: NDArray[Any], weights: Vector) -> NDArray[Any]:
     return classes
 
 
-def one_against_one(
-    labels: NDArray[Any], classes: NDArray[Any], weights: Vector
-) -> list[Subproblem]:
-    members = [np.flatnonzero(labels == label) for label in classes]
-    names, subproblems = [f"{label}" for label in classes], []
-    for first, second in class_pairs(len(classes)):
-        prefix = f"classes {names[first]} and {names[second]}: " if len(classes) > 2 else ""
-        rows = np.concatenate([members[first], members[second]])
-        rows.sort()
-        subproblems.append(Subproblem(prefix, rows, labels, weights))
-    return subproblems
+class OneAgainstOne(Sequence[Subproblem]):
+    """A problem for each pair of classes. They may be many, so each is made when asked for."""
+
+    def __init__(self, labels: NDArray[Any], classes: NDArray[Any], weights: Vector) -> None:
+        self.labels, self.classes, self.weights = labels, classes, weights
+        self.members = [np.flatnonzero(labels == label) for label in classes]
+        self.pairs = class_pairs(len(classes))
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self.between(*self.pairs[number])
+
+    def between(self, *pair: int) -> Subproblem:
+        first, second = sorted(pair)
+        prefix = f"classes {self.classes[first]} and {self.classes[second]}: "
+        rows = np.sort(np.concatenate([self.members[first], self.members[second]]))
+        return Subproblem(prefix if len(self) > 1 else "", rows, self.labels, self.weights)
+
+    def largest(self) -> Subproblem:
+        return self.between(*np.argsort(list(map(len, self.members)), kind="stable")[-2:])
+
+    def least_balanced(self) -> Subproblem:
+        order = np.argsort([self.weights[rows].sum() for rows in self.members], kind="stable")
+        return self.between(order[0], order[-1])
 
 
 def one_against_rest(
@@ -52,9 +68,3 @@ def one_against_rest(
         prefix, own = f"class {label} against the rest: ", labels == label
         subproblems.append(Subproblem(prefix, rows, own, np.where(own, weights, rest_weights)))
     return subproblems
-
-
-def balance(subproblem: Subproblem) -> float:
-    """Return the lighter class's share of the weight."""
-    labels, weights = subproblem.labels[subproblem.rows], subproblem.weights[subproblem.rows]
-    return float(min(weights[labels == label].sum() for label in np.unique(labels)) / weights.sum())

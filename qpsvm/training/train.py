@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,27 +23,26 @@ from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.of_answer import function_of
 from qpsvm.model.trained import Model
-from qpsvm.numerics.arrays import Features, Indices, Vector, spans, summed_by
+from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.machines.by_name import named_problem, task_of
-from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
 from qpsvm.solution.summary import caveats, why_not_certified
-from qpsvm.solvers.auto import shared_by_pairs, suits_stack
+from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
-from qpsvm.solvers.smo.stack import solve_stack
+from qpsvm.solvers.stack import suits_stack
 from qpsvm.solvers.together import run_together
+from qpsvm.training.stacks import stacked_answers
 from qpsvm.training.subproblems import (
+    OneAgainstOne,
     Subproblem,
-    balance,
-    one_against_one,
     one_against_rest,
     weighted_classes,
 )
@@ -129,12 +128,13 @@ def train(
     """
     n, task, one_vs_rest = len(weights), task_of(machine), False
     is_classifier = task is CLASSIFICATION
+    subproblems: Sequence[Subproblem]
     if is_classifier:
         classes = weighted_classes(y, weights)
         if rest_weights is not None and len(classes) > 2:
             subproblems, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
         else:
-            subproblems = one_against_one(y, classes, weights)
+            subproblems = OneAgainstOne(y, classes, weights)
     else:
         classes = np.array([-1, 1] if task is ONE_CLASS else [])
         subproblems = [Subproblem("", np.arange(n), y, weights)]
@@ -151,10 +151,6 @@ def train(
         earlier = None
 
     data = TrainingSet.from_input(X, kernel, weights, copy=False)
-    most_rows = max(len(subproblem.rows) for subproblem in subproblems)
-    if len(subproblems) > 1:
-        with thread_pool(n_threads):
-            data = shared_by_pairs(data, most_rows, new_run())
 
     def state(subproblem: Subproblem) -> BaseProblem:
         part = data if subproblem.weights is weights else replace(data, weights=subproblem.weights)
@@ -162,21 +158,25 @@ def train(
         labels = None if subproblem.labels is None else subproblem.labels[subproblem.rows]
         return named_problem(machine, part, labels, **parameters)
 
-    if "nu" in parameters and len(subproblems) > 1:
-        _check_nu(state, min(subproblems, key=balance))
-    stacked: list[Pair] = []
-    if len(subproblems) > 1 and not one_vs_rest and earlier is None:
-        largest = state(max(subproblems, key=lambda subproblem: len(subproblem.rows)))
-        if suits_stack(largest, settings, new_run()):
-            with thread_pool(n_threads):
-                stacked = list(_in_stacks(data, subproblems, largest.declaration, new_run))
-    starts = earlier.pairs if earlier else stacked
+    most_rows, stacked = n, dict[int, Pair]()
+    if isinstance(subproblems, OneAgainstOne) and len(subproblems) > 1:
+        if "nu" in parameters:
+            _check_nu(state, subproblems.least_balanced())
+        largest, run = state(subproblems.largest()), new_run()
+        most_rows, is_stacked = (
+            largest.data.n_rows,
+            earlier is None and suits_stack(largest, settings, run),
+        )
+        with thread_pool(n_threads):
+            if not is_stacked or most_rows > FEW_ROWS:
+                data = with_kernel_cache(data, run, most_rows)
+            if is_stacked:
+                stacked = _in_stacks(data, subproblems, largest.declaration, new_run)
+    starts = dict(enumerate(earlier.pairs)) if earlier else stacked
 
     whole_models: list[Model] = []  # with the points of the constraints among their vectors
 
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
-        if stacked and stacked[number].status is Status.OPTIMAL:
-            return stacked[number]
         subproblem, start = subproblems[number], None
         problem, run = state(subproblem), start_run()
         if starts:
@@ -190,7 +190,11 @@ def train(
             whole_models.append(solution._model)
         return _record(solution, subproblem, run.tol, notes and len(subproblems) == 1)
 
-    pairs = run_together(solve, range(len(subproblems)), most_rows, new_run, n_threads)
+    numbers = range(len(subproblems))
+    left = [k for k in numbers if not stacked or stacked[k].status is not Status.OPTIMAL]
+    alone = run_together(solve, left, most_rows, new_run, n_threads) if left else []
+    by_number = stacked | dict(zip(left, alone, strict=True))
+    pairs = [by_number[k] for k in numbers]
     support = np.unique(np.concatenate([pair.function.rows for pair in pairs]))
     if is_classifier:
         support = support[np.argsort(y[support], kind="stable")]
@@ -212,32 +216,15 @@ def _check_nu(state: Callable[[Subproblem], BaseProblem], least_balanced: Subpro
 
 
 def _in_stacks(
-    data: TrainingSet,
-    subproblems: list[Subproblem],
-    declaration: Declaration,
-    new_run: Callable[[], Run],
-) -> Iterator[Pair]:
-    """Yield a first answer for each pair of classes. Only those that are "optimal" are final."""
-    most_rows = max(len(subproblem.rows) for subproblem in subproblems)
-    owners = np.unique(subproblems[0].labels, return_inverse=True)[1]
-    for span in spans(len(subproblems), _STACK_ENTRIES // most_rows + 1):
-        members = [
-            subproblem.rows[data.weights[subproblem.rows] > 0] for subproblem in subproblems[span]
-        ]
-        is_positive = [owners[rows] == owners[rows].max() for rows in members]
-        answers = solve_stack(ProblemStack(data, members, is_positive, declaration), new_run)
-        for rows, (coef, b, certificate, run) in zip(members, answers, strict=True):
-            support = coef.nonzero()[0]
-            status = Status.OPTIMAL if certificate.passes(run.tol) else Status.INACCURATE
-            stats = Stats("smo", "dual", run.decomposed, run.iterations, 0, run.seconds)
-            yield Pair(
-                DecisionFunction(rows[support], coef[support], b),
-                certificate,
-                status,
-                stats,
-                None,
-                [],
-            )
+    data: TrainingSet, pairs: OneAgainstOne, declaration: Declaration, new_run: Callable[[], Run]
+) -> dict[int, Pair]:
+    """Return a first answer for each pair of classes. Only those that are "optimal" are final."""
+    statuses = Status.INACCURATE, Status.OPTIMAL
+    answers = stacked_answers(data, pairs, declaration, new_run)
+    return {
+        number: Pair(function, certificate, statuses[is_final], stats, None, [])
+        for number, is_final, function, certificate, stats in answers
+    }
 
 
 def _record(solution: Solution, subproblem: Subproblem, tol: float, notes: bool) -> Pair:

@@ -104,8 +104,8 @@ def test_auto_finds_the_few_features_of_a_low_rank_kernel():
 
 def test_auto_moves_on_when_smo_stalls():
     X, y = blobs(200, 6)
-    solution = qpsvm.solve(qpsvm.Problem(X * np.logspace(0, 6, 6), y, C=100))
-    assert solution.stats.solver == "smo+interior-point"
+    solution = qpsvm.solve(qpsvm.Problem(X * np.logspace(0, 10, 6), y, C=100))
+    assert solution.stats.solver == "smo+newton+interior-point"
 
 
 @pytest.mark.parametrize("number", range(26))
@@ -150,4 +150,4 @@ def test_blocks_reach_a_loose_tolerance_without_the_polish(solver, tol):
 def test_auto_keeps_to_smo_when_nothing_else_fits():
     problem = qpsvm.Problem(*blobs(200, 6), C=300, kernel=qpsvm.Polynomial(1))
     solution = qpsvm.solve(problem, memory_limit=5e5, polish=False)
-    assert (solution.status, solution.stats.solver) == ("optimal", "smo")
+    assert (solution.status, solution.stats.solver) == ("optimal", "smo+newton")

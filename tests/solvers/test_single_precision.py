@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import qpsvm
-from qpsvm.solvers import auto as choice
+from qpsvm.solvers import stages
 from qpsvm.solvers.decomposition.scores import Scores
 from tests.helpers import blobs, every_machine, machine
 
@@ -48,9 +48,9 @@ def test_rows_that_float32_cannot_hold_get_no_rough_kernel(wild):
 
 @every_machine
 def test_every_machine_reaches_the_same_optimum(name, monkeypatch):
-    problem = machine(name, 2600, d=6, kernel=qpsvm.RBF(0.3))
+    problem = machine(name, 3100, d=6, kernel=qpsvm.RBF(0.3))
     plain = qpsvm.solve(problem)
-    monkeypatch.setattr(choice, "SINGLE_PRECISION_ROWS", 0)
+    monkeypatch.setattr(stages, "SINGLE_PRECISION_ROWS", 0)
     rough = qpsvm.solve(problem)
     assert vars(problem.data.gram)["rough"] is not None
     assert rough.status == plain.status == "optimal"

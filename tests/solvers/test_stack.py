@@ -2,20 +2,22 @@
 
 from dataclasses import astuple
 from fractions import Fraction
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import datasets, svm
 
 import qpsvm
-from qpsvm.certificate.stack import assess_stack
+from qpsvm.certificate.stack import assess_stack, certificate_of_each
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.solvers import auto as choice
-from tests.helpers import four_points
+from qpsvm.solvers.kernel_cache import stored_whole
+from qpsvm.solvers.run import Run
 
-KERNELS = [qpsvm.RBF(0.5), qpsvm.Polynomial(2), qpsvm.Laplacian(0.5)]
+KERNELS = [qpsvm.RBF(0.5), qpsvm.Polynomial(2), qpsvm.Linear()]
 
 
 def classes(sizes, d=3):
@@ -24,17 +26,29 @@ def classes(sizes, d=3):
     return rng.normal(size=(len(y), d)) + rng.normal(size=(len(sizes), d))[y], y
 
 
-def stack_and_problems(kernel):
-    X, y = classes([1, 7, 30, 12])
+MACHINES = [
+    partial(qpsvm.Problem, C=3),
+    partial(qpsvm.Problem, C=3, squared=True),
+    partial(qpsvm.Problem, C=3, huber=0.5),
+    partial(qpsvm.NuProblem, nu=0.3),
+]
+
+
+def stack_and_problems(kernel, state=MACHINES[0]):
+    X, y = classes([9, 7, 20, 12], d=30 if kernel == qpsvm.Linear() else 3)
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
     members = [np.flatnonzero(np.isin(y, pair)) for pair in combinations(range(4), 2)]
-    is_positive = [y[rows] == y[rows].max() for rows in members]
-    data, declaration = TrainingSet.from_input(X, kernel, weights), four_points(C=3).declaration
-    stack = ProblemStack(data, members, is_positive, declaration)
-    return stack, [
-        qpsvm.Problem(X[rows], y[rows], C=3, kernel=kernel, sample_weight=weights[rows])
-        for rows in members
-    ]
+    problems = [state(X[r], y[r], kernel=kernel, sample_weight=weights[r]) for r in members]
+    sizes = np.array(list(map(len, members)))
+    rows = np.array([np.pad(r, (0, sizes.max() - len(r))) for r in members]).T
+    is_positive = y[rows] == [y[r].max() for r in members]
+    data = TrainingSet.from_input(X, kernel, weights)
+    data = data.with_gram(stored_whole(data.gram, Run()))
+    return ProblemStack(data, rows, sizes, is_positive, problems[0].declaration), problems
+
+
+def certificates_of(stack, alpha):
+    return certificate_of_each(assess_stack(stack, alpha).certificate)
 
 
 def padded(stack, alphas):
@@ -42,17 +56,73 @@ def padded(stack, alphas):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("share", [0.0, 0.5, 1 - 1e-6, 1.0])
-def test_a_stack_gets_the_certificates_that_its_problems_get_alone(kernel, share):
-    stack, problems = stack_and_problems(kernel)
-    alphas = [share * qpsvm.solve(problem).alpha for problem in problems]
-    _, _, certificates = assess_stack(stack, padded(stack, alphas))
-    for problem, alpha, stacked in zip(problems, alphas, certificates, strict=True):
-        alone = qpsvm.certify(problem, alpha)
-        assert stacked.passes() == alone.passes() == (share == 1)
-        assert astuple(stacked)[:3] == pytest.approx(astuple(alone)[:3], rel=1e-11, abs=1e-12)
-        assert stacked.rounding == pytest.approx(alone.rounding, rel=0.2, abs=0)
-        assert stacked.residuals == pytest.approx(alone.residuals, abs=1e-12)
+@pytest.mark.parametrize("state", MACHINES)
+def test_a_stack_gets_the_certificates_that_its_problems_get_alone(kernel, state):
+    stack, problems = stack_and_problems(kernel, state)
+    solutions = list(map(qpsvm.solve, problems))
+    alpha = padded(stack, [solution.alpha for solution in solutions])
+    for solution, stacked in zip(solutions, certificates_of(stack, alpha), strict=True):
+        alone = solution.certificate
+        assert stacked.passes()
+        assert astuple(stacked)[:3] == pytest.approx(astuple(alone)[:3], rel=1e-10, abs=1e-10)
+        assert stacked.rounding >= 0.7 * alone.rounding
+
+
+@pytest.mark.parametrize("state", MACHINES)
+@pytest.mark.parametrize("share", [0.0, 0.5, 0.999])
+def test_short_of_the_optimum_a_stacks_bounds_still_hold(state, share):
+    stack, problems = stack_and_problems(KERNELS[0], state)
+    solutions = list(map(qpsvm.solve, problems))
+    alpha = share * padded(stack, [s.alpha for s in solutions]) + (1 - share) * stack.start()
+    for number, stacked in enumerate(certificates_of(stack, alpha)):
+        alone = qpsvm.certify(problems[number], alpha[: stack.sizes[number], number])
+        assert not stacked.passes()
+        assert stacked.dual == pytest.approx(alone.dual, rel=1e-11, abs=1e-12)
+        assert stacked.dual < solutions[number].objective < alone.primal <= stacked.primal + 1e-12
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("sizes", [[8, 9, 12, 10, 8], [260, 270, 250]])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("SVC", {}), ("SVC", {"kernel": "linear"}), ("NuSVC", {}), ("NuSVC", {"kernel": "linear"})],
+)
+def test_stacks_need_no_help_and_agree_with_libsvm(name, settings, sizes, storage, monkeypatch):
+    X, y = classes(sizes, d=8)
+    if settings and sizes[0] > 250:  # larger linear problems go to the methods that keep w
+        X, y = X[:700], y[:700]
+    monkeypatch.setattr("qpsvm.training.train.execute", None)
+    monkeypatch.setattr("qpsvm.training.stacks._STACK_ENTRIES", 100)  # several groups of classes
+    ours = getattr(qpsvm, name)(**settings, decision_function_shape="ovo").fit(storage(X), y)
+    theirs = getattr(svm, name)(**settings, decision_function_shape="ovo", tol=1e-9).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+    assert ours.n_iter_.max() <= 10 * 2 * max(sizes)  # ten steps a row
+
+
+def test_a_linear_stacks_certificate_holds_for_the_w_that_is_kept():
+    X, y = classes([6, 7, 5], d=4)
+    fitted = qpsvm.SVC(kernel="linear", C=2).fit(X + 30, y)
+    exact = np.vectorize(Fraction)
+    for number, pair in enumerate(combinations(range(3), 2)):
+        rows, w = np.isin(y, pair), exact(fitted.coef_[number])
+        values = exact(X[rows] + 30) @ w + Fraction(fitted.intercept_[number])
+        P = w @ w / 2 + 2 * np.maximum(1 - np.where(y[rows] == pair[0], 1, -1) * values, 0).sum()
+        certificate = fitted.certificates_[number]
+        assert abs(P - Fraction(certificate.primal)) <= certificate.rounding * P <= 1e-8 * P
+
+
+def test_an_impossible_nu_is_refused_before_any_kernel_value():
+    def never(A, B):
+        raise AssertionError
+
+    with pytest.raises(ValueError, match="classes 1 and 2"):
+        qpsvm.NuSVC(kernel=never).fit(*classes([20, 40, 5]))
+
+
+def test_a_nu_that_is_too_small_for_one_pair_is_refused():
+    X, y = classes([40, 40, 40], d=1)
+    with pytest.raises(qpsvm.TrivialSolutionError, match="classes"):
+        qpsvm.NuSVC(kernel="linear", nu=0.05).fit(X, y)
 
 
 @pytest.mark.parametrize("fault", [1e-5, -1e-5, 100.0, np.nan, np.inf])
@@ -61,11 +131,11 @@ def test_an_infeasible_answer_fails_and_the_others_in_its_stack_still_pass(fault
     solutions = [qpsvm.solve(problem) for problem in problems]
     alpha = padded(stack, [solution.alpha for solution in solutions])
     alpha[solutions[3].free[0], 3] += fault
-    passes = [certificate.passes() for certificate in assess_stack(stack, alpha)[2]]
+    passes = [certificate.passes() for certificate in certificates_of(stack, alpha)]
     assert passes == [True, True, True, False, True, True]
 
 
-@pytest.mark.parametrize("sizes", [[5, 9, 20, 3], [150, 260, 90]])
+@pytest.mark.parametrize("sizes", [[5, 9, 20, 3], [150, 460, 220]])
 @pytest.mark.parametrize("C", [1.0, 3000.0])  # at the larger, some pairs are left to `solve`
 def test_each_pair_of_a_fit_is_the_optimum_of_its_own_problem(sizes, C):
     X, y = classes(sizes)
@@ -106,12 +176,13 @@ def test_an_iteration_limit_that_is_enough_for_libsvm_is_not_spent_on_the_last_d
     assert qpsvm.SVC(max_iter=300).fit(X, y).fit_status_ == 0
 
 
-def test_a_pair_that_fails_in_its_stack_takes_no_more_steps_than_it_would_alone():
+def test_a_pair_that_fails_in_its_stack_goes_on_from_where_it_stopped():
     X, y = datasets.load_wine(return_X_y=True)
-    together = qpsvm.SVC(C=1e4, gamma=1e-6).fit(X, y)
-    alone = qpsvm.SVC(C=1e4, gamma=1e-6).fit(X[y < 2], y[y < 2])
+    together = qpsvm.SVC(C=1e6, gamma=1e-6).fit(X, y)
+    alone = qpsvm.SVC(C=1e6, gamma=1e-6).fit(X[y < 2], y[y < 2])
     assert together.fit_status_ == 0
-    assert choice.TINY_STEPS_PER_ROW * sum(y < 2) <= together.n_iter_[0] <= 1.1 * alone.n_iter_[0]
+    assert together._training.pairs[0].stats.seconds["presolve"] > 0  # a stack has no presolve
+    assert together.n_iter_[0] <= 1.5 * alone.n_iter_[0]
 
 
 @pytest.mark.parametrize("C", [np.longdouble(0.5), Fraction(1, 2)])

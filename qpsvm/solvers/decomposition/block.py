@@ -9,7 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.numerics.simd import padded
 from qpsvm.problems.constraints import Constraints
+from qpsvm.problems.dual import Dual
 from qpsvm.solvers.run import Run
 
 
@@ -52,6 +54,18 @@ class Block:
     def violation(self, alpha: Vector) -> float:
         """Return the KKT violation at `alpha`."""
         return self.constraints.violations(alpha, self.gradient_at(alpha)).largest
+
+
+def hessian_of(dual: Dual, variables: Indices, memory: Vector) -> Matrix:
+    """Return `Block.padded` for these variables, in `memory`."""
+    n = len(variables)
+    side = n if dual.totals else n + 1
+    H = memory[: side * padded(side)].reshape(side, padded(side))
+    dual.gram.square(dual.row[variables], H[:n])
+    H[n:] = H[:, n:] = 0.0
+    if dual.has_ridge:
+        H[np.arange(n), np.arange(n)] += dual.ridge[variables]
+    return H
 
 
 # Returns the block's new α: feasible and, if it can, with no KKT violation above the given goal.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.numerics.arrays import Indices, Mask, Vector, spans
+from qpsvm.numerics.arrays import Indices, Mask, Vector, read_only, spans
+from qpsvm.numerics.simd import compiled
 from qpsvm.problems.constraints import Violations
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.primal import sum_by_row
@@ -15,6 +17,17 @@ from qpsvm.solvers.decomposition.scores import Scores
 from qpsvm.solvers.run import Answer, Origin, Run
 
 _WORK_BETWEEN_CHECKS = 2**31  # multiplications between looks at the clock: a few tenths of a second
+
+
+class Survey(NamedTuple):
+    """The active variables at the start of a round."""
+
+    gradient: Vector  # of the dual, in β
+    is_free: Mask
+    n_free: int
+    alpha_sum: float
+    alpha_norm: float
+    violations: Violations
 
 
 class _Shrunk(NamedTuple):
@@ -35,6 +48,8 @@ class Iterate:
             dual.gram, np.zeros(dual.n_rows), np.ones(dual.n_rows, bool) if rough else None
         )
         self.scores, self.has_scores = self.tracked.values, True
+        arrays = dual.row, dual.sign, dual.upper, dual.ridge, dual.target
+        self._arrays = tuple(map(read_only, arrays))
         self._activate_all()
         if start is not None and start.origin is Origin.WORKING_SET and start.rough is None:
             self.scores += start.scores
@@ -57,7 +72,7 @@ class Iterate:
         step = max(step, _WORK_BETWEEN_CHECKS // (dual.n_rows * dual.gram.cost), 16)
         for span in spans(len(support), step):
             if span.start > 0 and self.run.seconds_left <= 0:
-                if not any(dual.totals):
+                if not dual.has_nonzero_total:
                     self.alpha[dual.variables_of(support[span.start :])] = 0.0
                 self.alpha, self.has_scores = dual.constraints.nearest_feasible(self.alpha), False
                 return
@@ -85,19 +100,29 @@ class Iterate:
         variables = self.dual.variables_of(rows)
         return sum_by_row(self.dual.sign[variables] * self.alpha[variables], len(rows))
 
-    def gradient(self, positions: Indices | slice = slice(None)) -> Vector:
-        """Return the gradient in β for the active variables, or for those at these positions."""
-        dual, variables = self.dual, self.active[positions]
-        gradient = dual.target[variables] - self.scores[dual.row[variables]]
-        if dual.has_ridge:
-            gradient -= dual.ridge[variables] * dual.sign[variables] * self.alpha[variables]
-        return gradient
+    def survey(self) -> Survey:
+        """Return how the active variables stand."""
+        alpha, gradient = np.empty((2, len(self.active)))
+        is_free = np.empty(len(self.active), bool)
+        out = alpha, gradient, is_free
+        n_free, total, norm = _read_off(*self._arrays, self.alpha, self.scores, self.active, *out)
+        return Survey(
+            gradient, is_free, n_free, total, norm, self.constraints.violations(alpha, gradient)
+        )
+
+    def gradient(self, variables: Indices) -> Vector:
+        """Return the gradient in β for some of the active variables."""
+        out = *np.empty((2, len(variables))), np.empty(len(variables), bool)
+        _read_off(*self._arrays, self.alpha, self.scores, variables, *out)
+        return out[1]
 
     def move(self, block: Block, alpha: Vector) -> None:
         """Give the block's variables their new α."""
         dual, change, rows = self.dual, block.change_to(alpha), self.dual.row[block.variables]
         self.alpha[block.variables] = alpha
-        if np.array_equal(rows, self.rows):  # the block already holds every kernel value needed
+        if (
+            len(rows) == len(self.rows) and (rows == self.rows).all()
+        ):  # the block already holds every kernel value needed
             self.scores[rows] += block.hessian_times(change) - dual.ridge[block.variables] * change
         else:
             self._add_to_scores(self.rows, rows, change)
@@ -121,3 +146,20 @@ class Iterate:
         for rows, moving, coef in self._shrunk:
             self._add_to_scores(rows, moving, self._coef(moving) - coef)
         self._activate_all()
+
+
+@compiled
+def _read_off(
+    row: Indices, sign: Vector, upper: Vector, ridge: Vector, target: Vector,
+    alpha: Vector, scores: Vector, active: Indices,
+    active_alpha: Vector, gradient: Vector, is_free: Mask,
+) -> tuple[int, float, float]:  # fmt: skip
+    """Write the last three arrays, and return the three numbers of a `Survey`."""
+    n_free, alpha_sum, squares = 0, 0.0, 0.0
+    for position, i in enumerate(active):
+        active_alpha[position], is_free[position] = alpha[i], 0 < alpha[i] < upper[i]
+        gradient[position] = target[i] - scores[row[i]] - ridge[i] * sign[i] * alpha[i]
+        n_free += is_free[position]
+        alpha_sum += alpha[i]
+        squares += alpha[i] * alpha[i]
+    return n_free, alpha_sum, math.sqrt(squares)

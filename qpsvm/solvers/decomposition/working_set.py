@@ -9,23 +9,27 @@ to date before the answer is believed.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
-from qpsvm.problems.constraints import Violations
 from qpsvm.problems.dual import Dual
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.decomposition.block import BlockSolver
-from qpsvm.solvers.decomposition.iterate import Iterate
+from qpsvm.solvers.decomposition.iterate import Iterate, Survey
 from qpsvm.solvers.decomposition.selection import BlockSelector
 from qpsvm.solvers.run import Answer, Origin, Run
 
-_REDUCTION = 0.25  # a block is solved until its violation is this share of the whole problem's
+FEW_FREE = 300  # up to here a factorisation costs less than the certificate does
+_NEAR_FLOOR = 32  # times the least violation that can be seen: rounding seldom leaves more
+_FIRST_TOLERANCE = 1e-3  # the violation at which the gap is first looked at
+_REDUCTION = 0.2  # a block is solved until its violation is this share of the whole problem's
+_FEW_NEWCOMERS = 0.1  # a block with no more than this share from a bound is solved further
 _SMALL_BLOCK = 500  # on fewer variables, a round of this loop costs as much as hundreds of steps
+_FEWEST_SHRUNK = 2000  # on fewer variables, shrinking saves nothing if blocks hold only violators
+_FIRM = 0.25  # of the worst violation: a variable that presses harder on its bound is shrunk
 _WORTH_SHRINKING = 0.1  # the share of active variables that must go, to pay for a saved copy of β
 _IDLE_ROUNDS = 30  # with neither the dual rising nor the violation falling, the loop has stalled
 _MOST_VISITS = 1000  # to each variable, on average; this ends rounds that take a step or two each
@@ -33,16 +37,17 @@ _MOST_VISITS = 1000  # to each variable, on average; this ends rounds that take 
 
 @dataclass(frozen=True)
 class Method:
-    """A block solver, the blocks that suit it, and when to stop. `auto.py` decides these."""
+    """A block solver, the blocks that suit it, and when to stop. `stages.py` decides these."""
 
     solve: BlockSolver
     first_size: int  # variables in a block; it grows with the number that are free
     largest_size: int
     most_iterations: float  # over all blocks
-    first_tolerance: float = 1e-3  # the violation at which the gap is first looked at
-    # Given the free variables and the iterations so far, the violation at which to stop early and
-    # let the polish finish, as a share of the decision values:
-    handover: Callable[[int, int], float] = lambda free, iterations: 0.0
+    # The violation, as a share of the decision values, at which to let the polish finish:
+    handover: float = 0.0
+    # Whether it settles the free variables exactly. Its blocks then need only those and the
+    # violators, and a few free variables are taken to rounding level, since that costs no more.
+    is_exact: bool = False
     single_precision: bool = False  # whether early rounds may update the scores in float32
 
 
@@ -57,21 +62,23 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     may_be_rough = method.single_precision and start is None and dual.gram.rough is not None
     iterate = Iterate(dual, start, run, may_be_rough)
     selector = BlockSelector(dual, method.first_size, method.largest_size, run)
-    last_iteration, tolerance = run.iterations + method.most_iterations, method.first_tolerance
+    last_iteration, tolerance = run.iterations + method.most_iterations, _FIRST_TOLERANCE
     smallest_violation, idle_rounds, variables_visited = math.inf, 0, 0
     while iterate.has_scores:
-        alpha, gradient = iterate.alpha[iterate.active], iterate.gradient()
-        violations = iterate.constraints.violations(alpha, gradient)
-        violation, free = violations.largest, iterate.constraints.is_free(alpha)
-        scale, floor = _scale_and_floor(iterate, violations)
-        handover = scale * method.handover(int(free.sum()), run.iterations)
+        survey = iterate.survey()
+        violation, (scale, floor) = survey.violations.largest, _scale_and_floor(dual, survey)
+        handover, wanted = method.handover * scale, tolerance * scale
+        if goes_to_floor := method.is_exact and survey.n_free <= FEW_FREE:
+            wanted = min(wanted, _NEAR_FLOOR * floor)
         run.report_progress(max(violation, 0.0))
 
         # Is it time to stop?
         hand_over = handover > 0 and violation <= handover
         stalled = violation <= floor or idle_rounds >= _IDLE_ROUNDS
-        may_stop = hand_over or stalled or violation <= tolerance * scale
-        if (may_stop or violation <= iterate.tracked.rough_error) and iterate.sharpen(violations):
+        may_stop = hand_over or stalled or violation <= wanted
+        if (may_stop or violation <= iterate.tracked.rough_error) and iterate.sharpen(
+            survey.violations
+        ):
             smallest_violation, idle_rounds = math.inf, 0
             continue
         if may_stop:
@@ -83,11 +90,12 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
                 return _answer(iterate, "handed over")
             if (gap := estimated_gap(dual, iterate.alpha, iterate.scores)) <= run.tol / 2:
                 answer = _answer(iterate, "converged", converged=True)
-                return replace(answer, at_rounding_level=violation <= floor)
+                return replace(answer, at_rounding_level=violation <= _NEAR_FLOOR * floor)
             if stalled:
                 return _answer(iterate, "stalled")
             # The gap falls about as fast as the violation does.
             tolerance = violation / scale * min(0.5, run.tol / 4 / min(gap, 1.0))
+            wanted = tolerance * scale
         worn_out = run.max_iter is None and variables_visited > _MOST_VISITS * dual.n_variables
         if run.limit_reached() or run.iterations >= last_iteration or worn_out:
             break
@@ -96,31 +104,24 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         if violation > dual.hopeless_shortfall and had_time:
             run.check_separability(iterate.alpha)
 
-        # Shrink, choose a block, solve it, and move.
-        rising, falling = violations.rising, violations.falling
-        firm = (rising < 0) & (falling < 0)
-        if len(alpha) > method.first_size and firm.sum() >= _WORTH_SHRINKING * len(alpha):
-            iterate.shrink(firm)
-            rising, falling, gradient = rising[~firm], falling[~firm], gradient[~firm]
-            free = free[~firm]
-        chosen = selector.choose(iterate, rising, falling, free)
-        goal = max(tolerance * scale, floor / 2, handover)
-        if len(chosen) < len(iterate.active):  # the rest will disturb it, so precision is wasted
-            goal = max(goal / 2, _REDUCTION * violation)
-        elif len(chosen) > _SMALL_BLOCK:  # come back now and then, to shrink or to hand over
-            goal = max(goal, _REDUCTION**2 * violation)
-        block = selector.block(iterate, chosen, gradient[chosen], scale)
+        # Choose a block, solve it, and move.
+        if len(iterate.active) > (_FEWEST_SHRUNK if method.is_exact else method.first_size):
+            survey = _after_shrinking(iterate, survey)
+        chosen, n_newcomers = selector.choose(iterate, survey, only_violators=method.is_exact)
+        reduction = _reduction(method, survey, len(chosen), n_newcomers)
+        goal = max(0.0 if goes_to_floor else wanted, floor / 2, handover, reduction * violation)
+        block = selector.block(iterate, chosen, survey.gradient[chosen], scale)
         proposal = method.solve(block, goal, run)
         iterate.move(block, proposal)
         variables_visited += len(chosen)
 
         # Did that help?
-        mean_gradient = (block.gradient + iterate.gradient(chosen)) / 2
-        rise = float(block.change_to(proposal) @ mean_gradient)
-        rounding = 64 * UNIT_ROUNDOFF * alpha.sum() * max(scale, dual.target_scale)
+        change = block.change_to(proposal)
+        rise = float(change @ (block.gradient + iterate.gradient(block.variables))) / 2
+        rounding = 64 * UNIT_ROUNDOFF * survey.alpha_sum * max(scale, dual.target_scale)
         progressed = rise > rounding or violation < 0.9 * smallest_violation
         idle_rounds = 0 if progressed else idle_rounds + 1
-        if np.array_equal(proposal, block.alpha) and not run.limit_reached():
+        if not change.any() and not run.limit_reached():
             idle_rounds = _IDLE_ROUNDS
         smallest_violation = min(smallest_violation, violation)
         del block  # or its matrix would still be held while a larger one is formed
@@ -132,16 +133,39 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     return _answer(iterate, str(Status.ITERATION_LIMIT), limit=Status.ITERATION_LIMIT)
 
 
-def _scale_and_floor(iterate: Iterate, violations: Violations) -> tuple[float, float]:
+def _reduction(method: Method, survey: Survey, size: int, n_newcomers: int) -> float:
+    """Return to what share of the present violation a block of this size is solved.
+
+    Precision is wasted if the variables outside will disturb the block again. A large block comes
+    back now and then in any case, to shrink.
+    """
+    is_small, is_disturbed = size <= _SMALL_BLOCK, size < len(survey.gradient)
+    if method.is_exact:  # it can settle the free variables for good, once few others move
+        is_disturbed = n_newcomers > _FEW_NEWCOMERS * size or survey.n_free > size
+    if not is_disturbed:
+        return 0.0 if is_small else _REDUCTION**2
+    # SMO takes less time for a small block than this loop takes for a round.
+    return _REDUCTION**2 if is_small and method.is_exact else _REDUCTION
+
+
+def _after_shrinking(iterate: Iterate, survey: Survey) -> Survey:
+    """Shrink the variables that press firmly on their bound, if they are many."""
+    rising, falling, violation, _ = survey.violations
+    is_firm = np.maximum(rising, falling) < -_FIRM * violation
+    if np.count_nonzero(is_firm) < _WORTH_SHRINKING * len(is_firm):
+        return survey
+    iterate.shrink(is_firm)
+    return iterate.survey()
+
+
+def _scale_and_floor(dual: Dual, survey: Survey) -> tuple[float, float]:
     """Return the size of the decision values, and the least violation that rounding lets us see."""
-    dual, multipliers = iterate.dual, np.array(violations.multipliers)
-    scale = dual.target_scale
-    if scale == 0 and any(dual.totals):  # without targets, the multipliers give the margin ρ
-        scale = abs(dual.constraints.totals @ multipliers) / abs(dual.constraints.totals).sum()
+    scale, multipliers = dual.target_scale, survey.violations.multipliers
+    if scale == 0 and dual.has_nonzero_total:  # without targets, the multipliers give the margin ρ
+        scale = abs(float(dual.constraints.totals @ multipliers)) / sum(map(abs, dual.totals))
     # The gradient has the rounding of its own size, and that of the terms βⱼ·k(xⱼ, x) in it.
-    own_size = max(scale, abs(multipliers).max(initial=0.0))
-    terms = float(np.linalg.norm(iterate.alpha)) * dual.typical_diagonal
-    floor = UNIT_ROUNDOFF * max(16 * own_size, terms)
+    own_size = max([scale, *map(abs, multipliers)])
+    floor = UNIT_ROUNDOFF * max(16 * own_size, survey.alpha_norm * dual.typical_diagonal)
     # With a tiny C every decision value is tiny too.
     return float(min(scale, dual.largest_score) or floor or 1.0), float(floor)
 

@@ -10,17 +10,22 @@ import numpy as np
 
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
-from qpsvm.solvers import auto
-from qpsvm.solvers.auto import Attempt
-from qpsvm.solvers.decomposition.working_set import solve_in_blocks
 from qpsvm.solvers.general.proximal import FULL_PULL, NO_PULL, SLIGHT_PULL, proximal_point
 from qpsvm.solvers.general.sparse_newton import sparse_newton
 from qpsvm.solvers.interior_point import mehrotra
 from qpsvm.solvers.interior_point.newton import LowRankNewton
 from qpsvm.solvers.linear.coordinate import coordinate_ascent
+from qpsvm.solvers.linear.driver import is_low_rank, is_stalled
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import NATIVE, Request
 from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.stages import (
+    Attempt,
+    backend_attempts,
+    interior_fits,
+    interior_point_attempt,
+    smo_attempt,
+)
 
 
 def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
@@ -38,13 +43,12 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
         yield _backend(presolved, request, run)
         return
 
-    def steps(solve: Callable[..., Answer], pull: float, most: int, rough: bool = False) -> Attempt:
-        accuracy = auto.HANDOVER / 10 if rough else run.tol / 1000
+    def steps(solve: Callable[..., Answer], pull: float, most: int) -> Attempt:
         form = "primal" if pull == NO_PULL and request.form != "dual" else "dual"
-        return Attempt(form, partial(proximal_point, dual, solve, pull, accuracy, most))
+        return Attempt(form, partial(proximal_point, dual, solve, pull, run.tol / 1000, most))
 
     is_auto, is_whole = solver == "auto", request.decompose is not True
-    is_narrow = dual.l1_ratio > 0 or (auto.is_low_rank(dual, run) and is_whole)
+    is_narrow = dual.l1_ratio > 0 or (is_low_rank(dual, run) and is_whole)
     if is_auto and dual.l1_ratio and dual.ridge.all():
         yield Attempt("primal", partial(sparse_newton, dual, run))
     if is_narrow and solver in ("auto", "interior-point"):
@@ -58,10 +62,8 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
         yield steps(partial(_by_coordinates, is_auto, run), FULL_PULL, 100)
         if not is_auto:
             return
-    if request.polish:
-        yield steps(partial(_by_smo, request, True, run), SLIGHT_PULL, 5, rough=True)
-    yield steps(partial(_by_smo, request, False, run), SLIGHT_PULL, 10)
-    if is_auto and not is_narrow and auto.interior_fits(dual.n_rows, run):
+    yield steps(partial(_by_smo, request, run), SLIGHT_PULL, 10)
+    if is_auto and not is_narrow and interior_fits(dual.n_rows, run):
         yield steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
 
 
@@ -92,28 +94,21 @@ def _on_features(run: Run, qp: Dual, _: Answer) -> Answer:
 
 
 def _on_kernel(request: Request, run: Run, qp: Dual, start: Answer) -> Answer:
-    attempt = auto.interior_point_attempt(
-        replace(qp, features=None), "dual", request.decompose, run
-    )
+    attempt = interior_point_attempt(replace(qp, features=None), replace(request, form="dual"), run)
     return attempt.solve(replace(start, w=None))
 
 
 def _by_coordinates(is_auto: bool, run: Run, qp: Dual, start: Answer) -> Answer:
     def give_up(passes: float, violation: float, _: int) -> bool:
-        is_stalled = is_auto and passes >= auto.STALLED_PASSES and violation > 1
-        return is_stalled or (run.max_iter is None and passes >= auto.MOST_PASSES / 10)
+        if is_auto:
+            return is_stalled(passes, violation)
+        return run.max_iter is None and is_stalled(passes, 0.0)
 
     return coordinate_ascent(qp, run, start, give_up)
 
 
-def _by_smo(request: Request, hands_over: bool, run: Run, qp: Dual, start: Answer) -> Answer:
-    method = auto.smo_method(qp, request.decompose, run)
-    if request.solver == "auto":
-        is_large = qp.n_rows > auto.SINGLE_PRECISION_ROWS
-        method = replace(method, solve=auto.smo_until_stalled, single_precision=is_large)
-    if hands_over:
-        method = replace(method, handover=auto.handover_if_polish_pays)
-    return solve_in_blocks(qp, method, run, start if start.alpha.any() else None)
+def _by_smo(request: Request, run: Run, qp: Dual, start: Answer) -> Answer:
+    return smo_attempt(qp, request, run).solve(start if start.alpha.any() else None)
 
 
 def _backend(presolved: Presolved, request: Request, run: Run) -> Attempt:
@@ -121,7 +116,7 @@ def _backend(presolved: Presolved, request: Request, run: Run) -> Attempt:
     dual = presolved.dual
     assert isinstance(dual, GeneralDual)
     textbook = replace(presolved, dual=dual.with_penalty_as_terms())
-    whole = next(auto.backend_attempts(textbook, replace(request, decompose=False), run))
+    whole = next(backend_attempts(textbook, replace(request, decompose=False), run))
 
     def solve(_: Answer | None) -> Answer:
         answer = whole.solve(None)

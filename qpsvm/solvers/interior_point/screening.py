@@ -13,7 +13,7 @@ import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.dual import Dual
-from qpsvm.solvers.interior_point.mehrotra import interior_point, whole_problem
+from qpsvm.solvers.interior_point.mehrotra import interior_point, solve_low_rank, whole_problem
 from qpsvm.solvers.interior_point.newton import LowRankNewton
 from qpsvm.solvers.run import Answer, Run
 
@@ -21,8 +21,8 @@ _NEAREST_SHARE = 0.03  # of the variables at a bound, those nearest the margin a
 _MOST_ROUNDS = 4  # each doubles that share
 
 
-def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer | None:
-    """Return the optimum, or None if over half of the variables stay in doubt."""
+def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer:
+    """Return the optimum. If over half of the variables are in doubt, all are solved for."""
     alpha, (shortfall, multipliers) = rough.alpha.copy(), dual.shortfalls(rough.scores)
     in_doubt = dual.constraints.is_free(alpha) | _breaks_condition(dual, alpha, shortfall)
     nearest = int(_NEAREST_SHARE * dual.n_variables) + dual.features.shape[1]
@@ -30,7 +30,7 @@ def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer | None:
         distance = np.where(in_doubt, np.inf, abs(shortfall))
         in_doubt[np.argpartition(distance, min(nearest, len(alpha) - 1))[:nearest]] = True
         if 2 * in_doubt.sum() > len(alpha):
-            return None
+            break
         variables = np.flatnonzero(in_doubt)
         answer = _solve_part(dual, alpha, variables, multipliers, run)
         alpha[variables], shortfall = answer.alpha, dual.shortfalls(dual.features @ answer.w)[0]
@@ -38,7 +38,7 @@ def solve_near_margin(dual: Dual, rough: Answer, run: Run) -> Answer | None:
         if run.limit_reached() or (answer.converged and not newcomers.any()):
             return replace(answer, alpha=alpha)
         in_doubt, nearest = in_doubt | newcomers, 2 * nearest
-    return None
+    return solve_low_rank(dual, dual.features, run)
 
 
 def _breaks_condition(dual: Dual, alpha: Vector, shortfall: Vector) -> np.ndarray:

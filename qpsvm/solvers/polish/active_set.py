@@ -11,16 +11,21 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, dense
+from qpsvm.numerics.simd import aligned
 from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
+from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
+from qpsvm.solvers.decomposition.block import hessian_of
 from qpsvm.solvers.decomposition.scores import Scores
-from qpsvm.solvers.polish.faces import Face, FeatureFace, KernelFace, RidgeFace
+from qpsvm.solvers.polish.faces import Face, FeatureFace, RidgeFace
 from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.smo.newton import MOST_FREE, Workspace, walk
+from qpsvm.solvers.smo.state import BETA, initial_state, list_free
 
 MOST_ROUNDS = 10  # factorisations for one solver's answer
-MOST_FREE = 4000  # a kernel face is cubic in its variables: about a second at this size
 _MOST_WORK = 2e10  # operations that all the walks together may take
+_OPERATIONS_PER_WORK = 10  # the kernel's walk counts in nanoseconds
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
 _LONG_MOVE = 0.1  # a move of this share of α leaves its rounding in w, which one more round removes
 _TIE = 1e-6  # variables that meet their bounds this nearly together are fixed together
@@ -81,9 +86,10 @@ class Polisher:
             if len(variables):
                 self.tracked.sharpen(dual.row[variables], dual.coef(self.alpha))
                 try:
-                    if (face := self._face(variables, clearance)) is None:
+                    if face := self._explicit_face(variables, clearance):
+                        self._walk(face, variables)
+                    elif not self._walk_on_kernel(variables, clearance):
                         break
-                    self._walk(face, variables)
                 except np.linalg.LinAlgError:  # the point reached so far still stands
                     break
             elif self.w is not None:
@@ -100,12 +106,12 @@ class Polisher:
                 break
         if self.rounds == first_round or not np.isfinite(self.alpha).all():
             return None
-        alpha = self.alpha.copy()
-        if (
-            abs(self._imbalance()) > 4 * UNIT_ROUNDOFF * (self.constraints.indicators @ alpha)
-        ).any():
-            alpha = self.constraints.rebalance(alpha)
-        return Answer(alpha, None, self._w_or_zero())
+        alpha = self.constraints.rebalance(self.alpha) if self._is_imbalanced() else self.alpha
+        return Answer(alpha.copy(), None, self._w_or_zero())
+
+    def _is_imbalanced(self) -> bool:
+        rounding = 4 * UNIT_ROUNDOFF * (self.constraints.indicators @ self.alpha)
+        return bool((abs(self._imbalance()) > rounding).any())
 
     def _free(self) -> Indices:
         return np.flatnonzero(self.constraints.is_free(self.alpha))
@@ -133,22 +139,40 @@ class Polisher:
         every_row = np.arange(len(change))
         self.tracked.add(every_row, every_row, change)
 
-    def _face(self, variables: Indices, clearance: float) -> Face | None:
-        """Return the Newton system of these variables, or None if it is too large."""
-        dual, rows, n = self.dual, self.dual.row[variables], len(variables)
-        indicators = self.constraints.indicators[:, variables]
-        if self.w is not None and (face := self._explicit_face(variables, clearance, self.w)):
-            return face
+    def _walk_on_kernel(self, variables: Indices, clearance: float) -> bool:
+        """Take the Newton walk of `smo.newton`. Return False if the variables are too many."""
+        dual, n = self.dual, len(variables)
         if n > MOST_FREE or not self.run.fits(32 * n * n):
-            return None
-        if self.w is not None:
+            return False
+        if self._is_imbalanced():  # the walk keeps each Σβ as it finds it
+            self._move_to(self.constraints.rebalance(self.alpha))
+        elif self.w is not None:
             self._set_w(self._implied_w())
-        H = dual.gram.square(rows)[:, :n]
-        H[np.arange(n), np.arange(n)] += dual.ridge[variables]
-        return KernelFace(H, self._gradient(clearance)[variables], indicators)
+        H = hessian_of(dual, variables, aligned(n + 1, n + 1).ravel())
+        alpha, gradient = self.alpha.copy(), self._gradient(clearance)[variables]
+        part = Constraints(dual.sign[variables], dual.upper[variables], self.constraints.groups)
+        state = initial_state(H, part, alpha[variables], gradient)
+        memory = Workspace.of_size(H.shape[1], len(H))
+        memory.free[: len(H)] = np.arange(len(H))
+        self.work += _OPERATIONS_PER_WORK * walk(H, state, memory, len(H), 0.0)
+        # The second walk refines the first, whose error grows with its length.
+        if abs(abs(state[BETA, :n]) - alpha[variables]).max() > 1e-6 * alpha.max():
+            walk(H, state, memory, list_free(state, memory.free), 0.0)
+        alpha[variables] = abs(state[BETA, :n])
+        self._move_to(alpha)
+        return True
 
-    def _explicit_face(self, variables: Indices, clearance: float, w: Vector) -> Face | None:
+    def _move_to(self, alpha: Vector) -> None:
+        change, self.alpha = alpha - self.alpha, alpha
+        if self.w is None:
+            self._add_to_scores(self.dual.coef(change))
+        else:
+            self._set_w(self._implied_w())
+
+    def _explicit_face(self, variables: Indices, clearance: float) -> Face | None:
         """Return a face that works from the features, if that costs little or less than K's."""
+        if (w := self.w) is None:
+            return None
         dual, n, d = self.dual, len(variables), len(w)
         gradient, mismatch = self._gradient(clearance)[variables], self._implied_w() - w
         X, indicators = (
@@ -192,13 +216,8 @@ class Polisher:
             face.move(change, is_whole)
             imbalance = imbalance - face.indicators @ change
             alpha, whole_steps = moved, whole_steps + 1 if is_whole else 0
-        before = self.alpha.copy()
         self.alpha[variables] = alpha
-        if self.w is None:
-            self._add_to_scores(self.dual.coef(self.alpha - before))
-        else:
-            own_w = face.w if whole_steps else None
-            self._set_w(self._implied_w() if own_w is None else own_w[: len(self.w)])
+        self._set_w(face.w[: self.dual.features.shape[1]] if whole_steps else self._implied_w())
 
     def _violators(self, clearance: float) -> Indices:
         """Return the worst bound variables that break their condition by more than rounding."""

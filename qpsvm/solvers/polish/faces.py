@@ -1,4 +1,8 @@
-"""Newton steps on a face of the box: the free variables move, until none has a shortfall.
+"""Newton steps on a face of the box, from explicit features and without K.
+
+K = XXᵀ has the square of the features' condition number, and may be too large to form. So these
+take the place of `smo.newton` where the model keeps w. The free variables move until none has a
+shortfall.
 
 With G the groups' indicators and H = K + ridge on the free variables, the step d of β solves
 
@@ -16,10 +20,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import lapack
 
-from qpsvm.kernels.factor import anchored
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Mask, Matrix, Vector
-from qpsvm.numerics.cholesky import cholesky, cholesky_solve
-from qpsvm.numerics.simd import compiled
 from qpsvm.problems.constraints import Constraints
 from qpsvm.solvers.interior_point.newton import LowRankNewton
 
@@ -27,7 +28,7 @@ from qpsvm.solvers.interior_point.newton import LowRankNewton
 class Face(ABC):
     """The variables that were free when it was made. Those still `moving` have met no bound."""
 
-    w: Vector | None = None  # the weights, if the face moves them itself
+    w: Vector  # the weights, which the face moves itself
     cost: float  # the operations that it takes to fix a variable and step again
 
     def __init__(self, gradient: Vector, indicators: Matrix) -> None:
@@ -53,59 +54,12 @@ class Face(ABC):
         return G[sizes > 0], G[sizes > 0] / sizes[sizes > 0, None], imbalance[sizes > 0]
 
 
-class KernelFace(Face):
-    """Works from H. A tiny ridge turns a direction with no curvature into a very long step."""
-
-    def __init__(self, H: Matrix, gradient: Vector, indicators: Matrix) -> None:
-        super().__init__(gradient, indicators)
-        self.H, system = H, H
-        if len(indicators):  # neither of these changes a step that keeps the equalities
-            system = anchored(H)
-            system += float(system.diagonal().mean()) * indicators.T @ indicators
-        self.R = cholesky(system, 4 * abs(H.diagonal()))
-        self.cost = 30.0 * len(H) ** 2  # it waits on memory
-
-    def step(self, imbalance: Vector) -> tuple[Vector, float]:
-        G, average, imbalance = self._groups(imbalance)
-        even = imbalance @ average  # restores the equalities
-        right = self.gradient - self.H @ even
-        right -= (average @ right) @ G
-        solved = cholesky_solve(self.R, np.vstack([right * self.moving, G]).T)
-        unconstrained, responses = solved[:, 0], solved[:, 1:]
-        multipliers = np.linalg.solve(G @ responses, G @ unconstrained)
-        return even + unconstrained - responses @ multipliers, 1.0
-
-    def move(self, change: Vector, whole: bool) -> None:
-        self.gradient = self.gradient - self.H @ change
-
-    def fix(self, variable: int) -> None:
-        super().fix(variable)
-        _remove_from_factor(self.R, variable)
-
-
-@compiled
-def _remove_from_factor(R: Matrix, row: int) -> None:
-    """Turn a row and column of RᵀR into the identity's, by Givens rotations into the rows below."""
-    n, spare = len(R), R[row]
-    for k in range(row + 1, n):
-        line = R[k]
-        radius = math.hypot(line[k], spare[k])
-        cos, sin = line[k] / radius, spare[k] / radius
-        for j in range(np.uintp(k), np.uintp(n)):
-            line[j], spare[j] = cos * line[j] + sin * spare[j], cos * spare[j] - sin * line[j]
-    for k in range(n):
-        R[k, row] = R[row, k] = 0.0
-    R[row, row] = 1.0
-
-
 class FeatureFace(Face):
     """Works from explicit features, with no ridge.
 
     It moves w itself, so that K's squared condition number never enters. `mismatch` is
     Σ βᵢxᵢ - w, which a whole step closes.
     """
-
-    w: Vector
 
     def __init__(
         self,
@@ -179,8 +133,6 @@ class RidgeFace(Face):
 
     The system is then that of an interior-point step whose diagonal is the ridge.
     """
-
-    w: Vector
 
     def __init__(
         self,

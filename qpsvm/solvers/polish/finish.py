@@ -13,14 +13,12 @@ from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.solvers.decomposition.working_set import FEW_FREE
 from qpsvm.solvers.general.polish import polished_points
 from qpsvm.solvers.polish.active_set import Polisher
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer, Origin, Run
 
-# With more free variables, a certified answer of the working-set loop is left as it is. Up to
-# here a factorisation costs less than the certificate does.
-CHEAP_POLISH_VARIABLES = 300
 # Rounding leaves some free rows a hair inside the margin, where each costs C times its error.
 # Outside it costs only α times. So the polish may aim for y·f = 1 + clearance, with the clearance
 # at these multiples of the error that remains.
@@ -70,7 +68,7 @@ def _candidates(
     is_exact = (
         answer.at_rounding_level and np.ptp(answer.scores) > 1e-9 * presolved.dual.target_scale
     )
-    if is_converged and (is_exact or n_free > CHEAP_POLISH_VARIABLES):
+    if is_converged and (is_exact or n_free > FEW_FREE):
         yield _certify(presolved, unpolished, run)
         yield from _polished(presolved, answer, run)
     elif answer.origin is Origin.USER:
@@ -78,7 +76,7 @@ def _candidates(
         if as_given.certificate.gap <= _TOO_FAR:
             yield from _polished(presolved, answer, run)
         yield as_given
-    elif n_free > CHEAP_POLISH_VARIABLES and _is_far(presolved.dual, answer):
+    elif n_free > FEW_FREE and _is_far(presolved.dual, answer):
         yield _certify(presolved, unpolished, run)
     else:
         yield from _polished(presolved, answer, run)

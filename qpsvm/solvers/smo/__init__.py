@@ -1,1 +1,1 @@
-"""Sequential minimal optimisation: its steps, and two drivers for small problems."""
+"""Sequential minimal optimisation, and Newton's method on the variables that it leaves free."""

@@ -14,10 +14,9 @@ from qpsvm.kernels.definitions import RBF, Linear
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.classification import Problem
+from qpsvm.solvers.kernel_cache import FEW_ROWS
 from qpsvm.solvers.linear.conjugate_gradient import newton_direction
-from qpsvm.solvers.polish.faces import KernelFace
 from qpsvm.solvers.run import Run
-from qpsvm.solvers.smo.chunking import ONE_CHUNK_ROWS
 from qpsvm.studies.run.contestants import BASELINES, why_unsupported
 
 
@@ -34,7 +33,6 @@ def warm_up(solver: str = "auto", problem: BaseProblem | None = None) -> None:
         _solve_larger_problem()
     if solver in BASELINES:
         import_module("sklearn.svm")
-    KernelFace(np.eye(2), np.ones(2), np.ones((1, 2))).fix(0)
 
     # Double-double code is slow to compile and differs by kernel, so only this kernel's is.
     rows = problem.data.kept[:2]
@@ -53,8 +51,8 @@ def _solve_tiny_problems(solver: str) -> None:
 
 @cache
 def _solve_larger_problem() -> None:
-    """Run the loops that "auto" keeps for more rows: those of chunking, and those in float32."""
-    rows = np.arange(ONE_CHUNK_ROWS + 1)
+    """Run the loops that "auto" keeps for more rows: for blocks, the cache and float32."""
+    rows = np.arange(FEW_ROWS + 1)
     problem = Problem(rows[:, None] / len(rows), rows > len(rows) / 2, kernel=RBF(1.0))
     execute(problem, "auto", Run())
     if rough := problem.data.gram.rough:

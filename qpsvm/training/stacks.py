@@ -1,0 +1,125 @@
+"""Cut the pairs of classes into stacks, and turn each stack's answers into decision functions.
+
+The classes go into groups of like size, and a stack holds the pairs between two groups. Its pairs
+then have few rows among them, so their kernel matrix is small enough to compute once and keep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.certificate.assessment import Assessment
+from qpsvm.certificate.gap import Certificate
+from qpsvm.certificate.stack import certificate_of_each, worst_of_each
+from qpsvm.kernels.gram import Gram, SubsetGram
+from qpsvm.model.decision_function import DecisionFunction
+from qpsvm.numerics.arrays import Indices, dense
+from qpsvm.problems.declaration import Declaration
+from qpsvm.problems.stack import ProblemStack
+from qpsvm.problems.training_set import TrainingSet
+from qpsvm.solution.solution import Stats
+from qpsvm.solvers.kernel_cache import FEW_ROWS, fits_whole, stored_whole
+from qpsvm.solvers.run import Run
+from qpsvm.solvers.stack import solve_stack
+from qpsvm.training.subproblems import OneAgainstOne
+
+_STACK_ENTRIES = 2**16  # rows of all the problems in one stack, whose arrays then stay in cache
+_GROUP_ROWS = 1000  # so that a stack's kernel matrix takes at most 32 MB
+
+
+class StackedAnswer(NamedTuple):
+    number: int  # of the pair
+    is_final: bool  # otherwise it is only a start for `solve`
+    function: DecisionFunction
+    certificate: Certificate
+    stats: Stats
+
+
+def stacked_answers(
+    data: TrainingSet, pairs: OneAgainstOne, declaration: Declaration, new_run: Callable[[], Run]
+) -> Iterator[StackedAnswer]:
+    """Yield an answer for each pair of classes, in no particular order."""
+    members, run = [rows[data.weights[rows] > 0] for rows in pairs.members], new_run()
+    for one, other in combinations_with_replacement(_groups(members), 2):
+        grid = np.array(np.meshgrid(one, other)).reshape(2, -1)
+        first, second = grid[:, grid[0] < grid[1]] if one is other else np.sort(grid, axis=0)
+        if len(first) == 0:
+            continue
+        stack, used = _stack_of(data, members, first, second, declaration, new_run())
+        result, stats = solve_stack(stack, new_run)
+        is_final = worst_of_each(result.certificate) <= run.tol
+        if result.offsets.rho is not None:  # ν may be too small, which `solve` finds out
+            is_final &= result.offsets.rho > 0
+        numbers = first * (2 * len(members) - first - 1) // 2 + (second - first - 1)
+        functions = _functions(stack, used, result, is_final)
+        certificates = certificate_of_each(result.certificate)
+        yield from map(
+            StackedAnswer, numbers.tolist(), is_final.tolist(), functions, certificates, stats
+        )
+
+
+def _groups(members: list[Indices]) -> list[list[int]]:
+    groups: list[list[int]] = [[]]
+    for label in sorted(range(len(members)), key=lambda label: len(members[label])):
+        size, count = len(members[label]), len(groups[-1]) + 1
+        is_small = 2 * size <= FEW_ROWS
+        if 2 * size * count**2 > _STACK_ENTRIES or (is_small and size * count > _GROUP_ROWS):
+            groups.append([])
+        groups[-1].append(label)
+    return list(filter(None, groups))
+
+
+def _stack_of(
+    data: TrainingSet, members: list[Indices], first: Indices, second: Indices,
+    declaration: Declaration, run: Run,
+) -> tuple[ProblemStack, Indices]:  # fmt: skip
+    """Return the pairs (first[k], second[k]) as a stack on the rows they use, and those rows."""
+    labels, (first, second) = _unique_and_places(np.array([first, second]))
+    used = np.concatenate([members[label] for label in labels])
+    sizes = np.array([len(members[label]) for label in labels])
+    starts, both = sizes.cumsum() - sizes, sizes[first] + sizes[second]
+    # A pair lists its first class's rows and then its second's. Padding repeats the last of them.
+    places = np.minimum(np.arange(both.max()), both[:, None] - 1).T
+    is_positive = places >= sizes[first]
+    rows = places + np.where(is_positive, starts[second] - sizes[first], starts[first])
+    gram: Gram = SubsetGram(data.gram, used)
+    if both.max() <= FEW_ROWS and fits_whole(len(used), run):
+        gram = stored_whole(gram, run)
+    return ProblemStack(
+        data.subset(used).with_gram(gram), rows, both, is_positive, declaration
+    ), used
+
+
+def _unique_and_places(values: Indices) -> tuple[Indices, Indices]:
+    unique = np.unique(values)
+    return unique, np.searchsorted(unique, values)
+
+
+def _functions(
+    stack: ProblemStack, used: Indices, result: Assessment, is_final: Any
+) -> Iterator[DecisionFunction]:
+    """The ν classifier's functions are divided by ρ, as in `function_of`."""
+    b, rho, count = result.offsets.b, result.offsets.rho, len(stack.sizes)
+    divisor = np.ones(count) if rho is None else np.where(is_final, rho, 1.0)
+    coef = (stack.dual.coef(result.alpha) / divisor).T
+    is_support = coef != 0
+    rows, coef = stack.rows.T[is_support], coef[is_support]
+    ends = np.concatenate([[0], is_support.sum(axis=1).cumsum()])
+    weights: Any = [None] * count
+    if (X := stack.data.features) is not None:
+        weights = sparse.csr_array((coef, rows, ends), shape=(count, len(used))) @ X
+        is_wide = stack.data.columns is not None
+        weights = [weights[[k]] for k in range(count)] if is_wide else dense(weights)
+    rows, own = used[rows], list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
+    return map(
+        DecisionFunction,
+        [rows[s] for s in own],
+        [coef[s] for s in own],
+        (b / divisor).tolist(),
+        weights,
+    )
