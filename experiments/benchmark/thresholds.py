@@ -33,7 +33,7 @@ TRIALS: list[tuple[str, Any, str, dict[str, Any]]] = [
         "blobs:n=20000,d=20",
         {"kernel": qpsvm.RBF(0.05)},
     ),
-    ("solvers.stages.MOST_FREE", 0, "blobs:n=3000,d=5", _RBF | {"C": 3000}),
+    ("solvers.thin_kernel.SLOW_STEPS_PER_ROW", 1, "blobs:n=3000,d=5", _RBF | {"C": 3000}),
 ]
 
 

@@ -150,7 +150,11 @@ def rounding_floor(judge: DoubleDouble, point: Point, true: Evaluation) -> float
     if problem.squared:
         losses = np.minimum(costs * delta**2, alpha * delta)
     else:
-        losses = np.minimum(alpha, costs - alpha) * delta
+        # The pinball loss has a cost on the other side of the margin too.
+        beyond = 0.0
+        if judge.paired and not judge.regression:
+            beyond = judge.wall_costs[np.arange(len(beta)), 1 * ~is_second].astype(float)[free]
+        losses = np.minimum(alpha + beyond, costs - alpha) * delta
     if judge.regression:  # a tube thinner than δ has no cheaper side
         epsilon = problem.epsilon if problem.machine == "svr" else point.epsilon
         dearer = costs * delta**2 if problem.squared else (costs - alpha) * delta

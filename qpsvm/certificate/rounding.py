@@ -160,7 +160,13 @@ def dual_error(
 ) -> float:
     """Bound the error of `Dual.objective`. `dual` and `alpha` hold no row of zero weight."""
     sizes = abs(dual.target) + dual.ridge * alpha  # bounds the gradient, but for the scores
-    neighbour_error = 2 * imbalance.mass * largest(sizes, dual.has_nonzero_total or alpha > 0)
+    steepest = largest(sizes, dual.has_nonzero_total or alpha > 0)
+    if dual.has_nonzero_total:  # one variable of each group can take its imbalance, if it has room
+        has_room = np.minimum(alpha, dual.upper - alpha) > 2 * imbalance.mass
+        masks = [dual.sign > 0, dual.sign < 0] if len(dual.totals) == 2 else [True]
+        gentlest = [np.where(has_room & mask, sizes, np.inf).min(axis=0) for mask in masks]
+        steepest = choose(sum(gentlest) < steepest, sum(gentlest), steepest)
+    neighbour_error = 2 * imbalance.mass * steepest
     # A shifted level is rounded at the size of the margin, such as ε, which is then taken from it.
     target_error = 2 * UNIT_ROUNDOFF * total(abs(margin) * alpha)
     norm_error = norm.error / 2 + choose(dual.coef(alpha).any(axis=0), _UNDERFLOW_ERROR, 0.0)

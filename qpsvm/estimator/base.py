@@ -145,7 +145,8 @@ def with_main_parameters_first(estimator: type[Estimator]) -> type[Estimator]:
 
 def weigh_classes(y: NDArray[Any], class_weight: Any, weights: Vector) -> tuple[Vector, Vector]:
     """Return each row's weight times its class's factor, and the factors of the classes left."""
-    check_classification_targets(y)
+    if y.dtype.kind not in "biu":  # whole numbers always pass, and the check is slow
+        check_classification_targets(y)
     if not (class_weight in (None, "balanced") or isinstance(class_weight, dict)):
         raise ValueError('class_weight must be None, "balanced" or a dict by class')
     labels, factors = class_weights(y, class_weight, weights)

@@ -26,6 +26,7 @@ from qpsvm.solvers.stages import (
     interior_point_attempt,
     smo_attempt,
 )
+from qpsvm.solvers.thin_kernel import smo_then_thin_factor
 
 Stage: TypeAlias = Callable[[Dual, Request, Run], Attempt]
 
@@ -40,8 +41,10 @@ _BY_NAME: dict[str, Stage] = {
 
 def stages_for(dual: Dual, run: Run) -> list[str]:
     """Return what "auto" tries, until an answer is certified. docs/solvers.md has this table."""
-    if dual.features is None or dual.n_rows <= FEW_ROWS:
+    if dual.n_rows <= FEW_ROWS:
         return ["smo", "interior-point"]
+    if dual.features is None:
+        return ["smo", "thin factor", "interior-point"]
     if is_low_rank(dual, run) and dual.features.size < FEW_ENTRIES:
         return ["interior-point", "smo"]
     if is_low_rank(dual, run):
@@ -61,24 +64,26 @@ def choose_attempts(presolved: Presolved, request: Request, run: Run) -> Iterato
     elif request.form == "primal":
         yield interior_point_attempt(dual, request, run)
     else:
-        yield from _automatic(dual, request, run)
+        yield from _automatic(presolved, request, run)
 
 
-def _automatic(dual: Dual, request: Request, run: Run) -> Iterator[Attempt]:
+def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:
     """Follow the table, but for the stages that the user's settings or the memory rule out."""
-    n, stages, has_tried = dual.n_rows, stages_for(dual, run), False
-    for name in ["smo", "interior-point"] if request.decompose is True else stages:
-        if name == "coordinate":
-            # Its iterations are many and cheap, so a limit meant for the others would stop it.
-            is_possible = request.decompose == "auto" and run.iterations_left(500 * n) >= 500 * n
-        elif name == "interior-point":
-            is_possible = is_low_rank(dual, run) or interior_fits(n, run)
+    dual, n, has_tried = presolved.dual, presolved.dual.n_rows, False
+    stages = stages_for(replace(dual, features=None) if request.decompose is True else dual, run)
+    for name in stages:
+        if name == "smo" and "thin factor" in stages and presolved.problem.kernel._always_valid:
+            yield from smo_then_thin_factor(dual, request, run)
+        elif name == "smo" and (request.decompose or not has_tried or run.fits(8 * n * n)):
+            yield smo_attempt(dual, request, run)
+        # Its iterations are many and cheap, so a limit meant for the others would stop it.
+        elif name == "coordinate" and request.decompose and run.iterations_left(500 * n) >= 500 * n:
+            yield coordinate_attempt(dual, request, run)
+        elif name == "interior-point" and (is_low_rank(dual, run) or interior_fits(n, run)):
+            yield interior_point_attempt(dual, replace(request, decompose=False), run)
         else:
-            is_possible = request.decompose is not False or not has_tried or run.fits(8 * n * n)
-        if is_possible:
-            whole = replace(request, decompose=False) if name == "interior-point" else request
-            yield _BY_NAME[name](dual, whole, run)
-            has_tried = True
+            continue
+        has_tried = True
 
 
 def _optimal_start(dual: Dual) -> Answer | None:

@@ -1,6 +1,7 @@
 """Changes that keep the optimum, and the way back to the user's rows.
 
-Rows of zero weight are dropped. Equal rows with the same y are merged, and their costs added.
+Rows of zero weight are dropped. Equal rows with the same y are merged, and their costs added,
+unless one is so heavy that the other's α would be lost in its rounding.
 Where Σβ = 0, explicit features and regression targets are centred, which only moves b.
 A wild target that no model can reach is brought nearer, which changes no α.
 """
@@ -97,7 +98,9 @@ def presolve(problem: BaseProblem, enabled: bool = True) -> Presolved:
         features, shift, _, _ = data.shifted_features(centre=True)
         dual = replace(dual, features=features)
     if len(data.distinct) < data.n_rows:
-        same_y = first_equal(problem.y[data.kept])
+        weights = problem.sample_weight[data.kept]
+        is_heavy = weights > _WILD * np.median(weights)
+        same_y = first_equal(2 * first_equal(problem.y[data.kept]) + is_heavy)
         first = data.kept[first_equal(data.first_duplicate[data.kept] * data.n_rows + same_y)]
         rows = data.kept[first == data.kept]
         merged_into = np.searchsorted(rows, first)

@@ -11,6 +11,7 @@ import numpy as np
 
 from qpsvm.formulation.backends import BYTES_PER_ENTRY, find_backend
 from qpsvm.kernels.factor import mercer_factor
+from qpsvm.numerics.arrays import Features
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.decomposition.block import BlockSolver
 from qpsvm.solvers.decomposition.working_set import Method, solve_in_blocks
@@ -21,7 +22,7 @@ from qpsvm.solvers.linear.driver import is_low_rank, solve_linear
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request
 from qpsvm.solvers.run import Answer, Run
-from qpsvm.solvers.smo.newton import MOST_FREE
+from qpsvm.solvers.smo.newton import factoring_work
 from qpsvm.solvers.smo.solver import smo
 
 # `python -m experiments.benchmark.run thresholds` times these against other values.
@@ -47,6 +48,10 @@ class Attempt:
 
 
 def smo_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
+    return _in_blocks(dual, smo_method(dual, request, run), run)
+
+
+def smo_method(dual: Dual, request: Request, run: Run) -> Method:
     """The named solver is SMO as published. For "auto", Newton's method and float32 help it."""
     n, is_auto = dual.n_rows, request.solver == "auto"
     least, largest = SMO_BLOCKS
@@ -56,17 +61,22 @@ def smo_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
     if request.decompose is False:
         run.reserve(8 * n * n, f"the whole kernel matrix of {n:,} rows", "Leave decompose on.")
         first = largest = dual.n_variables
-    most_free = min(MOST_FREE, dual.n_variables + 1) if is_auto else 0
-    while not run.fits(32 * most_free**2):
+    most_free = min(SMO_BLOCKS[1], dual.n_variables) + 1 if is_auto else 0
+    # A factorisation cannot be stopped, so it may take only a tenth of a time limit.
+    nanoseconds = 1e8 * (run.time_limit or math.inf)
+    while most_free and not (
+        run.fits(32 * most_free**2) and factoring_work(most_free, 0) < nanoseconds
+    ):
         most_free = most_free * 3 // 4
-    # On inseparable data α grows without bound, so return early and let the loop test for that.
-    solve = partial(smo, steps_per_variable=50 if dual.loss.has_hard else 2000, most_free=most_free)
+    # On inseparable data α grows without bound, and "auto" may change solver: both need the loop.
+    steps = 50 if dual.loss.has_hard or is_auto else 2000
+    solve = partial(smo, steps_per_variable=steps, most_free=most_free)
     # Beside a block lies its factor, or the part of it that a cache lacks.
     has_twin = (is_auto or run.cache_bytes) and request.decompose is not False
     method = _method(solve, (first, largest), 16 if has_twin else 8, max(10**6, 5000 * n), run)
     if is_auto:
         method = replace(method, is_exact=True, single_precision=n > SINGLE_PRECISION_ROWS)
-    return _in_blocks(dual, method, run)
+    return method
 
 
 def coordinate_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
@@ -104,11 +114,16 @@ def interior_point_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
         with run.phase("kernel"):
             K = dual.gram.square(np.arange(n))[:, :n]
             factor = mercer_factor(K, dual.sums_to_zero) if form == "primal" else None
-        if factor is not None:  # its w and b belong to the factor, and only α to the kernel
-            return replace(mehrotra.solve_low_rank(dual, factor, run), b=None, w=None)
+        if factor is not None:
+            return solve_on_factor(dual, factor, run)
         return replace(mehrotra.solve_dense(dual, K, run), b=None)  # its b is the anchored K's
 
     return Attempt("primal" if form == "primal" else "dual", solve_whole)
+
+
+def solve_on_factor(dual: Dual, factor: Features, run: Run) -> Answer:
+    """Solve on a factor of K. Its w and b belong to the factor, and only α to the kernel."""
+    return replace(mehrotra.solve_low_rank(dual, factor, run), b=None, w=None)
 
 
 def backend_attempts(presolved: Presolved, request: Request, run: Run) -> Iterator[Attempt]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -32,18 +32,10 @@ _STACK_ENTRIES = 2**16  # rows of all the problems in one stack, whose arrays th
 _GROUP_ROWS = 1000  # so that a stack's kernel matrix takes at most 32 MB
 
 
-class StackedAnswer(NamedTuple):
-    number: int  # of the pair
-    is_final: bool  # otherwise it is only a start for `solve`
-    function: DecisionFunction
-    certificate: Certificate
-    stats: Stats
-
-
 def stacked_answers(
     data: TrainingSet, pairs: OneAgainstOne, declaration: Declaration, new_run: Callable[[], Run]
-) -> Iterator[StackedAnswer]:
-    """Yield an answer for each pair of classes, in no particular order."""
+) -> Iterator[tuple[int, bool, DecisionFunction, Certificate, Stats]]:
+    """Yield each pair's number, whether its answer is final, and that answer, in any order."""
     members, run = [rows[data.weights[rows] > 0] for rows in pairs.members], new_run()
     for one, other in combinations_with_replacement(_groups(members), 2):
         grid = np.array(np.meshgrid(one, other)).reshape(2, -1)
@@ -58,9 +50,8 @@ def stacked_answers(
         numbers = first * (2 * len(members) - first - 1) // 2 + (second - first - 1)
         functions = _functions(stack, used, result, is_final)
         certificates = certificate_of_each(result.certificate)
-        yield from map(
-            StackedAnswer, numbers.tolist(), is_final.tolist(), functions, certificates, stats
-        )
+        answers = numbers.tolist(), is_final.tolist(), functions, certificates, stats
+        yield from zip(*answers, strict=True)
 
 
 def _groups(members: list[Indices]) -> list[list[int]]:

@@ -88,9 +88,13 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
                 continue
             if hand_over:
                 return _answer(iterate, "handed over")
-            if (gap := estimated_gap(dual, iterate.alpha, iterate.scores)) <= run.tol / 2:
+            # If even rounding is far below `tol`, then so is the gap.
+            is_exact = violation <= _NEAR_FLOOR * floor
+            is_plain = is_exact and goes_to_floor and violation <= 1e-6 * run.tol * scale
+            gap = 0.0 if is_plain else estimated_gap(dual, iterate.alpha, iterate.scores)
+            if gap <= run.tol / 2:
                 answer = _answer(iterate, "converged", converged=True)
-                return replace(answer, at_rounding_level=violation <= _NEAR_FLOOR * floor)
+                return replace(answer, at_rounding_level=is_exact)
             if stalled:
                 return _answer(iterate, "stalled")
             # The gap falls about as fast as the violation does.

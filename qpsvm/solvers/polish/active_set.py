@@ -20,10 +20,11 @@ from qpsvm.solvers.decomposition.block import hessian_of
 from qpsvm.solvers.decomposition.scores import Scores
 from qpsvm.solvers.polish.faces import Face, FeatureFace, RidgeFace
 from qpsvm.solvers.run import Answer, Origin, Run
-from qpsvm.solvers.smo.newton import MOST_FREE, Workspace, walk
-from qpsvm.solvers.smo.state import BETA, initial_state, list_free
+from qpsvm.solvers.smo.newton import Workspace, walk
+from qpsvm.solvers.smo.state import BETA, UPPER, initial_state, list_free
 
 MOST_ROUNDS = 10  # factorisations for one solver's answer
+MOST_FREE = 4000  # a factor is cubic in its variables: about a second at this size
 _MOST_WORK = 2e10  # operations that all the walks together may take
 _OPERATIONS_PER_WORK = 10  # the kernel's walk counts in nanoseconds
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
@@ -39,6 +40,7 @@ class Polisher:
     def __init__(self, dual: Dual, answer: Answer, run: Run) -> None:
         self.dual, self.constraints, self.run = dual, dual.constraints, run
         self.rounds, self.work, self.settled = 0, 0.0, False
+        self.has_walked_on_kernel = False
         self.alpha = np.clip(answer.alpha, 0.0, dual.upper)
         self.w, self.tracked = answer.w, Scores(dual.gram, np.zeros(dual.n_rows))
         if dual.features is not None:
@@ -144,30 +146,37 @@ class Polisher:
         dual, n = self.dual, len(variables)
         if n > MOST_FREE or not self.run.fits(32 * n * n):
             return False
-        if self._is_imbalanced():  # the walk keeps each Σβ as it finds it
-            self._move_to(self.constraints.rebalance(self.alpha))
-        elif self.w is not None:
+        if self.w is not None and not self.has_walked_on_kernel:
             self._set_w(self._implied_w())
+        self.has_walked_on_kernel = True
+        if self._is_imbalanced():  # the walk keeps each Σβ as it finds it
+            before, self.alpha = self.alpha, self.constraints.rebalance(self.alpha)
+            self._follow(dual.coef(self.alpha - before))
         H = hessian_of(dual, variables, aligned(n + 1, n + 1).ravel())
-        alpha, gradient = self.alpha.copy(), self._gradient(clearance)[variables]
         part = Constraints(dual.sign[variables], dual.upper[variables], self.constraints.groups)
-        state = initial_state(H, part, alpha[variables], gradient)
+        state = initial_state(H, part, self.alpha[variables], self._gradient(clearance)[variables])
+        # β is measured from where it is now, so that a change below its rounding still reaches w.
+        state[BETA : UPPER + 1] -= state[BETA].copy()
         memory = Workspace.of_size(H.shape[1], len(H))
         memory.free[: len(H)] = np.arange(len(H))
         self.work += _OPERATIONS_PER_WORK * walk(H, state, memory, len(H), 0.0)
-        # The second walk refines the first, whose error grows with its length.
-        if abs(abs(state[BETA, :n]) - alpha[variables]).max() > 1e-6 * alpha.max():
+        if abs(state[BETA, :n]).max() > _TIE * self.alpha.max():  # its error grows with its length
             walk(H, state, memory, list_free(state, memory.free), 0.0)
-        alpha[variables] = abs(state[BETA, :n])
-        self._move_to(alpha)
+        change, lowest, highest = state[BETA : UPPER + 1, :n]
+        before, step = self.alpha.copy(), np.zeros(dual.n_variables)
+        step[variables] = part.sign * change
+        is_at_upper = change == np.where(part.sign > 0, highest, lowest)
+        moved = np.clip((before + step)[variables], 0.0, part.upper)
+        self.alpha[variables] = np.where(is_at_upper, part.upper, moved)
+        self._follow(dual.coef(self.alpha - before if self.w is None else step))
         return True
 
-    def _move_to(self, alpha: Vector) -> None:
-        change, self.alpha = alpha - self.alpha, alpha
+    def _follow(self, change: Vector) -> None:
+        """Update the scores, and w if there is one, for a change in each row's coefficient."""
         if self.w is None:
-            self._add_to_scores(self.dual.coef(change))
+            self._add_to_scores(change)
         else:
-            self._set_w(self._implied_w())
+            self._set_w(self.w + change @ self.dual.features)
 
     def _explicit_face(self, variables: Indices, clearance: float) -> Face | None:
         """Return a face that works from the features, if that costs little or less than K's."""

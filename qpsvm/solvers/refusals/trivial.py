@@ -12,6 +12,7 @@ from scipy import sparse
 
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.errors import TrivialSolutionError
+from qpsvm.kernels.definitions import RBF, Laplacian
 from qpsvm.kernels.factor import mercer_factor, thin_factor
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
 from qpsvm.problems.base import BaseProblem
@@ -78,7 +79,8 @@ class TrivialSolutionCheck:
         self, witness: Vector, bound: float, threshold: float | None
     ) -> TrivialSolutionError:
         nu = _nu_of(self.problem)
-        other_kernel = "a kernel such as RBF, or a larger gamma"
+        is_local = isinstance(self.problem.kernel, RBF | Laplacian)
+        other_kernel = "a larger gamma" if is_local else "a kernel such as RBF"
         advice = f"Raise nu, or use {other_kernel}."
         if threshold is not None:
             dual = self.problem.kept_dual

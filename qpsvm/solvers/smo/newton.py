@@ -26,7 +26,6 @@ from qpsvm.numerics.cholesky import drop_column, factor_in_place, solve_transpos
 from qpsvm.numerics.simd import LANES, compiled, inlined, load, multiply_add, store
 from qpsvm.solvers.smo.state import BETA, GRADIENT, GROUP, LOWER, UPPER, room, set_beta
 
-MOST_FREE = 4000  # a factor is cubic in its variables: about a second at this size
 _MOST_WORK = 1e9  # for one walk, which Ctrl-C has to wait for
 _RIDGE_TRIALS = 12  # each has 16 times the last ridge; by the end H is plainly indefinite
 
@@ -78,7 +77,7 @@ def walk(H: Matrix, state: Matrix, memory: Workspace, count: int, damping: float
     return work
 
 
-@inlined
+@compiled
 def factoring_work(n_free: int, width: int) -> float:
     """Return the cost of starting a walk, in about nanoseconds."""
     return n_free**3 / 90 + 3 * n_free**2 + n_free * width / 2 + 1000
