@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import qpsvm
@@ -32,8 +33,8 @@ def standardised(name: str, machine: str = "svc") -> tuple[Any, Any]:
     return standard(X), y
 
 
-def magic_sample() -> tuple[Any, Any]:
-    (X, y), rows = standardised("magic04"), np.random.default_rng(0).permutation(19020)[:8000]
+def magic_sample(n: int = 8000) -> tuple[Any, Any]:
+    (X, y), rows = standardised("magic04"), np.random.default_rng(0).permutation(19020)[:n]
     return X[rows], y[rows]
 
 
@@ -69,3 +70,35 @@ def short_documents(n: int = 66_000, terms: int = 69_000, length: int = 20) -> t
 def clusters(classes: int, rows_each: int, d: int = 5) -> tuple[Any, Any]:
     rng, y = np.random.default_rng(0), np.repeat(np.arange(classes), rows_each)
     return rng.normal(size=(len(y), d)) + 2 * rng.normal(size=(classes, d))[y], y
+
+
+def faces(classes: int, rows_each: int, d: int) -> tuple[Any, Any]:
+    """Embeddings of length 1, a few for each of many classes."""
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(classes), rows_each)
+    X = rng.normal(size=(classes, d))[y] + 0.7 * rng.normal(size=(len(y), d))
+    return X / np.linalg.norm(X, axis=1)[:, None], y
+
+
+def one_useful_column(n: int, d: int, noise: float, classes: bool) -> tuple[Any, Any]:
+    """Normal rows. The target is the first column plus noise, or the sign of that."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d))
+    y = X[:, 0] + noise * rng.normal(size=n)
+    return X, y > 0 if classes else y
+
+
+def ten_classes(n: int, d: int) -> tuple[Any, Any]:
+    """Two clusters for each class, in twelve of the columns."""
+    return make_classification(n, d, n_informative=12, n_classes=10, class_sep=2, random_state=0)
+
+
+def first_letters() -> tuple[Any, Any]:
+    X, y = public("letter.scale")
+    return X[y <= 10], y[y <= 10]
+
+
+def pooled_mnist() -> tuple[Any, Any]:
+    """The central 24 × 24 pixels, averaged down to 8 × 8."""
+    X, y = mnist(False)
+    images = dense(X).reshape(-1, 28, 28)[:, 2:26, 2:26]
+    return images.reshape(-1, 8, 3, 8, 3).mean(axis=(2, 4)).reshape(-1, 64), y

@@ -79,6 +79,36 @@ ODD_SIZES = [
     _public("svmguide1", 1, 0.25),
     _public("spambase", 10, 1 / 57, data.standardised),
 ]
+TEN_CLASSES = [
+    Workload("letter, A to J: 5,800 × 16", data.first_letters, {"C": 10}),
+    Workload("mnist_5k, pooled: 5,000 × 64", data.pooled_mnist, {"C": 10}),
+    *(
+        Workload(f"generated: {n:,} × {d}", partial(data.ten_classes, n, d), {"C": 10})
+        for n, d in [(4000, 64), (5600, 32), (7500, 16)]
+    ),
+]
+CORNERS = [
+    Workload("linear, 60 classes of 5", partial(data.faces, 60, 5, 128), LINEAR),
+    Workload("linear, 200 classes of 30", partial(data.faces, 200, 30, 20), LINEAR),
+    Workload("NuSVC, 200 classes of 30", partial(data.faces, 200, 30, 20), {}, "NuSVC"),
+    Workload(
+        "NuSVR, 2,500 × 400, C = 10⁴",
+        partial(data.one_useful_column, 2500, 400, 0.5, False),
+        {"C": 1e4},
+        "NuSVR",
+    ),
+    Workload(
+        "NuSVC, 4,600 × 5, ν = 0.07",
+        partial(data.one_useful_column, 4600, 5, 1.0, True),
+        {"nu": 0.07},
+        "NuSVC",
+    ),
+    Workload(
+        "magic04 4,000 rows, γ = 2, C = 1024",
+        partial(data.magic_sample, 4000),
+        {"C": 1024, "gamma": 2},
+    ),
+]
 LARGE = [
     _public("magic04", 10, 0.1, data.standardised),
     _public("a9a", 1, 1 / 123),
@@ -107,9 +137,8 @@ def time_fit(library: str, workload: Workload, cap: float, estimator: str | None
     lacks_it = estimator == "OneClassSVM" or settings.get("kernel") == "precomputed"
     if library == "intelex" and (lacks_it or not find_spec("sklearnex")):
         return ABSENT
-    if estimator == "LinearSVC" and (
-        settings.get("kernel") != "linear" or settings["C"] == math.inf
-    ):
+    is_linear = settings.get("kernel") == "linear" and settings["C"] < math.inf
+    if estimator == "LinearSVC" and not is_linear:
         return ABSENT
     X, y = workload.load()
     timings = []
@@ -122,6 +151,10 @@ def time_fit(library: str, workload: Workload, cap: float, estimator: str | None
 
 def _quickest(timings: list[Timing]) -> Timing:
     return min(timings, key=lambda timing: timing.seconds)
+
+
+def _median(timings: list[Timing]) -> Timing:
+    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
 
 
 def _storages(X: Any) -> list[Any]:
@@ -145,7 +178,7 @@ def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
     """Return qpsvm's timing and each peer's.
 
     The machine's speed drifts over seconds. So qpsvm and the fastest peer take turns for three
-    rounds, and each keeps its best, since noise only ever adds time.
+    rounds, and each keeps its median.
     """
     ours, peers, cap = [time_fit("qpsvm", workload, CAP_SECONDS)], [], CAP_SECONDS
     for library, estimator in _PEERS:
@@ -157,7 +190,7 @@ def _take_turns(workload: Workload) -> tuple[Timing, list[Timing]]:
     for _ in range(2):
         ours.append(time_fit("qpsvm", workload, CAP_SECONDS))
         fastest.append(time_fit(library, workload, 2 * cap, estimator))
-    return _quickest(ours), list(map(_quickest, peers))
+    return _median(ours), list(map(_median, peers))
 
 
 def against_fastest(workloads: Sequence[Workload], with_mean: bool) -> TextTable:

@@ -16,6 +16,8 @@ from experiments.benchmark.timing import close_workers
 SECTIONS = {
     "shapes": partial(peers.against_fastest, peers.SHAPES, with_mean=True),
     "sizes": partial(peers.against_fastest, peers.ODD_SIZES, with_mean=False),
+    "ten-classes": partial(peers.against_fastest, peers.TEN_CLASSES, with_mean=True),
+    "corners": partial(peers.against_each, peers.CORNERS),
     "large": partial(peers.against_each, peers.LARGE),
     "family": partial(peers.against_each, peers.FAMILY),
     "rehline": changed.against_rehline,
