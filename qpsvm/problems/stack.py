@@ -73,7 +73,13 @@ class ProblemStack(BaseProblem):
     def offsets_at(self, alpha: Matrix, scores: Matrix) -> Offsets:
         """Return the offsets that the KKT conditions give. At the optimum these are the best."""
         gradient, multipliers = self.dual.gradient(alpha, scores), []
-        can_rise, can_fall = self.dual.constraints.movable(alpha)
+        # An α that only rounding keeps off its bound would pin b to one end of its interval.
+        upper = self.dual.upper
+        rounding = 1e-12 * np.minimum(upper, alpha.max(axis=0))
+        snapped = np.where(
+            alpha <= rounding, 0.0, np.where(alpha >= upper - rounding, upper, alpha)
+        )
+        can_rise, can_fall = self.dual.constraints.movable(snapped)
         for members in [self.y > 0, self.y < 0] if len(self.dual.totals) == 2 else [True]:
             low = np.where(can_rise & members, gradient, -np.inf).max(axis=0)
             high = np.where(can_fall & members, gradient, np.inf).min(axis=0)

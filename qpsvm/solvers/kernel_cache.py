@@ -28,7 +28,10 @@ def with_kernel_cache(data: TrainingSet, run: Run, rows_of_each: int | None = No
 def cached(gram: Gram, run: Run) -> Gram:
     """Return K for one problem, which keeps each row that is used, as far as memory allows."""
     n = gram.shape[0]
-    if gram.is_stored or not (gram.is_expensive or FEW_ROWS < n <= SMALL_KERNEL_ROWS):
+    is_worth_keeping = gram.is_expensive or (
+        FEW_ROWS < n <= SMALL_KERNEL_ROWS and fits_whole(n, run)
+    )
+    if gram.is_stored or not is_worth_keeping:
         return gram
     # A small problem comes to need nearly all of a dear K, which is quicker to compute at once.
     is_small = n <= SMALL_KERNEL_ROWS and n * n * gram.cost <= _WHOLE_KERNEL_WORK

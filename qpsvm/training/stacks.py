@@ -102,10 +102,11 @@ def _functions(
     rows, coef = stack.rows.T[is_support], coef[is_support]
     ends = np.concatenate([[0], is_support.sum(axis=1).cumsum()])
     weights: Any = [None] * count
-    if (X := stack.data.features) is not None:
-        weights = sparse.csr_array((coef, rows, ends), shape=(count, len(used))) @ X
-        is_wide = stack.data.columns is not None
-        weights = [weights[[k]] for k in range(count)] if is_wide else dense(weights)
+    if stack.data.features is not None:
+        table = sparse.csr_array((coef, rows, ends), shape=(count, len(used)))
+        weights = dense(table @ stack.data.narrow_features)
+        if stack.data.columns is not None:
+            weights = list(map(stack.data.columns.sparse_weights, weights))
     rows, own = used[rows], list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
     return map(
         DecisionFunction,

@@ -54,3 +54,8 @@ def test_rows_far_from_the_margin_get_no_kernel_row(monkeypatch):
 def test_it_keeps_an_iteration_limit():
     solution = qpsvm.solve(machine("svc", 700, kernel=qpsvm.RBF(2.0)), max_iter=150)
     assert (solution.status, solution.stats.iterations) == ("iteration_limit", 150)
+
+
+def test_blocks_smaller_than_the_free_set_still_finish():
+    problem = qpsvm.Problem(*blobs(1500, 4, apart=0.5), C=10, kernel=qpsvm.RBF(0.5))
+    assert qpsvm.solve(problem, memory_limit=2e5).status == "optimal"

@@ -196,3 +196,17 @@ def test_a_stack_takes_any_real_number_as_c(C):
 def test_a_stack_does_not_hide_a_wrong_setting(name):
     with pytest.raises(ValueError, match=name):
         qpsvm.SVC(**{name: True}).fit(*classes([9, 9, 9]))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_where_b_is_not_unique_a_stack_takes_the_middle_as_solve_does(kernel):
+    X, y = classes([20, 30, 60, 45, 70])
+    settings = {"C": 1e-3, "kernel": kernel, "class_weight": "balanced"}
+    stacked, alone = (qpsvm.SVC(**settings, solver=name).fit(X, y) for name in ("auto", "smo"))
+    np.testing.assert_allclose(stacked.intercept_, alone.intercept_, atol=1e-9)
+
+
+def test_a_linear_stack_costs_no_memory_for_unused_columns():
+    columns = np.random.default_rng(0).integers(2**40, size=40)
+    X = sparse.csr_array((np.ones(40), (np.arange(40), columns)), shape=(40, 2**40))
+    assert qpsvm.SVC(kernel="linear").fit(X, np.arange(40) % 4).score(X, np.arange(40) % 4) == 1

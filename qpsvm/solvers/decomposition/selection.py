@@ -51,6 +51,10 @@ class BlockSelector:
         n_bound = _choose(rising, falling, is_free, size, least, *history, taken, keys, scratch)
         return taken.nonzero()[0], n_bound
 
+    def is_crowded(self, survey: Survey) -> bool:
+        """Return whether even the largest block must leave out some of the free variables."""
+        return self.largest_size < len(survey.is_free) and survey.n_free > 0.75 * self.largest_size
+
     def _one_for_each_row(self, iterate: Iterate, violation: Vector) -> Mask:
         """Of a row's opposite variables, keep the worse violator, or else the one that is not 0.
 

@@ -51,6 +51,7 @@ class Method:
     single_precision: bool = False  # whether early rounds may update the scores in float32
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild answer then fails its certificate
 def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) -> Answer:
     """Improve block after block until the gap, as the loop's own gradient has it, is small.
 
@@ -63,7 +64,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     iterate = Iterate(dual, start, run, may_be_rough)
     selector = BlockSelector(dual, method.first_size, method.largest_size, run)
     last_iteration, tolerance = run.iterations + method.most_iterations, _FIRST_TOLERANCE
-    smallest_violation, idle_rounds, variables_visited = math.inf, 0, 0
+    smallest_violation, idle_rounds, variables_visited = math.inf, 0.0, 0
     while iterate.has_scores:
         survey = iterate.survey()
         violation, (scale, floor) = survey.violations.largest, _scale_and_floor(dual, survey)
@@ -113,6 +114,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
             survey = _after_shrinking(iterate, survey)
         chosen, n_newcomers = selector.choose(iterate, survey, only_violators=method.is_exact)
         reduction = _reduction(method, survey, len(chosen), n_newcomers)
+        reduction = _REDUCTION if selector.is_crowded(survey) else reduction
         goal = max(0.0 if goes_to_floor else wanted, floor / 2, handover, reduction * violation)
         block = selector.block(iterate, chosen, survey.gradient[chosen], scale)
         proposal = method.solve(block, goal, run)
@@ -124,7 +126,8 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         rise = float(change @ (block.gradient + iterate.gradient(block.variables))) / 2
         rounding = 64 * UNIT_ROUNDOFF * survey.alpha_sum * max(scale, dual.target_scale)
         progressed = rise > rounding or violation < 0.9 * smallest_violation
-        idle_rounds = 0 if progressed else idle_rounds + 1
+        # A block that holds only some of the free variables needs more rounds to show progress.
+        idle_rounds = 0 if progressed else idle_rounds + (0.1 if selector.is_crowded(survey) else 1)
         if not change.any() and not run.limit_reached():
             idle_rounds = _IDLE_ROUNDS
         smallest_violation = min(smallest_violation, violation)
@@ -145,7 +148,7 @@ def _reduction(method: Method, survey: Survey, size: int, n_newcomers: int) -> f
     """
     is_small, is_disturbed = size <= _SMALL_BLOCK, size < len(survey.gradient)
     if method.is_exact:  # it can settle the free variables for good, once few others move
-        is_disturbed = n_newcomers > _FEW_NEWCOMERS * size or survey.n_free > size
+        is_disturbed = n_newcomers > _FEW_NEWCOMERS * size
     if not is_disturbed:
         return 0.0 if is_small else _REDUCTION**2
     # SMO takes less time for a small block than this loop takes for a round.
