@@ -45,11 +45,12 @@ if config.DISABLE_JIT:
 
 
 @cache
-def _digest_of_shared_sources(folder: Path) -> str:
-    """Hash the folders whose functions and constants may be compiled into a loop in `folder`."""
-    package = Path(__file__).parent.parent
-    folders = {package / "numerics", package / "kernels", folder}
-    paths = sorted(path for shared in folders for path in shared.glob("*.py"))
+def _digest_of_shared_sources(is_solver: bool) -> str:
+    """Hash the files whose functions and constants are compiled into other files' loops."""
+    package, patterns = Path(__file__).parent.parent, ["numerics/*.py", "kernels/*.py"]
+    if is_solver:
+        patterns += ["solvers/smo/*.py", "solvers/decomposition/*.py", "problems/constraints.py"]
+    paths = sorted(path for pattern in patterns for path in package.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
@@ -57,8 +58,8 @@ class _SourceKeyedCache(FunctionCache):
     """Numba's own cache notices a change only in the file that defines the function."""
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        folder = Path(self._py_func.__code__.co_filename).parent
-        return *super()._index_key(signature, codegen), _digest_of_shared_sources(folder)
+        is_solver = self._py_func.__module__.startswith("qpsvm.solvers.smo")
+        return *super()._index_key(signature, codegen), _digest_of_shared_sources(is_solver)
 
 
 def compiler(*, cache: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:

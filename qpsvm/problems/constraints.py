@@ -88,7 +88,7 @@ class Constraints:
         rising, falling = np.empty((2, len(alpha)))
         arrays = map(read_only, (self.sign, self.upper, alpha, gradient))
         ends = np.empty((max(len(self.groups), 1), 2))
-        _compare_with_partners(*arrays, len(self.groups), rising, falling, ends)
+        compare_with_partners(*arrays, len(self.groups), rising, falling, ends)
         largest, multipliers = -math.inf, []
         for top, bottom in ends.tolist():
             largest = max(largest, top - bottom)
@@ -138,7 +138,7 @@ class Constraints:
 
 
 @compiled
-def _compare_with_partners(
+def compare_with_partners(
     sign: Vector, upper: Vector, alpha: Vector, gradient: Vector, n_groups: int,
     rising: Vector, falling: Vector, ends: Matrix,
 ) -> None:  # fmt: skip

@@ -32,6 +32,7 @@ class ProblemStack(BaseProblem):
     """
 
     task = CLASSIFICATION
+    chain_length = 1  # so many problems in a row differ only by a rising C
 
     def __init__(
         self, data: TrainingSet, rows: Indices, sizes: Indices, is_positive: Mask,

@@ -47,7 +47,7 @@ def cached(gram: Gram, run: Run) -> Gram:
 def _shared(gram: Gram, run: Run, rows_of_each: int) -> Gram:
     """Problems that run side by side only read their cache, so it is filled beforehand."""
     n = gram.shape[0]
-    pays = (rows_of_each if gram.is_expensive else n) <= SMALL_KERNEL_ROWS
+    pays = n <= 2 * SMALL_KERNEL_ROWS or (gram.is_expensive and rows_of_each <= SMALL_KERNEL_ROWS)
     return stored_whole(gram, run) if pays and not gram.is_stored and fits_whole(n, run) else gram
 
 

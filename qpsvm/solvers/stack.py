@@ -23,7 +23,7 @@ from qpsvm.solvers import auto
 from qpsvm.solvers.kernel_cache import FEW_ROWS, cached
 from qpsvm.solvers.request import check_request
 from qpsvm.solvers.run import Run
-from qpsvm.solvers.smo.stack import solve_each_whole
+from qpsvm.solvers.smo.stack import solve_each
 from qpsvm.solvers.stages import smo_attempt
 from qpsvm.solvers.together import run_together
 
@@ -44,11 +44,12 @@ def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> boo
 def solve_stack(stack: ProblemStack, new_run: Callable[[], Run]) -> tuple[Assessment, list[Stats]]:
     """Return an answer to each problem, with its certificate, which need not pass."""
     run, gram, n = new_run(), stack.data.gram, len(stack.rows)
-    K = gram.cache if isinstance(gram, CachedGram) and n <= FEW_ROWS else None
+    needs_clock = n > FEW_ROWS and run.time_limit is not None
+    K = gram.cache if isinstance(gram, CachedGram) and gram.is_whole and not needs_clock else None
     if K is not None:
         most_steps = min(_STEPS_PER_ROW * n, run.iterations_left(_STEPS_PER_ROW * n))
         with run.phase("solver"):
-            alpha, counts = solve_each_whole(stack, K, most_steps)
+            alpha, counts = solve_each(stack, K, run.tol, most_steps)
     else:
         alpha, runs = _solve_each_in_blocks(stack, new_run)
     with run.phase("certificate"):
@@ -56,8 +57,8 @@ def solve_stack(stack: ProblemStack, new_run: Callable[[], Run]) -> tuple[Assess
     share = {phase: seconds / len(stack.sizes) for phase, seconds in run.seconds.items()}
     if K is not None:
         return result, [
-            Stats("smo+newton" if walks else "smo", "dual", False, steps, 0, share)
-            for steps, walks in counts.tolist()
+            Stats("smo+newton" if walks else "smo", "dual", rounds > 0, steps, 0, share)
+            for steps, walks, rounds in counts.tolist()
         ]
     for own in runs:
         own.seconds["certificate"] += share["certificate"]

@@ -16,7 +16,7 @@ from scipy import sparse
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.certificate.gap import Certificate
 from qpsvm.certificate.stack import certificate_of_each, worst_of_each
-from qpsvm.kernels.gram import Gram, SubsetGram
+from qpsvm.kernels.gram import SubsetGram
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.numerics.arrays import Indices, dense
 from qpsvm.problems.declaration import Declaration
@@ -78,12 +78,12 @@ def _stack_of(
     places = np.minimum(np.arange(both.max()), both[:, None] - 1).T
     is_positive = places >= sizes[first]
     rows = places + np.where(is_positive, starts[second] - sizes[first], starts[first])
-    gram: Gram = SubsetGram(data.gram, used)
-    if both.max() <= FEW_ROWS and fits_whole(len(used), run):
-        gram = stored_whole(gram, run)
-    return ProblemStack(
-        data.subset(used).with_gram(gram), rows, both, is_positive, declaration
-    ), used
+    if data.gram.is_stored or both.max() > FEW_ROWS or not fits_whole(len(used), run):
+        return ProblemStack(data, used[rows], both, is_positive, declaration), np.arange(
+            data.n_rows
+        )
+    part = data.subset(used).with_gram(stored_whole(SubsetGram(data.gram, used), run))
+    return ProblemStack(part, rows, both, is_positive, declaration), used
 
 
 def _unique_and_places(values: Indices) -> tuple[Indices, Indices]:

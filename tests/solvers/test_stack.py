@@ -210,3 +210,15 @@ def test_a_linear_stack_costs_no_memory_for_unused_columns():
     columns = np.random.default_rng(0).integers(2**40, size=40)
     X = sparse.csr_array((np.ones(40), (np.arange(40), columns)), shape=(40, 2**40))
     assert qpsvm.SVC(kernel="linear").fit(X, np.arange(40) % 4).score(X, np.arange(40) % 4) == 1
+
+
+@pytest.mark.parametrize("kind", [qpsvm.SVC, qpsvm.NuSVC])
+def test_pairs_too_many_to_store_go_through_the_loop_to_the_same_answers(kind, monkeypatch):
+    X, y = classes([300, 320, 280])
+    monkeypatch.setattr("qpsvm.training.train.execute", None)
+    with monkeypatch.context() as patch:
+        patch.setattr("qpsvm.solvers.stack.smo_attempt", None)
+        stored = kind().fit(X, y)
+    monkeypatch.setattr("qpsvm.solvers.kernel_cache.SMALL_KERNEL_ROWS", 0)
+    monkeypatch.setattr("qpsvm.solvers.stack.solve_each", None)
+    np.testing.assert_allclose(kind().fit(X, y).intercept_, stored.intercept_, atol=1e-7)

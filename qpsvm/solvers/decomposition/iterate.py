@@ -105,7 +105,7 @@ class Iterate:
         alpha, gradient = np.empty((2, len(self.active)))
         is_free = np.empty(len(self.active), bool)
         out = alpha, gradient, is_free
-        n_free, total, norm = _read_off(*self._arrays, self.alpha, self.scores, self.active, *out)
+        n_free, total, norm = read_off(*self._arrays, self.alpha, self.scores, self.active, *out)
         return Survey(
             gradient, is_free, n_free, total, norm, self.constraints.violations(alpha, gradient)
         )
@@ -113,7 +113,7 @@ class Iterate:
     def gradient(self, variables: Indices) -> Vector:
         """Return the gradient in β for some of the active variables."""
         out = *np.empty((2, len(variables))), np.empty(len(variables), bool)
-        _read_off(*self._arrays, self.alpha, self.scores, variables, *out)
+        read_off(*self._arrays, self.alpha, self.scores, variables, *out)
         return out[1]
 
     def move(self, block: Block, alpha: Vector) -> None:
@@ -149,7 +149,7 @@ class Iterate:
 
 
 @compiled
-def _read_off(
+def read_off(
     row: Indices, sign: Vector, upper: Vector, ridge: Vector, target: Vector,
     alpha: Vector, scores: Vector, active: Indices,
     active_alpha: Vector, gradient: Vector, is_free: Mask,

@@ -48,7 +48,7 @@ class BlockSelector:
         taken, (keys, scratch) = np.zeros(len(rising), bool), np.empty((2, len(rising)))
         least = 0.0 if only_violators else -math.inf
         history = iterate.active, self.last_chosen, self.round
-        n_bound = _choose(rising, falling, is_free, size, least, *history, taken, keys, scratch)
+        n_bound = mark_block(rising, falling, is_free, size, least, *history, taken, keys, scratch)
         return taken.nonzero()[0], n_bound
 
     def is_crowded(self, survey: Survey) -> bool:
@@ -94,7 +94,7 @@ class BlockSelector:
 
 
 @compiled
-def _choose(
+def mark_block(
     rising: Vector, falling: Vector, is_free: Mask, size: int, least: float,
     active: Indices, last_chosen: Vector, round_: int, taken: Mask, keys: Vector, scratch: Vector,
 ) -> int:  # fmt: skip

@@ -23,7 +23,7 @@ from qpsvm.solvers.decomposition.selection import BlockSelector
 from qpsvm.solvers.run import Answer, Origin, Run
 
 FEW_FREE = 300  # up to here a factorisation costs less than the certificate does
-_NEAR_FLOOR = 32  # times the least violation that can be seen: rounding seldom leaves more
+NEAR_FLOOR = 32  # times the least violation that can be seen: rounding seldom leaves more
 _FIRST_TOLERANCE = 1e-3  # the violation at which the gap is first looked at
 _REDUCTION = 0.2  # a block is solved until its violation is this share of the whole problem's
 _FEW_NEWCOMERS = 0.1  # a block with no more than this share from a bound is solved further
@@ -70,7 +70,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         violation, (scale, floor) = survey.violations.largest, _scale_and_floor(dual, survey)
         handover, wanted = method.handover * scale, tolerance * scale
         if goes_to_floor := method.is_exact and survey.n_free <= FEW_FREE:
-            wanted = min(wanted, _NEAR_FLOOR * floor)
+            wanted = min(wanted, NEAR_FLOOR * floor)
         run.report_progress(max(violation, 0.0))
 
         # Is it time to stop?
@@ -90,7 +90,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
             if hand_over:
                 return _answer(iterate, "handed over")
             # If even rounding is far below `tol`, then so is the gap.
-            is_exact = violation <= _NEAR_FLOOR * floor
+            is_exact = violation <= NEAR_FLOOR * floor
             is_plain = is_exact and goes_to_floor and violation <= 1e-6 * run.tol * scale
             gap = 0.0 if is_plain else estimated_gap(dual, iterate.alpha, iterate.scores)
             if gap <= run.tol / 2:

@@ -1,64 +1,208 @@
-"""SMO and Newton's method on each problem of a stack, in one compiled call.
+"""Every problem of a stack in one compiled call, on a kernel matrix that is stored whole.
 
-A small problem is a single block, and Python would take longer to hand it over than to solve it.
+On a few thousand rows or fewer, Python takes longer to hand a block over than SMO takes to solve
+it. So this is the working-set loop's round with all else left out: it needs no cache, no shrinking
+and no clock. A problem that it leaves unfinished fails its certificate, and goes to that loop.
 """
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, read_only, spans
-from qpsvm.numerics.simd import LANES, aligned, compiled
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
+from qpsvm.numerics.simd import LANES, aligned, compiled, inlined
 from qpsvm.numerics.threads import parallel_map
+from qpsvm.problems.constraints import compare_with_partners
 from qpsvm.problems.stack import ProblemStack
-from qpsvm.solvers.smo.newton import Workspace, update_gradient
+from qpsvm.solvers.decomposition.iterate import read_off
+from qpsvm.solvers.decomposition.selection import mark_block
+from qpsvm.solvers.decomposition.working_set import FEW_FREE, NEAR_FLOOR
+from qpsvm.solvers.kernel_cache import FEW_ROWS
+from qpsvm.solvers.smo.newton import Workspace
 from qpsvm.solvers.smo.solver import take_turns
-from qpsvm.solvers.smo.state import BETA, GRADIENT, STATE_ROWS, fill_state
+from qpsvm.solvers.smo.state import BETA, STATE_ROWS, fill_state
 
 _ENTRIES_PER_TASK = 2**19  # of the problems' matrices together: a few milliseconds
-_ROUNDING_LEVEL = 64 * UNIT_ROUNDOFF  # of the largest gradient: no smaller violation can be seen
+_FIRST_BLOCK = 128  # a round costs so little here that small blocks pay
+_REDUCTION = 0.1  # while many variables still leave their bounds
+_MOST_ROUNDS = 500
 
 
-def solve_each_whole(stack: ProblemStack, K: Matrix, most_steps: int) -> tuple[Matrix, Indices]:
-    """Return α, and each problem's counts of steps and of walks. K is the data's whole matrix."""
-    dual, n = stack.dual, len(stack.rows)
-    # The compiled loop takes a row for each problem.
-    given = [read_only(part.T) for part in (dual.sign, dual.upper, dual.ridge, dual.target)]
-    rows, alpha = read_only(stack.rows.T), np.ascontiguousarray(stack.start().T)
-    counts = np.zeros((len(rows), 2), np.intp)
+class _Problem(NamedTuple):
+    """The dual, on these rows of K. In a stack, each array has a row for each problem."""
 
-    def solve(span: slice) -> None:
+    rows: Indices
+    sign: Vector
+    upper: Vector
+    ridge: Vector
+    target: Vector
+
+
+class _Scratch(NamedTuple):
+    every: Indices  # 0, 1, 2, ...
+    scores: Vector
+    vectors: Matrix
+    masks: Mask
+    chosen: Indices
+    ends: Matrix
+    hessian: Vector
+    state: Vector
+    newton: Workspace
+
+    @classmethod
+    def of_size(cls, n: int) -> _Scratch:
+        """Untouched pages cost nothing, so there is room for a block of every variable."""
+        vectors = np.empty(n), np.empty((11, n)), np.empty((2, n), bool), np.empty(n, np.intp)
         H, state = aligned(n, n), aligned(STATE_ROWS, n)
-        memory = H.ravel(), state.ravel(), Workspace.of_size(H.shape[1], n)
-        problems = rows[span], stack.sizes[span], tuple(part[span] for part in given)
-        _solve_each(K, *problems, len(dual.totals), most_steps, *memory, alpha[span], counts[span])
+        newton = Workspace.of_size(H.shape[1], n)
+        return cls(np.arange(n), *vectors, np.empty((2, 2)), H.ravel(), state.ravel(), newton)
 
-    parallel_map(solve, spans(len(rows), _ENTRIES_PER_TASK // n**2 + 1))
+
+def solve_each(
+    stack: ProblemStack, K: Matrix, tol: float, most_steps: int
+) -> tuple[Matrix, Indices]:
+    """Return α, and each problem's counts of steps, walks and rounds."""
+    dual, n, chain = stack.dual, len(stack.rows), stack.chain_length
+    parts = stack.rows, dual.sign, dual.upper, dual.ridge, dual.target
+    problems, alpha = [read_only(part.T) for part in parts], np.ascontiguousarray(stack.start().T)
+    counts, limits = np.zeros((len(alpha), 3), np.intp), (tol, most_steps)
+
+    def solve(first: int) -> None:
+        span = slice(first, first + step)
+        given = _Problem(*(part[span] for part in problems)), stack.sizes[span], chain
+        _solve_all(
+            K, *given, len(dual.totals), limits, _Scratch.of_size(n), alpha[span], counts[span]
+        )
+
+    step = chain * (_ENTRIES_PER_TASK // (chain * n * n) + 1)
+    parallel_map(solve, range(0, len(alpha), step))
     return alpha.T, counts
 
 
 @compiled
-def _solve_each(
-    K: Matrix, rows: Indices, sizes: Indices, duals: tuple[Matrix, ...], n_groups: int,
-    most_steps: int, H_memory: Vector, state_memory: Vector, memory: Workspace,
-    alpha: Matrix, counts: Indices,
+def _solve_all(
+    K: Matrix, stack: _Problem, sizes: Indices, chain: int, n_groups: int,
+    limits: tuple[float, int], scratch: _Scratch, alpha: Matrix, counts: Indices,
 ) -> None:  # fmt: skip
-    sign, upper, ridge, target = duals
     for k, n in enumerate(sizes):
-        width = (n + LANES - 1) // LANES * LANES
-        H = H_memory[: n * width].reshape(n, width)
-        state = state_memory[: STATE_ROWS * width].reshape(STATE_ROWS, width)
-        _gather_hessian(K, rows[k], ridge[k], H)
-        fill_state(state, H, n_groups, sign[k], upper[k], alpha[k, :n], target[k])
-        for i in range(n):  # the gradient is the target at β = 0
-            memory.start[i] = 0.0
-        update_gradient(H, state, memory.start)
-        goal, memory.smo_work[0] = 0.0, 0.0
+        rows, sign, upper = stack.rows[k, :n], stack.sign[k, :n], stack.upper[k, :n]
+        problem = _Problem(rows, sign, upper, stack.ridge[k, :n], stack.target[k, :n])
+        if k % chain:
+            _follow_cost(alpha[k - 1], stack.upper[k - 1], upper, alpha[k], scratch.scores)
+        else:
+            for i in range(n):
+                scratch.scores[i] = 0.0
+            for i in range(n):
+                _add_row(K[rows[i]], rows, sign[i] * alpha[k, i], scratch.scores)
+        _solve(K, problem, n_groups, limits, scratch, alpha[k, :n], counts[k])
+
+
+@inlined
+def _follow_cost(
+    old: Vector, old_upper: Vector, upper: Vector, alpha: Vector, scores: Vector
+) -> None:
+    """Start from the answer at a smaller C, as `warm_start` does. Its scores are still at hand."""
+    n_bounded, n_support = 0, 0
+    for i in range(len(upper)):
+        n_bounded += old[i] == old_upper[i]
+        n_support += old[i] > 0
+    ratio = upper[0] / old_upper[0] if 2 * n_bounded > n_support else 1.0
+    for i in range(len(upper)):
+        alpha[i] = (
+            upper[i] if old[i] == old_upper[i] and ratio != 1 else min(ratio * old[i], upper[i])
+        )
+        scores[i] *= ratio
+
+
+@compiled
+def _solve(
+    K: Matrix, problem: _Problem, n_groups: int, limits: tuple[float, int], scratch: _Scratch,
+    alpha: Vector, counts: Indices,
+) -> None:  # fmt: skip
+    (rows, sign, upper, ridge, target), (tol, most_steps), n = problem, limits, len(alpha)
+    v, every, ends = scratch.vectors, scratch.every[:n], scratch.ends[:n_groups]
+    gradient, rising, falling, keys, spare, last = (
+        v[0, :n],
+        v[1, :n],
+        v[2, :n],
+        v[3, :n],
+        v[4, :n],
+        v[5],
+    )
+    is_free, taken = scratch.masks[0, :n], scratch.masks[1, :n]
+    for round_ in range(_MOST_ROUNDS):
+        dual = every, sign, upper, ridge, target
+        n_free, alpha_sum, norm = read_off(
+            *dual, alpha, scratch.scores, every, spare, gradient, is_free
+        )
+        compare_with_partners(sign, upper, alpha, gradient, n_groups, rising, falling, ends)
+        violation, scale, free_cost, diagonal = -math.inf, abs(target[0]), 0.0, 0.0
+        for top, bottom in ends:
+            violation = max(violation, top - bottom)
+            scale = max(scale, min(abs(top), abs(bottom)))
         for i in range(n):
-            goal = max(goal, _ROUNDING_LEVEL * abs(state[GRADIENT, i]))
-        counts[k, 0], counts[k, 1], _ = take_turns(H, state, memory, n_groups, goal, most_steps)
-        for i in range(n):
-            alpha[k, i] = abs(state[BETA, i])
+            taken[i], last[i] = n <= FEW_ROWS, 0.0
+            free_cost += min(upper[i], 1e6 * alpha[i]) if is_free[i] else 0.0
+            diagonal = max(diagonal, K[rows[i], rows[i]] if is_free[i] else 0.0)
+        floor = UNIT_ROUNDOFF * max(16 * scale, norm * diagonal)
+        # Each free variable adds at most its cost times the violation to the gap.
+        enough = tol * scale * alpha_sum / (20 * free_cost) if n_free > FEW_FREE else 0.0
+        if not violation > max(NEAR_FLOOR * floor, enough) or counts[0] >= most_steps:
+            return
+        goal, size = max(floor, enough) / 2, max(_FIRST_BLOCK, n // 8, int(1.5 * n_free))
+        if not taken[0]:
+            history = every, last, round_
+            n_bound = mark_block(rising, falling, is_free, size, 0.0, *history, taken, keys, spare)
+            if 10 * n_bound > n_free:
+                goal = max(goal, _REDUCTION * violation)
+        _solve_block(K, problem, n_groups, goal, most_steps, scratch, alpha, counts)
+
+
+@inlined
+def _solve_block(
+    K: Matrix, problem: _Problem, n_groups: int, goal: float, most_steps: int, scratch: _Scratch,
+    alpha: Vector, counts: Indices,
+) -> None:  # fmt: skip
+    """Solve for the variables that are marked as taken, and update α and the scores."""
+    v, rows, size = scratch.vectors, problem.rows, 0
+    sign, upper, start, gradient = v[6], v[7], v[8], v[9]
+    for i in range(len(alpha)):
+        if scratch.masks[1, i]:
+            scratch.chosen[size], start[size], gradient[size] = rows[i], alpha[i], v[0, i]
+            sign[size], upper[size], v[10, size] = (
+                problem.sign[i],
+                problem.upper[i],
+                problem.ridge[i],
+            )
+            size += 1
+    width = (size + LANES - 1) // LANES * LANES
+    H = scratch.hessian[: size * width].reshape(size, width)
+    state = scratch.state[: STATE_ROWS * width].reshape(STATE_ROWS, width)
+    _gather_hessian(K, scratch.chosen, v[10], H)
+    fill_state(state, H, n_groups, sign, upper, start[:size], gradient)
+    scratch.newton.smo_work[0] = 0.0
+    steps, walks, _ = take_turns(H, state, scratch.newton, n_groups, goal, most_steps - counts[0])
+    counts[0], counts[1], counts[2] = (
+        counts[0] + steps,
+        counts[1] + walks,
+        counts[2] + (size < len(alpha)),
+    )
+    position = 0
+    for i in range(len(alpha)):
+        if scratch.masks[1, i]:
+            beta, position = state[BETA, position], position + 1
+            _add_row(K[rows[i]], rows, beta - problem.sign[i] * alpha[i], scratch.scores)
+            alpha[i] = abs(beta)
+
+
+@compiled
+def _add_row(row: Vector, columns: Indices, factor: float, scores: Vector) -> None:
+    if factor != 0:
+        for i in range(len(columns)):
+            scores[i] += factor * row[np.uintp(columns[i])]
 
 
 @compiled
