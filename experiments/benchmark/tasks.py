@@ -60,7 +60,7 @@ def fit(library: str, name: str, settings: dict[str, Any], X: Any, y: Any) -> It
     if settings.get("kernel") == "precomputed":
         X = qpsvm.RBF(options.pop("gamma"))(X)
     else:  # a small fit loads the library's compiled code
-        rows = np.random.default_rng(0).permutation(len(y))[:_WARM_UP_ROWS]
+        rows = np.argsort(y, kind="stable")[:: len(y) // _WARM_UP_ROWS + 1]  # of every class
         easy = {"C": 1.0} if library != "qpsvm" and "C" in options else {}
         kind(**options | easy).fit(X[rows], y[rows])
 
