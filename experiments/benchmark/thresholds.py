@@ -21,8 +21,6 @@ TRIALS: list[tuple[str, Any, str, dict[str, Any]]] = [
     ("solvers.stages.FEW_ROWS", 0, "blobs:n=450,d=10", _RBF),
     ("solvers.auto.FEW_ROWS", 100, "blobs:n=300,d=10", {}),
     ("solvers.auto.FEW_ROWS", 2000, "blobs:n=1500,d=10", {}),
-    ("solvers.auto.FEW_ENTRIES", 0, "blobs:n=2000,d=10", {}),
-    ("solvers.auto.FEW_ENTRIES", math.inf, "blobs:n=20000,d=20", {}),
     ("solvers.linear.driver.LOW_RANK_FEATURES", 50, "blobs:n=5000,d=100", {}),
     ("solvers.kernel_cache.SMALL_KERNEL_ROWS", 0, "blobs:n=2000,d=60", {"kernel": qpsvm.RBF(0.02)}),
     ("solvers.kernel_cache.SMALL_KERNEL_ROWS", 8000, "blobs:n=8000,d=10", _RBF),

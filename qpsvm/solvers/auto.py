@@ -30,8 +30,6 @@ from qpsvm.solvers.thin_kernel import smo_then_thin_factor
 
 Stage: TypeAlias = Callable[[Dual, Request, Run], Attempt]
 
-FEW_ENTRIES = 100_000  # below this, an interior-point step on all rows is mostly Python's overhead
-
 _BY_NAME: dict[str, Stage] = {
     "smo": smo_attempt,
     "coordinate": coordinate_attempt,
@@ -45,8 +43,6 @@ def stages_for(dual: Dual, run: Run) -> list[str]:
         return ["smo", "interior-point"]
     if dual.features is None:
         return ["smo", "thin factor", "interior-point"]
-    if is_low_rank(dual, run) and dual.features.size < FEW_ENTRIES:
-        return ["interior-point", "smo"]
     if is_low_rank(dual, run):
         return ["coordinate", "interior-point", "smo"]
     return ["coordinate", "smo", "interior-point"]

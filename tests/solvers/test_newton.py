@@ -59,3 +59,11 @@ def test_it_keeps_an_iteration_limit():
 def test_blocks_smaller_than_the_free_set_still_finish():
     problem = qpsvm.Problem(*blobs(1500, 4, apart=0.5), C=10, kernel=qpsvm.RBF(0.5))
     assert qpsvm.solve(problem, memory_limit=2e5).status == "optimal"
+
+
+def test_a_stall_at_rounding_level_ends_although_the_loop_shrinks():
+    X, y = blobs(2500, 3, apart=1.0)
+    constraints, rounds = [qpsvm.ValueConstraint(X[y < 0][:5], low=0)], []
+    problem = qpsvm.Problem(X, y, kernel=qpsvm.RBF(1.0), constraints=constraints)
+    assert qpsvm.solve(problem, callback=rounds.append).status == "optimal"
+    assert len(rounds) < 400

@@ -24,7 +24,6 @@ def test_the_manual_has_the_table_of_stages():
     shapes = [
         (500, 5, None),
         (501, 5, qpsvm.RBF(1)),
-        (501, 5, None),
         (2000, 50, None),
         (501, 1001, None),
     ]

@@ -110,7 +110,9 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
             run.check_separability(iterate.alpha)
 
         # Choose a block, solve it, and move.
-        if len(iterate.active) > (_FEWEST_SHRUNK if method.is_exact else method.first_size):
+        is_last_look = idle_rounds >= _IDLE_ROUNDS - 2  # shrinking would only start it over
+        fewest = _FEWEST_SHRUNK if method.is_exact else method.first_size
+        if len(iterate.active) > fewest and not is_last_look:
             survey = _after_shrinking(iterate, survey)
         chosen, n_newcomers = selector.choose(iterate, survey, only_violators=method.is_exact)
         reduction = _reduction(method, survey, len(chosen), n_newcomers)
