@@ -16,7 +16,7 @@ import numpy as np
 
 from qpsvm.certificate.gap import Objective
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
-from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, total
+from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, smallest, total
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
@@ -164,7 +164,7 @@ def dual_error(
     if dual.has_nonzero_total:  # one variable of each group can take its imbalance, if it has room
         has_room = np.minimum(alpha, dual.upper - alpha) > 2 * imbalance.mass
         masks = [dual.sign > 0, dual.sign < 0] if len(dual.totals) == 2 else [True]
-        gentlest = [np.where(has_room & mask, sizes, np.inf).min(axis=0) for mask in masks]
+        gentlest = [smallest(sizes, has_room & mask) for mask in masks]
         steepest = choose(sum(gentlest) < steepest, sum(gentlest), steepest)
     neighbour_error = 2 * imbalance.mass * steepest
     # A shifted level is rounded at the size of the margin, such as ε, which is then taken from it.

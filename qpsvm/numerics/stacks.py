@@ -66,6 +66,11 @@ def largest(sizes: Vector, among: Any) -> Number:
     return _as_number(np.where(among, sizes, 0.0).max(axis=0, initial=0.0))
 
 
+def smallest(sizes: Vector, among: Any) -> Number:
+    """Return the smallest of each column's sizes where `among` is true, or ∞ if it never is."""
+    return _as_number(np.where(among, sizes, np.inf).min(axis=0))
+
+
 def pick(values: Vector, positions: Indices) -> Any:
     """Return values[positions], where each column has its own position or positions."""
     if values.ndim == 1:
