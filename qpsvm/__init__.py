@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         TrivialSolutionError,
     )
     from qpsvm.estimator import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+    from qpsvm.estimator.search import GridSearchCV
     from qpsvm.formulation.formulate import formulate
     from qpsvm.io.models.model_file import load, save
     from qpsvm.io.read import load_data
@@ -59,6 +60,7 @@ __all__ = [
     "CustomProblem",
     "FeatureMap",
     "Function",
+    "GridSearchCV",
     "IndefiniteKernelError",
     "InfeasibleError",
     "Laplacian",
@@ -111,6 +113,7 @@ _HOMES = {
     "errors": "IndefiniteKernelError NotCertifiedWarning NotSeparableError QPSVMError "
     "InfeasibleError SolverFailedError TooLargeError TrivialSolutionError",
     "estimator": "SVC SVR LinearSVC LinearSVR NuSVC NuSVR OneClassSVM",
+    "estimator.search": "GridSearchCV",
     "io.models.model_file": "load save",
     "io.read": "load_data",
     "kernels.definitions": "FeatureMap Function Laplacian Linear Polynomial Precomputed RBF "

@@ -43,6 +43,7 @@ class Assessment:
     certificate: Certificate
     columns: UsedColumns | None = None  # those that the rows use, if most are unused
     is_feasible: bool = True  # False if it may miss a hard term, and cannot be scaled to meet it
+    decision_error: Vector | float = math.inf  # a bound on the rounding of `decision`
 
     @property
     def upper_bound(self) -> float:
@@ -173,7 +174,7 @@ def judge(
     is_feasible = primal.loss.is_hard_margin or residuals["primal_feasibility"] == 0
     return Assessment(
         alpha, model.w, offsets, decision.value, every_shortfall, norm.value**0.5, upper.scale,
-        certificate, problem.data.columns, is_feasible,
+        certificate, problem.data.columns, is_feasible, decision.error,
     )  # fmt: skip
 
 

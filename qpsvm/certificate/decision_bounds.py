@@ -15,12 +15,13 @@ any row instead of the origin, which keeps the bounds tight on data that is far 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.kernels.definitions import Kernel, Linear
+from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import BY_CONSTRUCTION
 from qpsvm.kernels.points import Points
 from qpsvm.numerics.arrays import (
@@ -31,6 +32,7 @@ from qpsvm.numerics.arrays import (
     in_column_order,
     spans,
 )
+from qpsvm.numerics.stacks import Number, choose, ratio
 from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
@@ -81,14 +83,47 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
     return _divided(decision, rho) if rho.low > 0 else unbounded
 
 
-def _largest_gap(answer: Assessment) -> float:
+class Reach(NamedTuple):
+    """The exact optimum's f(x) less the model's lies from -below to `above`, ± radius·‖φ(x)‖."""
+
+    radius: Number
+    below: Number
+    above: Number
+
+
+@np.errstate(all="ignore")
+def reach_of(problem: BaseProblem, answer: Assessment) -> Reach:
+    """Return such bounds in a form that needs no pass over the kernel. It takes a stack too.
+
+    Where many b are optimal, they are about the middle one, which is what every solver returns.
+    A ν classifier's are in units of the answer's own ρ, and so settle only the sign of f.
+    """
+    is_proven = answer.certificate.kernel_check == BY_CONSTRUCTION and answer.is_feasible
+    if not is_proven or problem.declaration.is_general or problem.dual.loss.has_hard:
+        return Reach(math.inf, math.inf, math.inf)
+    kept, b, rho = problem.kept, answer.offsets.b, answer.offsets.rho
+    radius, scores = np.sqrt(2 * _largest_gap(answer)), answer.decision[kept] - b
+    error = np.broadcast_to(answer.decision_error, answer.decision.shape)[kept] + _ROUNDING * abs(b)
+    training = _widened((scores, scores), error + radius * lengths(problem.dual.gram)[kept])
+    ends = _widened(training, _offset_rounding(problem, training))
+    highest_b, lowest_b = (problem.best_offsets(end, None).b for end in ends)
+    unit = rho if problem.declaration.has_offset("rho") else 1.0
+    sizes = np.array([radius, b - lowest_b, highest_b - b]) + _ROUNDING * abs(b)
+    return Reach(*np.where(np.isnan(sizes) | ~(np.asarray(unit) > 0), np.inf, sizes / unit))
+
+
+def lengths(gram: Gram) -> Vector:
+    """Bound ‖φ(x)‖ for each row. The margin is far more than the rounding of k(x, x)."""
+    return np.sqrt(gram.diagonal) * (1 + 1e-6)
+
+
+def _largest_gap(answer: Assessment) -> Number:
     """Bound the true P - D, from the certificate's bound on the error of (P - D) / S."""
     figures = answer.certificate
     # Where S = P, the error of P enters `rounding` only with the factor |1 - gap|.
-    factor = min(abs(1 - figures.gap), 1.0) if answer.scale == figures.primal else 1.0
-    if factor == 0 or not math.isfinite(answer.upper_bound + figures.gap + figures.rounding):
-        return math.inf
-    return (abs(figures.gap) + figures.rounding / factor) * answer.scale * (1 + _ROUNDING)
+    factor = choose(answer.scale == figures.primal, np.minimum(abs(1 - figures.gap), 1.0), 1.0)
+    gap = (abs(figures.gap) + ratio(figures.rounding, factor)) * answer.scale * (1 + _ROUNDING)
+    return choose(np.isfinite(answer.upper_bound + gap), gap, math.inf)
 
 
 def _scores(problem: BaseProblem, answer: Assessment, X: Features) -> Bounds:
@@ -135,7 +170,7 @@ def _least_margin(problem: BaseProblem, scores: Bounds, b: float) -> Interval:
     return Interval(ends.min(), ends.max(axis=0).min())
 
 
-def _offset_rounding(problem: BaseProblem, scores: Bounds) -> float:
+def _offset_rounding(problem: BaseProblem, scores: Bounds) -> Number:
     """Return a change in the scores that accounts for all rounding in finding the best offsets.
 
     The longest computation is the slope of the squared loss, a sum with a term for each
@@ -144,7 +179,7 @@ def _offset_rounding(problem: BaseProblem, scores: Bounds) -> float:
     primal = problem.kept_primal
     targets = (abs(primal.level) + abs(primal.margin)).max()
     roundings = len(primal.sign) if primal.loss.has_ridge else 1
-    return _ROUNDING * roundings * float(targets + np.abs(scores).max())
+    return _ROUNDING * roundings * (targets + np.abs(scores).max(axis=(0, 1)))
 
 
 def _intercepts(problem: BaseProblem, scores: Bounds) -> Interval:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,19 +21,31 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qpsvm.certificate.gap import Certificate
+from qpsvm.errors import QPSVMError
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.trained import Model
-from qpsvm.numerics.arrays import Features, Matrix, Vector
+from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
+from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
-from qpsvm.problems.training_set import as_weights
+from qpsvm.problems.training_set import TrainingSet, as_weights
 from qpsvm.solution.summary import ASSUMED_NOTE
-from qpsvm.solvers.run import new_run
-from qpsvm.training.train import Training, class_weights, train
+from qpsvm.solvers.run import as_count, new_run
+from qpsvm.training.task import TrainingTask
+from qpsvm.training.train import Training, class_weights, train_along
 
 _FIRST = ("penalty", "loss", "C", "nu", "kernel", "degree", "gamma", "coef0", "epsilon")
 Estimator = TypeVar("Estimator")
+
+
+class FitInput(NamedTuple):
+    """The arguments of `fit`, checked."""
+
+    task: TrainingTask
+    X: Features  # in the user's own storage
+    sample_weight: Vector
+    class_factors: Vector | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -66,24 +80,43 @@ class BaseSVM(BaseEstimator):
         """Return the most steps that a solver may take on n rows."""
         return None if self.max_iter == -1 else self.max_iter
 
-    def _train(
-        self, X: Features, y: Any, kernel: Kernel, weights: Vector, **options: Any
-    ) -> Training:
-        max_iter = self._iteration_limit(len(weights))
-        return train(
-            X,
-            y,
-            self._machine,
-            self._parameters(),
-            kernel,
-            weights,
-            lambda: new_run(self.tol, max_iter=max_iter),
-            getattr(self, "_training", None) if self.warm_start else None,
-            self.n_threads,
-            solver=self.solver,
-            form=self.form,
-            **options,
-        )
+    def _task(
+        self,
+        X: Features,
+        y: Any,
+        kernel: Kernel,
+        weights: Vector,
+        rest_weights: Vector | None = None,
+    ) -> TrainingTask:
+        start_run = partial(new_run, self.tol, max_iter=self._iteration_limit(len(weights)))
+        data = TrainingSet.from_input(X, kernel, weights, copy=False)
+        settings = {"solver": self.solver, "form": self.form}
+        parameters = self._parameters()
+        return TrainingTask(data, y, self._machine, parameters, start_run, settings, rest_weights)
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+        """Check the parameters and the arguments of `fit`, and state what is to be trained."""
+        raise NotImplementedError
+
+    def _train_along(
+        self, task: TrainingTask, costs: Sequence[Any], earlier: Training | None = None
+    ) -> Iterator[Training | QPSVMError]:
+        return train_along(task, costs, earlier)
+
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        """Set all the fitted attributes."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """A search takes the same three steps, with many values of C in the second."""
+        given = self._checked(X, y, sample_weight)
+        earlier = getattr(self, "_training", None) if self.warm_start else None
+        with thread_pool(as_count(self.n_threads, "n_threads")):
+            (outcome,) = self._train_along(given.task, [given.task.parameters.get("C")], earlier)
+            if isinstance(outcome, Exception):
+                raise outcome
+            self._adopt(given, outcome)
+        return outcome
 
     def _keep(self, training: Training, sample_weight: Vector) -> None:
         """Set the fitted attributes that every estimator has."""
@@ -101,6 +134,10 @@ class BaseSVM(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+
+    def _task_rows(self, X: Any) -> Features:
+        """Return new rows in the form that the training task has its own."""
+        return as_features(self._new_rows(X))
 
     def _values(self, X: Any) -> Matrix:
         """Return f(x), with a column for each machine."""

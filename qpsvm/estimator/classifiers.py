@@ -15,11 +15,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.estimator.base import weigh_classes, with_main_parameters_first
+from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate, released_probabilities
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Matrix, Vector
+from qpsvm.training.task import TrainingTask
+from qpsvm.training.train import Training
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -34,34 +36,50 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify each pair of classes, and warn if a certificate does not pass."""
-        if self.decision_function_shape not in ("ovr", "ovo"):
-            raise ValueError('decision_function_shape must be "ovr" or "ovo"')
+        self._fit(X, y, sample_weight).warn()
+        return self
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+        multi_class = getattr(self, "multi_class", "ovo")
+        for name, value in (
+            ("decision_function_shape", self.decision_function_shape),
+            ("multi_class", multi_class),
+        ):
+            if value not in ("ovr", "ovo"):
+                raise ValueError(f'{name} must be "ovr" or "ovo"')
         if self.probability not in (True, False, "deprecated"):  # the last is scikit-learn's False
             raise ValueError(f"probability must be True or False, not {self.probability!r}")
+        if multi_class == "ovr" and (
+            self._has_probability() or self.decision_function_shape == "ovo"
+        ):
+            raise ValueError('probability=True and the shape "ovo" need multi_class="ovo"')
         X, y = self._training_data(X, y)
         weights = self._weights(sample_weight, len(y))
         combined, factors = weigh_classes(y, self.class_weight, weights)
         rows, kernel = self._rows_and_kernel(X, weights)
-        training = self._train(rows, y, kernel, combined)
+        task = self._task(rows, y, kernel, combined, combined if multi_class == "ovr" else None)
+        return FitInput(task, X, weights, factors)
 
-        self._keep(training, weights)
-        self._keep_support(X, y)
-        self.classes_, self.class_weight_ = training.model.classes, factors
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        task, y = given.task, given.task.y
+        self._keep(training, given.sample_weight)
+        self._keep_support(given.X, y)
+        self.classes_, self.class_weight_ = training.model.classes, given.class_factors
         owners = np.searchsorted(self.classes_, y[self.support_])
         self.n_support_ = np.bincount(owners, minlength=len(self.classes_)).astype(np.int32)
         self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
 
-        def refit(kept: Vector) -> Model:
-            fold = copy.copy(self)._suited_to(y, combined * kept)
-            return fold._train(rows, y, kernel, combined * kept).model
+        def task_on(weights: Vector) -> TrainingTask:
+            parameters = copy.copy(self)._suited_to(y, weights)._parameters()
+            return replace(task, data=task.data.reweighted(weights), parameters=parameters)
 
         self.__dict__.pop("_sigmoids", None)  # of an earlier fit by version 0.1.0
         if self._has_probability():
-            counted = np.where(combined > 0, weights, 0.0)
-            sigmoids = calibrate(training.model, refit, rows, y, counted, self.random_state)
+            counted = np.where(task.data.weights > 0, given.sample_weight, 0.0)
+            sigmoids = calibrate(
+                training.model, task, task_on, counted, self.random_state, self.n_threads
+            )
             self._training = replace(training, model=replace(training.model, sigmoids=sigmoids))
-        training.warn()
-        return self
 
     def _suited_to(self, y: Any, weights: Vector) -> Self:
         """Change any parameter that a fold with these weights does not allow."""
@@ -120,6 +138,8 @@ class SVC(KernelClassifier):
         squared, huber, pinball: The loss, as in `Problem`.
         l1_ratio, constraints: As in `Problem`. Constraints need two classes. `dual_coef_` then
             holds only the training rows' part of f.
+        multi_class: "ovr" solves for each class against the rest, and predicts the largest f(x).
+            `dual_coef_` and `intercept_` then have a row for each class.
         solver, form, n_threads: As in `qpsvm.solve`.
         warm_start: Start each fit from the α of the one before.
 
@@ -138,6 +158,7 @@ class SVC(KernelClassifier):
     pinball: float = 0.0
     l1_ratio: float = 0.0
     constraints: Any = ()
+    multi_class: str = "ovo"
 
 
 @with_main_parameters_first

@@ -14,12 +14,12 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from qpsvm.estimator.base import BaseSVM
+from qpsvm.estimator.base import BaseSVM, FitInput
 from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.names import named_kernel
 from qpsvm.kernels.points import Points
 from qpsvm.model.trained import coefficient_table
-from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
+from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, summed_by
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.training.train import Training
@@ -75,6 +75,11 @@ class KernelSVM(BaseSVM):
     def _new_rows(self, X: Any) -> Any:
         return X if isinstance(self._training.model.vectors, Points) else super()._new_rows(X)
 
+    def _task_rows(self, X: Any) -> Features:
+        if not isinstance(self.kernel, str) and as_kernel(self.kernel)._takes_as_they_are(X):
+            return Points.of(X)
+        return as_features(super()._new_rows(X))
+
     def _rows_and_kernel(self, X: Features, weights: Vector) -> tuple[Features, Kernel]:
         """Return X as the solvers take it, and the kernel, whose gamma may depend on X."""
         rows = as_features(X) if sparse.issparse(X) and not self._is_precomputed else X
@@ -83,25 +88,25 @@ class KernelSVM(BaseSVM):
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return rows, named_kernel(self.kernel, rows, weights, **numbers)
 
-    def _fit_single(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        """Fit a machine that has no classes, and so only one problem."""
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+        """This and `_adopt` are for a machine that has no classes, and so only one problem."""
         X, y = self._training_data(X, y)
         weights = self._weights(sample_weight, X.shape[0])
         rows, kernel = self._rows_and_kernel(X, weights)
-        training = self._train(rows, y, kernel, weights)
-        self._keep(training, weights)
-        self._keep_support(X)
+        return FitInput(self._task(rows, y, kernel, weights), X, weights)
+
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        self._keep(training, given.sample_weight)
+        self._keep_support(given.X)
         self.n_support_ = np.array([len(self.support_)], dtype=np.int32)
         self.n_iter_: Any = training.pairs[0].stats.iterations
-        return training
 
     def _keep_support(self, X: Features, y: Any = None) -> None:
         """Set the support vectors and their coefficients, in scikit-learn's layout."""
         model, support = self._training.model, self._training.support
         functions = [pair.function for pair in self._training.pairs]
-        if len(functions) == 1:
-            table = np.zeros((1, X.shape[0]))
-            table[0, functions[0].rows] = functions[0].coef
+        if len(functions) == 1 or model.one_vs_rest:
+            table = np.array([summed_by(f.rows, f.coef, X.shape[0]) for f in functions])
         else:
             owners = np.searchsorted(model.classes, y)
             table = coefficient_table(replace(model, functions=functions), owners)
@@ -117,7 +122,8 @@ class KernelSVM(BaseSVM):
     @property
     def _sign(self) -> float:
         """With more than two classes, scikit-learn makes a pair's first class the positive one."""
-        return -1.0 if len(self._training.model.classes) > 2 else 1.0
+        model = self._training.model
+        return -1.0 if len(model.classes) > 2 and not model.one_vs_rest else 1.0
 
     @property
     def coef_(self) -> Matrix:

@@ -7,6 +7,7 @@ b is s times its weight. So the objective holds ½ (b / s)² as well as ½‖w�
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -18,8 +19,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.estimator.base import BaseSVM, weigh_classes, with_main_parameters_first
-from qpsvm.kernels.definitions import Kernel, Linear
+from qpsvm.errors import QPSVMError
+from qpsvm.estimator.base import BaseSVM, FitInput, weigh_classes, with_main_parameters_first
+from qpsvm.kernels.definitions import Linear
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import (
@@ -31,12 +33,11 @@ from qpsvm.numerics.arrays import (
     summed_by,
     with_column,
 )
-from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import as_flag
-from qpsvm.solvers.run import new_run
 from qpsvm.training.crammer_singer import train_crammer_singer
+from qpsvm.training.task import TrainingTask
 from qpsvm.training.train import Training
 
 
@@ -58,20 +59,29 @@ class LinearSVM(BaseSVM):
             raise ValueError(f"max_iter must be -1 or a positive integer, not {self.max_iter!r}")
         return int(self.max_iter) * n
 
-    def _fit_linear(
-        self, X: Features, y: Any, sample_weight: Vector, weights: Vector, **options: Any
-    ) -> Training:
-        rows, scaling = as_features(X), None
-        if as_flag(self.fit_intercept, "fit_intercept"):
-            scaling = positive(self.intercept_scaling, "intercept_scaling")
-            rows = with_column(rows, scaling)
-        training = self._train(rows, y, Linear(), weights, **options)
-        if scaling is not None:
-            training = replace(training, model=_without_column(training.model, scaling))
-        self._scaling, self._problem_shape = scaling, rows.shape
-        self._keep(training, sample_weight)
-        self.n_iter_ = math.ceil(max(pair.stats.iterations for pair in training.pairs) / len(y))
-        return training
+    def _linear_task(
+        self, X: Features, y: Any, weights: Vector, rest_weights: Vector | None = None
+    ) -> TrainingTask:
+        return self._task(self._with_column(X), y, Linear(), weights, rest_weights)
+
+    def _task_rows(self, X: Any) -> Features:
+        return self._with_column(self._new_rows(X))
+
+    def _with_column(self, X: Features) -> Features:
+        rows, scaling = as_features(X), self._added_column()
+        return rows if scaling is None else with_column(rows, scaling)
+
+    def _added_column(self) -> float | None:
+        has_column = as_flag(self.fit_intercept, "fit_intercept")
+        return positive(self.intercept_scaling, "intercept_scaling") if has_column else None
+
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        self._scaling, self._problem_shape = self._added_column(), given.task.data.X.shape
+        if self._scaling is not None:
+            training = replace(training, model=_without_column(training.model, self._scaling))
+        self._keep(training, given.sample_weight)
+        steps = max(pair.stats.iterations for pair in training.pairs)
+        self.n_iter_ = math.ceil(steps / given.task.data.n_rows)
 
     @property
     def coef_(self) -> Matrix:
@@ -145,19 +155,25 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         loss = {"C": self.C, "squared": _is_squared(self.loss, "hinge"), "intercept": False}
         return loss | {"l1_ratio": 1.0} if self.penalty == "l1" else loss
 
-    def _train(
-        self, X: Features, y: Any, kernel: Kernel, weights: Vector, **options: Any
-    ) -> Training:
+    def _train_along(
+        self, task: TrainingTask, costs: Sequence[Any], earlier: Training | None = None
+    ) -> Iterator[Training | QPSVMError]:
         if self.multi_class == "ovr":
-            return super()._train(X, y, kernel, weights, **options)
+            return super()._train_along(task, costs, earlier)
         if (self.solver, self.form) != ("auto", "auto"):
             raise ValueError('only solver="auto" takes multi_class="crammer_singer"')
-        run = new_run(self.tol, max_iter=self._iteration_limit(len(y)))
-        with thread_pool(self.n_threads):
-            return train_crammer_singer(X, y, positive(self.C, "C") * weights, run)
+        X, weights = task.data.X, task.data.weights
+        return (
+            train_crammer_singer(X, task.y, positive(C, "C") * weights, task.new_run())
+            for C in costs
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify each class's problem, and warn if a certificate does not pass."""
+        self._fit(X, y, sample_weight).warn()
+        return self
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
         for name, known in (("penalty", ("l2", "l1")), ("multi_class", ("ovr", "crammer_singer"))):
             if (value := getattr(self, name)) not in known:
                 raise ValueError(f"{name} must be {known[0]!r} or {known[1]!r}, not {value!r}")
@@ -165,10 +181,11 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         weights = self._weights(sample_weight, len(y))
         combined, factors = weigh_classes(y, self.class_weight, weights)
         # In LIBLINEAR, a class's factor does not count where the class is among the rest.
-        training = self._fit_linear(X, y, weights, combined, rest_weights=weights)
-        self.classes_, self.class_weight_ = training.model.classes, factors
-        training.warn()
-        return self
+        return FitInput(self._linear_task(X, y, combined, weights), X, weights, factors)
+
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        super()._adopt(given, training)
+        self.classes_, self.class_weight_ = training.model.classes, given.class_factors
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return w·x + b; with more than two classes, a column for each."""
@@ -196,10 +213,13 @@ class LinearSVR(RegressorMixin, LinearSVM):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, and warn if the certificate does not pass."""
+        self._fit(X, y, sample_weight).warn()
+        return self
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         weights = self._weights(sample_weight, len(y))
-        self._fit_linear(X, y, weights, weights).warn()
-        return self
+        return FitInput(self._linear_task(X, y, weights), X, weights)
 
 
 def _is_squared(loss: str, plain: str) -> bool:

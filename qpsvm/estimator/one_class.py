@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from sklearn.base import OutlierMixin
 
-from qpsvm.estimator.base import with_main_parameters_first
+from qpsvm.estimator.base import FitInput, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.numerics.arrays import Vector
+from qpsvm.training.train import Training
 
 
 @with_main_parameters_first
@@ -30,10 +31,12 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, and warn if the certificate does not pass. y is unused."""
-        training = self._fit_single(X, None, sample_weight)
-        self.offset_ = -self.intercept_
-        training.warn()
+        self._fit(X, None, sample_weight).warn()
         return self
+
+    def _adopt(self, given: FitInput, training: Training) -> None:
+        super()._adopt(given, training)
+        self.offset_ = -self.intercept_
 
     def decision_function(self, X: Any) -> Vector:
         """Return w·φ(x) - ρ, which is negative for an outlier."""

@@ -4,30 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from joblib import parallel_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
 from qpsvm.errors import TrivialSolutionError
 from qpsvm.model.probability import fit_sigmoid
 from qpsvm.model.trained import Model, class_pairs
-from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
+from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
+from qpsvm.training.task import TrainingTask
+from qpsvm.training.train import train
 
 _FOLDS = 5  # as in LIBSVM
 
 
 def calibrate(
     model: Model,
-    refit: Callable[[Vector], Model],
-    X: Features,
-    y: NDArray[Any],
+    task: TrainingTask,
+    task_on: Callable[[Vector], TrainingTask],
     weights: Vector,
     random_state: Any,
+    n_threads: int | None,
 ) -> Matrix:
-    """Return a sigmoid for each pair. `refit` trains on the rows that its argument marks with 1."""
+    """Return a sigmoid for each pair. `task_on` gives the task with a fold's weights."""
+    X, y = task.data.X, task.y
     members = [np.flatnonzero((y == label) & (weights > 0)) for label in model.classes]
     pairs = np.array(class_pairs(len(members)))
     # Each row keeps only the values of the pairs that its class is in.
@@ -40,11 +45,20 @@ def calibrate(
 
     # A class of one row cannot be held out. Platt's targets keep its own value from being trusted.
     score(model, np.array([rows[0] for rows in members if len(rows) == 1], np.intp))
-    for held in _folds([rows for rows in members if len(rows) > 1], random_state):
-        kept = np.ones(len(y))
+
+    def score_fold(_: None, held: Indices, kernel: SharedKernel, budget: Budget) -> None:
+        kept = task.data.weights.copy()
         kept[held] = 0.0
+        fold = task_on(kept)
+        fold = replace(fold, new_run=lambda: budget.limited(task.new_run()))
+        if gram := kernel.matrix(lambda: task.data, 1):
+            fold = replace(fold, data=fold.data.with_gram(gram))
         with suppress(TrivialSolutionError):  # then w = 0, and so the values are 0
-            score(refit(kept), held)
+            score(train(fold).model, held)
+
+    folds = _folds([rows for rows in members if len(rows) > 1], random_state)
+    with parallel_config("threading"):  # the folds write to `values`
+        list(cross_validate(score_fold, [None], folds, n_jobs=n_threads))
 
     sigmoids = []
     for first, second in pairs:

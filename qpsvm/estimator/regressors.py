@@ -19,7 +19,7 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, and warn if the certificate does not pass."""
-        self._fit_single(X, y, sample_weight).warn()
+        self._fit(X, y, sample_weight).warn()
         return self
 
 

@@ -151,6 +151,10 @@ class Gram(ABC):
         parallel_map(add_up, range(coef.shape[1]))
         return Sums(*(part.T for part in out))
 
+    def in_whole_matrix(self, rows: Indices) -> tuple[Matrix, Indices] | None:
+        """Return a stored symmetric matrix that holds this one, and where these rows are in it."""
+        return None
+
     def _tile_sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool) -> Sums:
         """Return `sums` for one tile. Entries off by E move the product by at most E·|coef|."""
         if precise:
@@ -267,6 +271,12 @@ class SubsetGram(Gram):
 
     def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
         return self.whole.sums(self.kept[rows], self.kept[columns], coef, precise)
+
+    def stacked_sums(self, rows: Indices, coef: Matrix) -> Sums:
+        return self.whole.stacked_sums(self.kept[rows], coef)
+
+    def in_whole_matrix(self, rows: Indices) -> tuple[Matrix, Indices] | None:
+        return self.whole.in_whole_matrix(self.kept[rows])
 
     @cached_property
     def diagonal(self) -> Vector:

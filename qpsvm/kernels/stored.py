@@ -90,7 +90,12 @@ class CachedGram(Gram):
         return self.source.diagonal
 
     def block(self, rows: Indices, columns: Indices) -> Matrix:
+        if self.is_whole:
+            return gather(self.cache, rows, columns, np.empty((len(rows), len(columns))))
         return self.source.block(rows, columns)
+
+    def in_whole_matrix(self, rows: Indices) -> tuple[Matrix, Indices] | None:
+        return (self.cache, rows) if self.is_whole else None
 
     def block_error(self, rows: Indices, columns: Indices) -> Matrix:
         return self.source.block_error(rows, columns)

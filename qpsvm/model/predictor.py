@@ -16,7 +16,7 @@ from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.sums import precise_product
 from qpsvm.numerics.threads import parallel_map
 
-_PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in double-double
+PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in double-double
 _TILE_ENTRIES = 2**19  # kernel values held at once by a thread
 
 
@@ -34,7 +34,10 @@ class Predictor:
         """Return f(x), with a row for each row of X and a column for each function."""
         if self.has_weights and (features := self.kernel._features(X)) is not None:
             return self._by_weights(features)
-        gram, rows = self._gram_of(X), np.arange(X.shape[0])
+        return self.on_rows_of(self._gram_of(X), np.arange(X.shape[0]))
+
+    def on_rows_of(self, gram: Gram, rows: Indices) -> Matrix:
+        """Return f for these rows of a kernel matrix that has a column for each vector."""
         if len(self.functions) == 1:
             return self._one_by_one(gram, rows)
         strips = spans(len(rows), max(_TILE_ENTRIES // max(self._table.shape[1], 1), 128))
@@ -63,7 +66,7 @@ class Predictor:
             values[:] = dense(features @ W.T) + self.intercepts
             terms = np.diff(features.indptr) if sparse.issparse(features) else features.shape[1]
             error = (terms + 1) * UNIT_ROUNDOFF * (abs(features) @ largest)
-            unsure = np.flatnonzero(error > _PLAIN_ERROR)
+            unsure = np.flatnonzero(error > PLAIN_ERROR)
             features = features[unsure]
         for number, b in enumerate(self.intercepts if len(unsure) else ()):
             scores = precise_product(features, dense(W[[number]])[0])
@@ -89,7 +92,7 @@ class Predictor:
         K = gram.block(rows, columns)
         values, term_sizes = (self._table @ K.T).T + self.intercepts, abs(K) @ sizes
         error = gram.product_error(rows, columns, sizes, term_sizes)
-        unsure = error + (terms + 1) * UNIT_ROUNDOFF * term_sizes > _PLAIN_ERROR
+        unsure = error + (terms + 1) * UNIT_ROUNDOFF * term_sizes > PLAIN_ERROR
         if unsure.any():
             values[unsure] = self._one_by_one(gram, rows[unsure])
         return values
@@ -98,7 +101,7 @@ class Predictor:
         values = np.empty((len(rows), len(self.functions)))
         for number, function in enumerate(self.functions):
             high, low, error = gram.sums(rows, function.rows, function.coef)
-            if len(unsure := np.flatnonzero(error > _PLAIN_ERROR)):
+            if len(unsure := np.flatnonzero(error > PLAIN_ERROR)):
                 precise = gram.sums(rows[unsure], function.rows, function.coef, precise=True)
                 high[unsure], low[unsure] = precise.high, precise.low
             values[:, number] = (high + function.b) + low

@@ -109,6 +109,13 @@ class Model:
         # Start as if every function chose its earlier class, and move the votes of the others.
         return against + (sides @ (values.T >= 0).astype(np.float64, order="C")).T
 
+    def range_of_votes(self, low: Matrix, high: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the fewest and the most votes for each class, with values between these."""
+        sides, in_doubt = self._sides[0], ((low < 0) & (high >= 0)).T.astype(np.float64)
+        # At the low end every doubtful vote goes to the earlier class, which may lose it.
+        votes, gains = self.votes(low), (sides.maximum(0) @ in_doubt).T
+        return votes + (sides @ in_doubt).T - gains, votes + gains
+
     def scores(self, values: Matrix) -> Matrix:
         """Return the votes, plus the summed decision values squeezed below a third of a vote."""
         sums = (self._sides[0] @ values.T).T

@@ -23,7 +23,7 @@ import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Vector
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.stacks import Number, choose, total
+from qpsvm.numerics.stacks import Number, choose, pick, total
 
 
 class Interval(NamedTuple):
@@ -119,25 +119,27 @@ class Loss:
 
 
 def _weighted_quantile(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
-    """With no ridge the loss is piecewise linear in b.
+    """With no ridge the loss is piecewise linear in b. This also takes a stack of problems.
 
     Between two kinks its slope is the price, plus the costs of the negative terms behind, less
     those of the positive terms ahead.
     """
-    order, count = np.argsort(kinks), len(kinks)
-    kinks, costs = kinks[order], loss.upper[order]
-    positive_costs = np.where(sign[order] > 0, costs, 0.0)
+    order, count = np.argsort(kinks, axis=0), len(kinks)
+    kinks, costs = pick(kinks, order), pick(loss.upper, order)
+    positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
     # Entry k is for the stretch just before kink k; the last is for the stretch after all.
-    behind, ahead = np.zeros((2, count + 1))
-    np.cumsum(costs - positive_costs, out=behind[1:])
-    np.cumsum(positive_costs[::-1], out=ahead[-2::-1])
+    behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))
+    np.cumsum(costs - positive_costs, axis=0, out=behind[1:])
+    np.cumsum(positive_costs[::-1], axis=0, out=ahead[-2::-1])
     slope = price + behind - ahead
     # A slope this small is only the rounding of the sums, and counts as flat.
     flat = (count + 4) * UNIT_ROUNDOFF * (abs(price) + behind + ahead)
-    falling, not_rising = int((slope < -flat).sum()), int((slope <= flat).sum())
-    low = float(kinks[min(falling, count) - 1]) if falling > 0 else -math.inf
-    high = float(kinks[max(not_rising, 1) - 1]) if not_rising <= count else math.inf
-    return Interval(low, high)
+    falling, not_rising = (slope < -flat).sum(axis=0), (slope <= flat).sum(axis=0)
+    low = pick(kinks, np.minimum(falling, count) - 1)
+    high = pick(kinks, np.minimum(np.maximum(not_rising, 1), count) - 1)
+    return Interval(
+        choose(falling > 0, low, -math.inf), choose(not_rising <= count, high, math.inf)
+    )
 
 
 @np.errstate(invalid="ignore")  # ∞·0, in entries that are not used

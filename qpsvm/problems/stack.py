@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from qpsvm.kernels.gram import SubsetGram
-from qpsvm.numerics.arrays import Indices, Mask, Matrix
+from qpsvm.numerics.arrays import Indices, Mask, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import Declaration
@@ -32,17 +33,20 @@ class ProblemStack(BaseProblem):
     """
 
     task = CLASSIFICATION
-    chain_length = 1  # so many problems in a row differ only by a rising C
 
     def __init__(
         self, data: TrainingSet, rows: Indices, sizes: Indices, is_positive: Mask,
-        declaration: Declaration,
+        declaration: Declaration, factors: Sequence[float] | Vector = (1.0,),
     ) -> None:  # fmt: skip
-        """Problem k is on the first `sizes[k]` of `rows[:, k]`, all of positive weight."""
+        """Problem k is on the first `sizes[k]` of `rows[:, k]`, all of positive weight.
+
+        The problems come in *chains* on the same rows, whose costs have these rising `factors`.
+        """
         self.data, self.rows, self.sizes, self.declaration = data, rows, sizes, declaration
         is_row = (np.arange(len(rows)) < sizes[:, None]).T
-        self.y = np.where(is_positive, 1.0, -1.0)
-        self.sample_weight = np.where(is_row, data.weights[rows], 0.0)
+        self.y, self.chain_length = np.where(is_positive, 1.0, -1.0), len(factors)
+        weights = data.weights[rows] * np.resize(factors, len(sizes))
+        self.sample_weight = np.where(is_row, weights, 0.0)
 
     @property
     def kept(self) -> Indices:
@@ -70,6 +74,18 @@ class ProblemStack(BaseProblem):
             for members, total in dual.constraints.groups:
                 alpha += fill_in_order(np.where(members, dual.upper, 0.0), abs(total))
         return alpha
+
+    def best_offsets(self, scores: Matrix, b: float | None) -> Offsets:
+        """Return the intercepts that are best for these scores. It takes no loss with a ridge."""
+        dual, ends = self.dual, []
+        for members, total in dual.constraints.groups:
+            upper = dual.upper if len(dual.totals) == 1 else np.where(members, dual.upper, 0.0)
+            ends.append(
+                replace(dual.loss, upper=upper).best_offset(dual.target - scores, dual.sign, total)
+            )
+        return Offsets(
+            np.mean([end.middle for end in ends], axis=0), Interval(*np.mean(ends, axis=0))
+        )
 
     def offsets_at(self, alpha: Matrix, scores: Matrix) -> Offsets:
         """Return the offsets that the KKT conditions give. At the optimum these are the best."""

@@ -206,6 +206,13 @@ class TrainingSet:
             vars(part)["gram"] = SubsetGram(self.gram, rows)
         return part
 
+    def reweighted(self, weights: Vector) -> TrainingSet:
+        """Return the same rows with other weights, and with any kernel values that are stored."""
+        if weights is self.weights:
+            return self
+        other = replace(self, weights=weights)
+        return other.with_gram(self.gram) if "gram" in vars(self) and self.gram.is_stored else other
+
     def changed(self, **changes: Any) -> TrainingSet:
         """Return the data with another X, kernel or sample_weight."""
         given = {"X": self.X, "kernel": self.kernel, "sample_weight": self.weights} | changes

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 _QUIET_SECONDS = 0.5  # a solve that ends sooner shows nothing
@@ -64,3 +65,14 @@ def progress_bar(
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def counting_bar(total: int, noun: str, is_shown: bool) -> Iterator[Callable[[], None]]:
+    """Yield a function to call as each of `total` things is done."""
+    if not is_shown:
+        yield lambda: None
+        return
+    with new_bar() as bar:
+        task, counter = bar.add_task(f"0/{total} {noun}", total=total), count(1)
+        yield lambda: bar.update(task, advance=1, description=f"{next(counter)}/{total} {noun}")

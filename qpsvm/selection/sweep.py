@@ -13,15 +13,18 @@ import pandas as pd
 
 from qpsvm.errors import NotCertifiedWarning, NotSeparableError, TrivialSolutionError
 from qpsvm.kernels.definitions import Kernel, as_kernel
+from qpsvm.kernels.gram import SubsetGram
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, as_vector, positive
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.parameters import NuTooLargeError, checked
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
+from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
 from qpsvm.selection.leave_one_out import is_leave_one_out, solve_subset
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import ASSUMED_NOTE
+from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run, new_run
 from qpsvm.solvers.together import run_together
@@ -135,26 +138,38 @@ def sweep(
     if "nu" not in grid and problem.general is None and is_leave_one_out(splits, len(problem.y)):
         wholes = run_together(solve_whole, candidates, len(problem.y), lambda: new_run(tol))
 
-    def chain(task: tuple[int, int], start_run: Any) -> list[dict[str, Any]]:
-        kernel, (training, held) = candidates[task[0]], splits[task[1]]
-        part, held_out = problem.subset(training), test
+    def chain(
+        number: int, split: int, shared: SharedKernel, budget: Budget
+    ) -> list[dict[str, Any]]:
+        kernel, (training, held), held_out = candidates[number], splits[split], test
+        part = problem.subset(training)
         part = part if kernel == problem.kernel else part.replace(kernel=kernel)
+        if gram := shared.matrix(
+            lambda: problem.data.changed(kernel=kernel), len(settings) * len(splits)
+        ):
+            part = part.with_gram(SubsetGram(gram, training))
+        elif len(settings) > 1:
+            data = with_kernel_cache(part.data, budget.limited(Run()), len(training), len(settings))
+            part = part.with_gram(data.gram)
+
+        def start_run() -> Run:
+            return budget.limited(new_run(tol))
+
         if held is not None:
             truth = None if labels is None else labels[held]
             held_out = problem.data.rows_for(held, training), truth
-        names = {"kernel": kernel, "gamma": getattr(kernel, "gamma", np.nan), "split": task[1]}
+        names = {"kernel": kernel, "gamma": getattr(kernel, "gamma", np.nan), "split": split}
         if wholes is None:
             outcomes = along_path(part, settings, solver, start_run)
         else:
-            outcomes = _from_wholes(part, training, settings, wholes[task[0]], solver, start_run)
+            outcomes = _from_wholes(part, training, settings, wholes[number], solver, start_run)
         return [
-            {"candidate": task[0], **names, **setting} | _figures(outcome, held_out)
+            {"candidate": number, **names, **setting} | _figures(outcome, held_out)
             for setting, outcome in zip(settings, outcomes, strict=True)
         ]
 
-    tasks = list(product(range(len(candidates)), range(len(splits))))
-    chains = run_together(chain, tasks, len(problem.y), lambda: new_run(tol))
-    fits = [row for rows in chains for row in rows]
+    chains = sorted(cross_validate(chain, range(len(candidates)), range(len(splits))))
+    fits = [row for _, _, rows in chains for row in rows]
     assumed = [row.pop("kernel_check", None) == ASSUMED for row in fits]
     frame = pd.DataFrame(fits).sort_values(["candidate", *grid, "split"], ignore_index=True)
     if failed := int((~frame.status.isin(["optimal", NOT_SEPARABLE, TRIVIAL, NU_TOO_LARGE])).sum()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +14,13 @@ from qpsvm.io.prepare import parse_class_weights, row_weights
 from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.io.scores import Score
 from qpsvm.numerics.arrays import Indices
-from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.numerics.threads import thread_pool
+from qpsvm.problems.tasks import CLASSIFICATION, Task
+from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.progress import Progress
+from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
 from qpsvm.solvers.run import Run, new_run
+from qpsvm.training.task import TrainingTask
 from qpsvm.training.train import Training, train
 
 
@@ -30,17 +34,19 @@ class Trainer:
     time_limit: float | None
     callback: Callable[[Progress], None] | None = None
 
-    def fit(self, prepared: Prepared) -> tuple[SavedModel, Training]:
+    def fit(self, prepared: Prepared, budget: Budget | None = None) -> tuple[SavedModel, Training]:
         def start_run() -> Run:
-            return replace(new_run(self.tol, self.time_limit), callback=self.callback)
+            run = replace(new_run(self.tol, self.time_limit), callback=self.callback)
+            return budget.limited(run) if budget else run
 
         machine, parameters = self.recipe.machine, self.recipe.parameters
         X, y, kernel = prepared.X, prepared.y, prepared.kernel
         weights = row_weights(machine, self.class_weight, y)
-        settings: dict[str, Any] = {"solver": self.solver, "form": self.form, "notes": True}
-        training = train(
-            X, prepared.y_to_solve, machine, parameters, kernel, weights, start_run, **settings
-        )
+        data = TrainingSet.from_input(X, kernel, weights, copy=False)
+        settings = {"solver": self.solver, "form": self.form}
+        task = TrainingTask(data, prepared.y_to_solve, machine, parameters, start_run, settings)
+        with thread_pool():
+            training = train(replace(task, keeps_notes=True))
         training.warn()
         model, stored = training.model, parameters | {"tol": self.tol}
         if prepared.positive is not None:  # a model's second class is the positive one
@@ -59,24 +65,33 @@ class Trainer:
         Each fold is scaled by its own training rows.
         """
         data, y = prepared.data, prepared.y
-        recipe, scores, certified = replace(self.recipe, classes=None), [], True
-        for kept, held in self._split(y, folds):
-            saved, training = self.fit(recipe.prepare(replace(data, X=data.X[kept], y=y[kept])))
-            scores.append(Score.of(recipe.task, y[held], saved.predict(data.X[held])))
-            certified &= not any(pair.complaint for pair in training.pairs)
-        return sum(scores[1:], start=scores[0]), certified
+        recipe = replace(self.recipe, classes=None)
+        if recipe.kernel == "precomputed":
+            raise ValueError("--cv takes a kernel that is not precomputed")
 
-    def _split(self, y: Any, folds: int) -> Iterable[tuple[Indices, Indices]]:
-        """Return the folds, shuffled with a fixed seed. A classifier's are stratified."""
-        from sklearn.model_selection import KFold, StratifiedKFold
+        def score(_: None, fold: Any, __: SharedKernel, budget: Budget) -> tuple[Score, bool]:
+            kept, held = fold
+            part = recipe.prepare(replace(data, X=data.X[kept], y=y[kept]))
+            saved, training = self.fit(part, budget)
+            is_certified = not any(pair.complaint for pair in training.pairs)
+            return Score.of(recipe.task, y[held], saved.predict(data.X[held])), is_certified
 
-        is_classifier = self.recipe.task is CLASSIFICATION
-        most = np.unique(y, return_counts=True)[1].min() if is_classifier else len(y)
-        if not 2 <= folds <= most or self.recipe.kernel == "precomputed":
-            whose = "the smallest class's" if is_classifier else "the data's"
-            raise ValueError(
-                f"--cv takes from 2 folds to {whose} {most} rows, "
-                "and a kernel that is not precomputed"
-            )
-        splitter = StratifiedKFold if is_classifier else KFold
-        return splitter(folds, shuffle=True, random_state=0).split(y, label_keys(y))
+        found = sorted(cross_validate(score, [None], shuffled_folds(recipe.task, y, folds)))
+        scores, certified = zip(*(outcome for _, _, outcome in found), strict=True)
+        return sum(scores[1:], start=scores[0]), all(certified)
+
+
+def shuffled_folds(task: Task, y: Any, count: int, seed: int = 0) -> list[tuple[Indices, Indices]]:
+    """Return the training and the held-out rows of each fold. A classifier's are stratified."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    most, whose = len(y), "the data's"
+    if task is CLASSIFICATION:
+        classes, sizes = np.unique(y, return_counts=True)
+        most, whose = sizes.min(), f"the smallest class's ({classes[sizes.argmin()]})"
+    if not 2 <= count <= most:
+        raise ValueError(
+            f"cross-validation (--cv) takes from 2 folds to {whose} {most} rows, not {count}"
+        )
+    splitter = StratifiedKFold if task is CLASSIFICATION else KFold
+    return list(splitter(count, shuffle=True, random_state=seed).split(y, label_keys(y)))

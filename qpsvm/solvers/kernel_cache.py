@@ -13,15 +13,20 @@ CACHE_BYTES = 1.5e9  # with the blocks, no more than LIBSVM takes when it is giv
 _WHOLE_KERNEL_WORK = 1e10  # multiplications: a quarter of a second without a look at the clock
 
 
-def with_kernel_cache(data: TrainingSet, run: Run, rows_of_each: int | None = None) -> TrainingSet:
+def with_kernel_cache(
+    data: TrainingSet, run: Run, rows_of_each: int | None = None, n_settings: int = 1
+) -> TrainingSet:
     """Return the data with a cache of kernel rows, if that pays and they have none.
 
-    `rows_of_each` says that many problems will share it, such as pairs of classes, folds or values
-    of C, and how large they are.
+    `rows_of_each` says that many problems will share it, such as pairs of classes, and how large
+    they are. Each of them is solved with `n_settings` values of C.
     """
     if data.features is not None:
         return data
-    gram = cached(data.gram, run) if rows_of_each is None else _shared(data.gram, run, rows_of_each)
+    if rows_of_each is None:
+        gram = cached(data.gram, run)
+    else:
+        gram = shared(data.gram, run, rows_of_each, n_settings)
     return data if gram is data.gram else data.with_gram(gram)
 
 
@@ -44,10 +49,11 @@ def cached(gram: Gram, run: Run) -> Gram:
     return CachedGram(gram, capacity)
 
 
-def _shared(gram: Gram, run: Run, rows_of_each: int) -> Gram:
+def shared(gram: Gram, run: Run, rows_of_each: int, n_settings: int) -> Gram:
     """Problems that run side by side only read their cache, so it is filled beforehand."""
     n = gram.shape[0]
-    pays = n <= 2 * SMALL_KERNEL_ROWS or (gram.is_expensive and rows_of_each <= SMALL_KERNEL_ROWS)
+    pays = n * n <= n_settings * (2 * SMALL_KERNEL_ROWS) ** 2
+    pays |= gram.is_expensive and (rows_of_each <= SMALL_KERNEL_ROWS or n_settings > 1)
     return stored_whole(gram, run) if pays and not gram.is_stored and fits_whole(n, run) else gram
 
 

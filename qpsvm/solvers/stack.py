@@ -14,7 +14,6 @@ import numpy as np
 
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.certificate.stack import assess_stack
-from qpsvm.kernels.stored import CachedGram
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.stack import ProblemStack, can_be_stacked
@@ -22,12 +21,11 @@ from qpsvm.solution.solution import Stats
 from qpsvm.solvers import auto
 from qpsvm.solvers.kernel_cache import FEW_ROWS, cached
 from qpsvm.solvers.request import check_request
-from qpsvm.solvers.run import Run
+from qpsvm.solvers.run import Answer, Run
 from qpsvm.solvers.smo.stack import solve_each
 from qpsvm.solvers.stages import smo_attempt
 from qpsvm.solvers.together import run_together
 
-_STEPS_PER_ROW = 100  # ten are usual; a problem that needs more is better off with presolve
 _SETTINGS: dict[str, list[Any]] = {
     "solver": ["auto"], "form": ["auto", "dual"], "decompose": ["auto"],
     "presolve": [True], "polish": [True],
@@ -43,19 +41,19 @@ def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> boo
 
 def solve_stack(stack: ProblemStack, new_run: Callable[[], Run]) -> tuple[Assessment, list[Stats]]:
     """Return an answer to each problem, with its certificate, which need not pass."""
-    run, gram, n = new_run(), stack.data.gram, len(stack.rows)
-    needs_clock = n > FEW_ROWS and run.time_limit is not None
-    K = gram.cache if isinstance(gram, CachedGram) and gram.is_whole and not needs_clock else None
-    if K is not None:
-        most_steps = min(_STEPS_PER_ROW * n, run.iterations_left(_STEPS_PER_ROW * n))
+    run, n = new_run(), len(stack.rows)
+    # The compiled loop looks at the clock only between problems, which will do in a search.
+    needs_clock = n > FEW_ROWS and run.time_limit is not None and stack.chain_length == 1
+    stored = None if needs_clock else stack.data.gram.in_whole_matrix(stack.rows)
+    if stored is not None:
         with run.phase("solver"):
-            alpha, counts = solve_each(stack, K, run.tol, most_steps)
+            alpha, counts = solve_each(stack, *stored, run)
     else:
         alpha, runs = _solve_each_in_blocks(stack, new_run)
     with run.phase("certificate"):
         result = assess_stack(stack, alpha)
     share = {phase: seconds / len(stack.sizes) for phase, seconds in run.seconds.items()}
-    if K is not None:
+    if stored is not None:
         return result, [
             Stats("smo+newton" if walks else "smo", "dual", rounds > 0, steps, 0, share)
             for steps, walks, rounds in counts.tolist()
@@ -70,11 +68,18 @@ def _solve_each_in_blocks(
 ) -> tuple[Matrix, list[Run]]:
     alpha, request = np.zeros_like(stack.y), check_request("auto", "dual", "auto", {}, True)
 
-    def solve(number: int, start_run: Callable[[], Run]) -> Run:
-        dual, run = stack.dual_of(number), start_run()
-        dual = replace(dual, gram=cached(dual.gram, run))
-        with run.phase("solver"):
-            alpha[: dual.n_rows, number] = smo_attempt(dual, request, run).solve(None).alpha
-        return run
+    def solve_chain(first: int, start_run: Callable[[], Run]) -> list[Run]:
+        runs, gram = [], None
+        for number in range(first, first + stack.chain_length):
+            dual, run, start = stack.dual_of(number), start_run(), None
+            dual = replace(dual, gram=(gram := gram or cached(dual.gram, run)))
+            if number > first:
+                start = Answer(alpha[: dual.n_rows, number - 1])
+            with run.phase("solver"):
+                alpha[: dual.n_rows, number] = smo_attempt(dual, request, run).solve(start).alpha
+            runs.append(run)
+        return runs
 
-    return alpha, run_together(solve, range(len(stack.sizes)), len(stack.rows), new_run)
+    firsts = range(0, len(stack.sizes), stack.chain_length)
+    chains = run_together(solve_chain, firsts, len(stack.rows), new_run)
+    return alpha, [run for runs in chains for run in runs]

@@ -14,6 +14,7 @@ from qpsvm.solution.solution import Solution
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer
 
+_ROUNDING = 1e-14
 _LARGEST = 1e100  # the square of a larger α could overflow
 
 
@@ -25,12 +26,13 @@ def warm_answer(presolved: Presolved, earlier: Any) -> Answer | None:
     if isinstance(earlier, Solution):
         same_terms = earlier.problem.variables_per_row == problem.variables_per_row
         given = earlier.alpha if same_terms else net_alpha(earlier.problem, earlier.coef)
-        alpha = _follow_cost(as_alpha(problem, given, "warm_start"), earlier, problem)
+        alpha = as_alpha(problem, given, "warm_start")
+        alpha = following_cost(alpha, _growth_of_cost(earlier.problem, problem), problem)
     else:
         alpha = as_alpha(problem, earlier, "warm_start")
     alpha = np.clip(presolved.from_user(Answer(alpha)).alpha, 0.0, np.minimum(dual.upper, _LARGEST))
-    # A stored model holds α / ρ, whose rounding would make the variables on their bound look free.
-    alpha = np.where(alpha >= (1 - 1e-14) * dual.upper, dual.upper, alpha)
+    # The rounding of α / ρ, or of α times a ratio, would make bounded variables look free.
+    alpha = np.where(alpha >= (1 - _ROUNDING) * dual.upper, dual.upper, alpha)
     return Answer(dual.constraints.rebalance(dual.without_overlap(alpha)))
 
 
@@ -51,14 +53,21 @@ def _general_start(presolved: Presolved, problem: BaseProblem, earlier: Any) -> 
     )
 
 
-def _follow_cost(alpha: Vector, earlier: Solution, problem: BaseProblem) -> Vector:
-    """Variables at their bound tend to stay there, so α follows C. With few, it hardly does."""
-    old, new = earlier.problem.dual, problem.dual
-    if old.n_variables != new.n_variables or not (
-        old.constraints.has_upper_bound and new.constraints.has_upper_bound
-    ):
+def _growth_of_cost(earlier: BaseProblem, problem: BaseProblem) -> float:
+    old, new = earlier.dual, problem.dual
+    is_bounded = old.constraints.has_upper_bound and new.constraints.has_upper_bound
+    is_alike = is_bounded and old.n_variables == new.n_variables
+    return float(new.upper.sum() / old.upper.sum()) if is_alike else 1.0
+
+
+def following_cost(alpha: Vector, growth: float, problem: BaseProblem) -> Vector:
+    """Return a start, given the α for a C that was `growth` times smaller.
+
+    Variables at their bound tend to stay there, so α follows C. With few, it hardly does.
+    """
+    if growth == 1:
         return alpha
-    ratio, at_bound = new.upper.sum() / old.upper.sum(), (alpha > 0) & (alpha == old.upper)
-    if at_bound.any() and (ratio < 1 or len(earlier.bounded) > len(earlier.free)):
-        return np.where(at_bound, new.upper, alpha * ratio)
+    at_bound = (alpha > 0) & (growth * alpha >= (1 - _ROUNDING) * problem.dual.upper)
+    if at_bound.any() and (growth < 1 or 2 * at_bound.sum() > np.count_nonzero(alpha)):
+        return growth * alpha
     return alpha

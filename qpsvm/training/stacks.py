@@ -6,20 +6,21 @@ then have few rows among them, so their kernel matrix is small enough to compute
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import combinations_with_replacement
+from collections.abc import Iterator, Sequence
+from itertools import combinations_with_replacement, cycle, repeat
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from qpsvm.certificate.assessment import Assessment
+from qpsvm.certificate.decision_bounds import Reach, reach_of
 from qpsvm.certificate.gap import Certificate
 from qpsvm.certificate.stack import certificate_of_each, worst_of_each
 from qpsvm.kernels.gram import SubsetGram
 from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.numerics.arrays import Indices, dense
-from qpsvm.problems.declaration import Declaration
+from qpsvm.numerics.arrays import Indices, Mask, dense
+from qpsvm.problems.parameters import checked
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.solution.solution import Stats
@@ -27,49 +28,67 @@ from qpsvm.solvers.kernel_cache import FEW_ROWS, fits_whole, stored_whole
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import solve_stack
 from qpsvm.training.subproblems import OneAgainstOne
+from qpsvm.training.task import TrainingTask
 
 _STACK_ENTRIES = 2**16  # rows of all the problems in one stack, whose arrays then stay in cache
 _GROUP_ROWS = 1000  # so that a stack's kernel matrix takes at most 32 MB
 
 
 def stacked_answers(
-    data: TrainingSet, pairs: OneAgainstOne, declaration: Declaration, new_run: Callable[[], Run]
-) -> Iterator[tuple[int, bool, DecisionFunction, Certificate, Stats]]:
-    """Yield each pair's number, whether its answer is final, and that answer, in any order."""
-    members, run = [rows[data.weights[rows] > 0] for rows in pairs.members], new_run()
-    for one, other in combinations_with_replacement(_groups(members), 2):
+    task: TrainingTask, pairs: OneAgainstOne, costs: Sequence[Any]
+) -> Iterator[tuple[int, int, bool, DecisionFunction, Certificate, Stats, Reach | None]]:
+    """Yield the numbers of a C and of a pair, whether the answer is final, and that answer."""
+    data, tol = task.data, task.new_run().tol
+    members = [rows[data.weights[rows] > 0] for rows in pairs.members]
+    # Every cost is C times a weight, so the problems share one declaration, in which C = 1.
+    has_cost = costs[0] is not None
+    declaration = task.with_cost(1.0 if has_cost else None).problem(pairs.largest()).declaration
+    factors = np.array([checked("C", C) for C in costs] if has_cost else [1.0])
+    for one, other in combinations_with_replacement(_groups(members, len(costs)), 2):
         grid = np.array(np.meshgrid(one, other)).reshape(2, -1)
         first, second = grid[:, grid[0] < grid[1]] if one is other else np.sort(grid, axis=0)
         if len(first) == 0:
             continue
-        stack, used = _stack_of(data, members, first, second, declaration, new_run())
-        result, stats = solve_stack(stack, new_run)
-        is_final = worst_of_each(result.certificate) <= run.tol
+        first, second = first.repeat(len(costs)), second.repeat(len(costs))
+        part, used, rows, sizes, is_positive = _columns_of(
+            data, members, first, second, task.new_run()
+        )
+        stack = ProblemStack(part, rows, sizes, is_positive, declaration, factors)
+        result, stats = solve_stack(stack, task.new_run)
+        is_final = worst_of_each(result.certificate) <= tol
         if result.offsets.rho is not None:  # ν may be too small, which `solve` finds out
             is_final &= result.offsets.rho > 0
         numbers = first * (2 * len(members) - first - 1) // 2 + (second - first - 1)
+        reaches: Any = repeat(None)
+        if task.keeps_reach:
+            reaches = map(Reach._make, np.transpose(reach_of(stack, result)).tolist())
+        names = cycle(range(len(costs))), numbers.tolist(), is_final.tolist()
         functions = _functions(stack, used, result, is_final)
-        certificates = certificate_of_each(result.certificate)
-        answers = numbers.tolist(), is_final.tolist(), functions, certificates, stats
-        yield from zip(*answers, strict=True)
+        yield from zip(
+            *names, functions, certificate_of_each(result.certificate), stats, reaches, strict=False
+        )
 
 
-def _groups(members: list[Indices]) -> list[list[int]]:
+def _groups(members: list[Indices], n_costs: int) -> list[list[int]]:
     groups: list[list[int]] = [[]]
     for label in sorted(range(len(members)), key=lambda label: len(members[label])):
         size, count = len(members[label]), len(groups[-1]) + 1
         is_small = 2 * size <= FEW_ROWS
-        if 2 * size * count**2 > _STACK_ENTRIES or (is_small and size * count > _GROUP_ROWS):
+        if 2 * size * count**2 * n_costs > _STACK_ENTRIES or (
+            is_small and size * count > _GROUP_ROWS
+        ):
             groups.append([])
         groups[-1].append(label)
     return list(filter(None, groups))
 
 
-def _stack_of(
-    data: TrainingSet, members: list[Indices], first: Indices, second: Indices,
-    declaration: Declaration, run: Run,
-) -> tuple[ProblemStack, Indices]:  # fmt: skip
-    """Return the pairs (first[k], second[k]) as a stack on the rows they use, and those rows."""
+def _columns_of(
+    data: TrainingSet, members: list[Indices], first: Indices, second: Indices, run: Run
+) -> tuple[TrainingSet, Indices, Indices, Indices, Mask]:
+    """Return a training set that holds the pairs (first[k], second[k]), and its rows in `data`.
+
+    The rest is each pair's rows in that set, their count, and which are positive.
+    """
     labels, (first, second) = _unique_and_places(np.array([first, second]))
     used = np.concatenate([members[label] for label in labels])
     sizes = np.array([len(members[label]) for label in labels])
@@ -78,12 +97,13 @@ def _stack_of(
     places = np.minimum(np.arange(both.max()), both[:, None] - 1).T
     is_positive = places >= sizes[first]
     rows = places + np.where(is_positive, starts[second] - sizes[first], starts[first])
+    if len(members) == 2:  # rows in their own order are read from K several times as fast
+        order = np.argsort(used)
+        rows, is_positive = rows[order], is_positive[order]
     if data.gram.is_stored or both.max() > FEW_ROWS or not fits_whole(len(used), run):
-        return ProblemStack(data, used[rows], both, is_positive, declaration), np.arange(
-            data.n_rows
-        )
+        return data, np.arange(data.n_rows), used[rows], both, is_positive
     part = data.subset(used).with_gram(stored_whole(SubsetGram(data.gram, used), run))
-    return ProblemStack(part, rows, both, is_positive, declaration), used
+    return part, used, rows, both, is_positive
 
 
 def _unique_and_places(values: Indices) -> tuple[Indices, Indices]:

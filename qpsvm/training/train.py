@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qpsvm.certificate.decision_bounds import Reach, reach_of
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import (
     IndefiniteKernelError,
     InfeasibleError,
     NotCertifiedWarning,
     NotSeparableError,
+    QPSVMError,
     TrivialSolutionError,
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
@@ -24,14 +27,11 @@ from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.of_answer import function_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
-from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.machines.by_name import named_problem, task_of
-from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
-from qpsvm.problems.training_set import TrainingSet
+from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
 from qpsvm.solution.summary import caveats, why_not_certified
@@ -39,13 +39,13 @@ from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import suits_stack
 from qpsvm.solvers.together import run_together
+from qpsvm.solvers.warm_start import following_cost
 from qpsvm.training.stacks import stacked_answers
 from qpsvm.training.subproblems import (
     OneAgainstOne,
     Subproblem,
-    one_against_rest,
-    weighted_classes,
 )
+from qpsvm.training.task import TrainingTask
 
 _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache
 
@@ -60,6 +60,7 @@ class Pair:
     stats: Stats
     complaint: str | None  # why it is not certified
     notes: list[str]
+    reach: Reach | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(renamed(state, machine="function"))
@@ -101,130 +102,137 @@ def pair_problem(
     return named_problem(machine, X, y, kernel=kernel, sample_weight=weights[rows], **parameters)
 
 
-def train(
-    X: Features,
-    y: Any,
-    machine: str,
-    parameters: dict[str, Any],
-    kernel: Kernel,
-    weights: Vector,
-    new_run: Callable[[], Run],
-    earlier: Training | None = None,
-    n_threads: int | None = None,
-    notes: bool = False,
-    *,
-    rest_weights: Vector | None = None,
-    **settings: Any,
-) -> Training:
-    """Solve each of the machine's problems with `execute(**settings)`.
+def train(task: TrainingTask, earlier: Training | None = None) -> Training:
+    """Solve each of the task's problems. `earlier` is a training on the same rows to start from."""
+    (outcome,) = train_along(task, [task.parameters.get("C")], earlier)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
-    Args:
-        machine, parameters: A name from `MACHINES`, and its constructor's keywords.
-        weights: One for each row. A class with no weight does not exist.
-        earlier: A training on the same rows to start from.
-        notes: Keep the caveats of the solution, if there is only one.
-        rest_weights: If given, three or more classes go one against the rest, not in pairs, and
-            a row has this weight wherever it is among the rest.
-    """
-    n, task, one_vs_rest = len(weights), task_of(machine), False
-    is_classifier = task is CLASSIFICATION
-    subproblems: Sequence[Subproblem]
-    if is_classifier:
-        classes = weighted_classes(y, weights)
-        if rest_weights is not None and len(classes) > 2:
-            subproblems, one_vs_rest = one_against_rest(y, classes, weights, rest_weights), True
-        else:
-            subproblems = OneAgainstOne(y, classes, weights)
-    else:
-        classes = np.array([-1, 1] if task is ONE_CLASS else [])
-        subproblems = [Subproblem("", np.arange(n), y, weights)]
-    if "constraints" in parameters:
-        if len(subproblems) > 1:
-            raise ValueError(
-                f"constraints are on one function f, and {len(classes)} classes need several: "
-                "choose two classes"
-            )
-        earlier = None  # it lacks the constraints' multipliers
+
+def train_along(
+    task: TrainingTask, costs: Sequence[Any], earlier: Training | None = None
+) -> Iterator[Training | QPSVMError]:
+    """Yield the training for each C, or the refusal. Each starts from the last: C must rise."""
+    classes, subproblems = task.classes_and_subproblems()
     if earlier is not None and (
-        len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= n
+        len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= task.data.n_rows
     ):
         earlier = None
+    task, most_rows, stacked = _shared_work(task, subproblems, costs, may_stack=earlier is None)
+    last_cost = None
+    for number, C in enumerate(costs):
+        growth = C / last_cost if last_cost and math.inf > C else 1.0  # of C, since `earlier`
+        try:
+            first_answers = stacked[number] if number < len(stacked) else {}
+            pairs, whole = _solve_pairs(
+                task.with_cost(C), subproblems, most_rows, first_answers, earlier, growth
+            )
+        except QPSVMError as refusal:
+            yield refusal
+        else:
+            earlier, last_cost = _assembled(task, classes, subproblems, pairs, whole), C
+            yield earlier
 
-    data = TrainingSet.from_input(X, kernel, weights, copy=False)
 
-    def state(subproblem: Subproblem) -> BaseProblem:
-        part = data if subproblem.weights is weights else replace(data, weights=subproblem.weights)
-        part = part if len(subproblem.rows) == n else part.subset(subproblem.rows)
-        labels = None if subproblem.labels is None else subproblem.labels[subproblem.rows]
-        return named_problem(machine, part, labels, **parameters)
-
-    most_rows, stacked = n, dict[int, Pair]()
-    if isinstance(subproblems, OneAgainstOne) and len(subproblems) > 1:
-        if "nu" in parameters:
-            _check_nu(state, subproblems.least_balanced())
-        largest, run = state(subproblems.largest()), new_run()
-        most_rows, is_stacked = (
-            largest.data.n_rows,
-            earlier is None and suits_stack(largest, settings, run),
+def _shared_work(
+    task: TrainingTask, subproblems: Sequence[Subproblem], costs: Sequence[Any], may_stack: bool
+) -> tuple[TrainingTask, int, list[dict[int, Pair]]]:
+    """Return the task with a kernel cache, its largest problem's rows, and any stacked answers."""
+    most_rows, run, largest = task.data.n_rows, task.new_run(), None
+    if len(subproblems) * len(costs) == 1:
+        return task, most_rows, []
+    soft_costs = [C for C in costs if math.inf != C]
+    if isinstance(subproblems, OneAgainstOne):
+        if "nu" in task.parameters and len(subproblems) > 1:
+            _check_nu(task, subproblems.least_balanced())
+        largest = task.with_cost(costs[0]).problem(subproblems.largest())
+        most_rows = largest.data.n_rows
+        may_stack &= not (task.keeps_reach and largest.dual.has_ridge)  # see `ProblemStack`
+    is_stacked = may_stack and largest is not None and suits_stack(largest, task.settings, run)
+    if not is_stacked or most_rows > FEW_ROWS:
+        task = replace(task, data=with_kernel_cache(task.data, run, most_rows, len(costs)))
+    if not is_stacked or not isinstance(subproblems, OneAgainstOne):
+        return task, most_rows, []
+    stacked: list[dict[int, Pair]] = [{} for _ in soft_costs]
+    statuses = Status.INACCURATE, Status.OPTIMAL
+    for cost, number, is_final, function, certificate, stats, reach in stacked_answers(
+        task, subproblems, soft_costs
+    ):
+        stacked[cost][number] = Pair(
+            function, certificate, statuses[is_final], stats, None, [], reach
         )
-        with thread_pool(n_threads):
-            if not is_stacked or most_rows > FEW_ROWS:
-                data = with_kernel_cache(data, run, most_rows)
-            if is_stacked:
-                stacked = _in_stacks(data, subproblems, largest.declaration, new_run)
-    starts = dict(enumerate(earlier.pairs)) if earlier else stacked
-
-    whole_models: list[Model] = []  # with the points of the constraints among their vectors
-
-    def solve(number: int, start_run: Callable[[], Run]) -> Pair:
-        subproblem, start = subproblems[number], None
-        problem, run = state(subproblem), start_run()
-        if starts:
-            old = starts[number].function
-            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
-        if stacked:
-            run.iterations = stacked[number].stats.iterations
-        with _refusals_named(subproblem, n):
-            solution = execute(problem, run=run, warm_start=start, **settings)
-        if problem.constraints:
-            whole_models.append(solution._model)
-        return _record(solution, subproblem, run.tol, notes and len(subproblems) == 1)
-
-    numbers = range(len(subproblems))
-    left = [k for k in numbers if not stacked or stacked[k].status is not Status.OPTIMAL]
-    alone = run_together(solve, left, most_rows, new_run, n_threads) if left else []
-    by_number = stacked | dict(zip(left, alone, strict=True))
-    pairs = [by_number[k] for k in numbers]
-    support = np.unique(np.concatenate([pair.function.rows for pair in pairs]))
-    if is_classifier:
-        support = support[np.argsort(y[support], kind="stable")]
-    vectors, functions = _share_vectors(X, kernel, support, pairs)
-    if whole_models:
-        vectors, functions = whole_models[0].vectors, list(whole_models[0].functions)
-    model = Model(
-        kernel, classes, vectors, functions, X.shape[1], kind=machine, one_vs_rest=one_vs_rest
-    )
-    return Training(model, support, pairs)
+    return task, most_rows, stacked
 
 
-def _check_nu(state: Callable[[Subproblem], BaseProblem], least_balanced: Subproblem) -> None:
+def _check_nu(task: TrainingTask, least_balanced: Subproblem) -> None:
     """Refuse a ν that is too large. The limit of the least balanced pair holds for all."""
     try:
-        state(least_balanced)
+        task.problem(least_balanced)
     except ValueError as refusal:
         raise ValueError(f"{least_balanced.prefix}{refusal}") from None
 
 
-def _in_stacks(
-    data: TrainingSet, pairs: OneAgainstOne, declaration: Declaration, new_run: Callable[[], Run]
-) -> dict[int, Pair]:
-    """Return a first answer for each pair of classes. Only those that are "optimal" are final."""
-    statuses = Status.INACCURATE, Status.OPTIMAL
-    answers = stacked_answers(data, pairs, declaration, new_run)
-    return {
-        number: Pair(function, certificate, statuses[is_final], stats, None, [])
-        for number, is_final, function, certificate, stats in answers
-    }
+def _solve_pairs(
+    task: TrainingTask,
+    subproblems: Sequence[Subproblem],
+    most_rows: int,
+    stacked: dict[int, Pair],
+    earlier: Training | None,
+    growth: float,
+) -> tuple[list[Pair], Model | None]:
+    """Solve what the stacks have left. With constraints, also return the one solution's model."""
+    n, whole_models = task.data.n_rows, list[Model]()
+
+    def solve(number: int, start_run: Callable[[], Run]) -> Pair:
+        subproblem, start = subproblems[number], None
+        problem, run = task.problem(subproblem), start_run()
+        if stacked:
+            old, run.iterations = stacked[number].function, stacked[number].stats.iterations
+            run.solvers = stacked[number].stats.solver.split("+")
+            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
+        elif earlier and not problem.constraints:  # it lacks the constraints' multipliers
+            old = earlier.pairs[number].function
+            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
+            if problem.variables_per_row == 1:  # in regression, scaling α overshoots the tube
+                start = following_cost(start, growth, problem)
+        with _refusals_named(subproblem, n):
+            solution = execute(problem, run=run, warm_start=start, **task.settings)
+        if problem.constraints:
+            whole_models.append(solution._model)
+        pair = _record(solution, subproblem, run.tol, task.keeps_notes and len(subproblems) == 1)
+        if task.keeps_reach:
+            pair = replace(pair, reach=reach_of(problem, solution.assessment))
+        return pair
+
+    numbers = range(len(subproblems))
+    left = [k for k in numbers if not stacked or stacked[k].status is not Status.OPTIMAL]
+    alone = run_together(solve, left, most_rows, task.new_run) if left else []
+    by_number = stacked | dict(zip(left, alone, strict=True))
+    return [by_number[k] for k in numbers], whole_models[0] if whole_models else None
+
+
+def _assembled(
+    task: TrainingTask,
+    classes: NDArray[Any],
+    subproblems: Sequence[Subproblem],
+    pairs: list[Pair],
+    whole: Model | None,
+) -> Training:
+    """`whole` has the points of the constraints among its vectors."""
+    X, kernel, is_support = task.data.X, task.data.kernel, np.zeros(task.data.n_rows, bool)
+    is_support[np.concatenate([pair.function.rows for pair in pairs])] = True
+    support = is_support.nonzero()[0]
+    if task_of(task.machine) is CLASSIFICATION:
+        support = support[np.argsort(task.y[support], kind="stable")]
+    vectors, functions = _share_vectors(X, kernel, support, pairs)
+    if whole is not None:
+        vectors, functions = whole.vectors, list(whole.functions)
+    one_vs_rest = len(classes) > 2 and not isinstance(subproblems, OneAgainstOne)
+    model = Model(
+        kernel, classes, vectors, functions, X.shape[1], kind=task.machine, one_vs_rest=one_vs_rest
+    )
+    return Training(model, support, pairs)
 
 
 def _record(solution: Solution, subproblem: Subproblem, tol: float, notes: bool) -> Pair:

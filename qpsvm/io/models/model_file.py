@@ -46,8 +46,8 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     """Write a model to a file that holds no code.
 
     Args:
-        model: A `Solution`, a fitted estimator or a loaded model. A kernel that is your own
-            function or feature map is refused.
+        model: A `Solution`, a fitted estimator or search, or a loaded model. A pipeline may have a
+            standard or min-max scaler. A kernel of your own function or feature map is refused.
         path: The file, which is replaced if it exists.
         format: "qpsvm" or "libsvm". LIBSVM's format has no scaling, so that goes to PATH.range,
             for `svm-scale -r`.

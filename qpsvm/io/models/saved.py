@@ -107,6 +107,12 @@ def as_saved(source: Any) -> SavedModel:
     """Return the storable part of a Solution, a fitted qpsvm estimator or a loaded model."""
     if isinstance(source, SavedModel):
         return source
+    if hasattr(source, "param_grid"):
+        if not hasattr(source, "best_estimator_"):
+            raise ValueError("the search has no best_estimator_: fit it, with refit=True")
+        return as_saved(source.best_estimator_)
+    if hasattr(source, "steps"):
+        return _of_pipeline(source)
     if hasattr(source, "_storable"):
         model, certificates, parameters = source._storable()
         names = getattr(source, "feature_names_in_", None)
@@ -116,8 +122,34 @@ def as_saved(source: Any) -> SavedModel:
         parameters = as_written(problem.parameters)
         parameters["weighted"] = bool((problem.sample_weight != 1).any())
     else:
-        raise TypeError("save takes a Solution, a fitted qpsvm estimator or a loaded model")
+        raise TypeError(
+            "save takes a Solution, a fitted qpsvm estimator or search, or a loaded model"
+        )
     layout = Layout(model.n_features, None if names is None else list(names))
     return SavedModel(
         replace(model, feature_names=None), layout, None, None, parameters, certificates
     )
+
+
+def _of_pipeline(pipeline: Any) -> SavedModel:
+    """A model file has room for one scaling, x → (x - centre) / spread."""
+    from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+    *others, last = (step for _, step in pipeline.steps if step not in (None, "passthrough"))
+    saved = as_saved(last)
+    if not others:
+        return saved
+    scaler, d = others[0], saved._model.n_features
+    if len(others) == 1 and type(scaler) is StandardScaler:
+        centre = scaler.mean_ if scaler.with_mean else np.zeros(d)
+        scaling = Scaling("standard", centre, scaler.scale_ if scaler.with_std else np.ones(d))
+    elif len(others) == 1 and type(scaler) is MinMaxScaler and not scaler.clip:
+        scaling = Scaling("minmax", -scaler.min_ / scaler.scale_, 1 / scaler.scale_)
+    else:
+        raise ValueError(
+            "a model file holds one StandardScaler, or one MinMaxScaler without clip, and no other "
+            f"step: not {others}"
+        )
+    names = getattr(scaler, "feature_names_in_", None)
+    layout = Layout(d, None if names is None else list(names))
+    return replace(saved, _layout=layout, _scaling=scaling)

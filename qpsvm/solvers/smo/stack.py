@@ -1,8 +1,8 @@
 """Every problem of a stack in one compiled call, on a kernel matrix that is stored whole.
 
 On a few thousand rows or fewer, Python takes longer to hand a block over than SMO takes to solve
-it. So this is the working-set loop's round with all else left out: it needs no cache, no shrinking
-and no clock. A problem that it leaves unfinished fails its certificate, and goes to that loop.
+it. So this is the working-set loop's round with all else left out: it needs no cache and no
+shrinking. A problem that it leaves unfinished fails its certificate, and goes to that loop.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
+from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only, spans
 from qpsvm.numerics.simd import LANES, aligned, compiled, inlined
 from qpsvm.numerics.threads import parallel_map
 from qpsvm.problems.constraints import compare_with_partners
@@ -21,11 +21,13 @@ from qpsvm.solvers.decomposition.iterate import read_off
 from qpsvm.solvers.decomposition.selection import mark_block
 from qpsvm.solvers.decomposition.working_set import FEW_FREE, NEAR_FLOOR
 from qpsvm.solvers.kernel_cache import FEW_ROWS
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.newton import Workspace
 from qpsvm.solvers.smo.solver import take_turns
 from qpsvm.solvers.smo.state import BETA, STATE_ROWS, fill_state
 
-_ENTRIES_PER_TASK = 2**19  # of the problems' matrices together: a few milliseconds
+_STEPS_PER_ROW = 100  # ten are usual; a problem that needs more is better off with presolve
+_ENTRIES_PER_CALL = 2**19  # of the problems' matrices together: a few milliseconds
 _FIRST_BLOCK = 128  # a round costs so little here that small blocks pay
 _REDUCTION = 0.1  # while many variables still leave their bounds
 _MOST_ROUNDS = 500
@@ -61,33 +63,36 @@ class _Scratch(NamedTuple):
         return cls(np.arange(n), *vectors, np.empty((2, 2)), H.ravel(), state.ravel(), newton)
 
 
-def solve_each(
-    stack: ProblemStack, K: Matrix, tol: float, most_steps: int
-) -> tuple[Matrix, Indices]:
-    """Return α, and each problem's counts of steps, walks and rounds."""
-    dual, n, chain = stack.dual, len(stack.rows), stack.chain_length
-    parts = stack.rows, dual.sign, dual.upper, dual.ridge, dual.target
-    problems, alpha = [read_only(part.T) for part in parts], np.ascontiguousarray(stack.start().T)
-    counts, limits = np.zeros((len(alpha), 3), np.intp), (tol, most_steps)
+def solve_each(stack: ProblemStack, K: Matrix, rows: Indices, run: Run) -> tuple[Matrix, Indices]:
+    """Return α, and each problem's counts of steps, walks and rounds. `rows` are those of K."""
+    dual, n, chain = stack.dual, len(rows), stack.chain_length
+    parts = rows, dual.sign, dual.upper, dual.ridge, dual.target
+    problems = _Problem(*(read_only(part.T) for part in parts))
+    alpha, counts = np.ascontiguousarray(stack.start().T), np.zeros((len(stack.sizes), 3), np.intp)
+    limits = run.tol, min(_STEPS_PER_ROW * n, run.iterations_left(_STEPS_PER_ROW * n))
+    given = problems, read_only(stack.sizes), chain, len(dual.totals), limits
+    at_once = _ENTRIES_PER_CALL // (n * n) + 1
 
-    def solve(first: int) -> None:
-        span = slice(first, first + step)
-        given = _Problem(*(part[span] for part in problems)), stack.sizes[span], chain
-        _solve_all(
-            K, *given, len(dual.totals), limits, _Scratch.of_size(n), alpha[span], counts[span]
-        )
+    def solve(chains: slice) -> None:
+        scratch = _Scratch.of_size(n)
+        for first in range(chains.start, chains.stop, at_once):
+            if run.seconds_left > 0:
+                _solve_all(
+                    K, *given, first, min(first + at_once, chains.stop), scratch, alpha, counts
+                )
 
-    step = chain * (_ENTRIES_PER_TASK // (chain * n * n) + 1)
-    parallel_map(solve, range(0, len(alpha), step))
+    parallel_map(solve, spans(len(alpha), chain * (at_once // chain + 1)))
     return alpha.T, counts
 
 
 @compiled
 def _solve_all(
     K: Matrix, stack: _Problem, sizes: Indices, chain: int, n_groups: int,
-    limits: tuple[float, int], scratch: _Scratch, alpha: Matrix, counts: Indices,
+    limits: tuple[float, int], first: int, last: int, scratch: _Scratch,
+    alpha: Matrix, counts: Indices,
 ) -> None:  # fmt: skip
-    for k, n in enumerate(sizes):
+    for k in range(first, last):
+        n = sizes[k]
         rows, sign, upper = stack.rows[k, :n], stack.sign[k, :n], stack.upper[k, :n]
         problem = _Problem(rows, sign, upper, stack.ridge[k, :n], stack.target[k, :n])
         if k % chain:
@@ -96,7 +101,7 @@ def _solve_all(
             for i in range(n):
                 scratch.scores[i] = 0.0
             for i in range(n):
-                _add_row(K[rows[i]], rows, sign[i] * alpha[k, i], scratch.scores)
+                _add_row(K[rows[i]], rows, False, sign[i] * alpha[k, i], scratch.scores)
         _solve(K, problem, n_groups, limits, scratch, alpha[k, :n], counts[k])
 
 
@@ -190,19 +195,33 @@ def _solve_block(
         counts[1] + walks,
         counts[2] + (size < len(alpha)),
     )
-    position = 0
+    position, is_range = 0, _is_range(rows)
     for i in range(len(alpha)):
         if scratch.masks[1, i]:
             beta, position = state[BETA, position], position + 1
-            _add_row(K[rows[i]], rows, beta - problem.sign[i] * alpha[i], scratch.scores)
+            _add_row(K[rows[i]], rows, is_range, beta - problem.sign[i] * alpha[i], scratch.scores)
             alpha[i] = abs(beta)
 
 
 @compiled
-def _add_row(row: Vector, columns: Indices, factor: float, scores: Vector) -> None:
-    if factor != 0:
+def _add_row(row: Vector, columns: Indices, is_range: bool, factor: float, scores: Vector) -> None:
+    if factor == 0:
+        return
+    if is_range:  # consecutive columns are read several times as fast
+        part = row[columns[0] :]
+        for i in range(len(columns)):
+            scores[i] += factor * part[i]
+    else:
         for i in range(len(columns)):
             scores[i] += factor * row[np.uintp(columns[i])]
+
+
+@inlined
+def _is_range(rows: Indices) -> bool:
+    is_range = True
+    for i in range(len(rows)):
+        is_range &= rows[i] == rows[0] + i
+    return is_range
 
 
 @compiled

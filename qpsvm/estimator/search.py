@@ -1,0 +1,302 @@
+"""scikit-learn's grid search, with the work that its fits have in common done once."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from joblib.parallel import ThreadingBackend, get_active_backend
+from sklearn import model_selection
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import FitFailedWarning
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+
+from qpsvm.errors import NotCertifiedWarning
+from qpsvm.estimator.base import BaseSVM
+from qpsvm.estimator.search_folds import (
+    FROM_SQUARED_ERROR,
+    CellOutcome,
+    CostPath,
+    FoldRows,
+    GridCell,
+    SearchInput,
+    fit_and_score,
+    fit_other_steps,
+)
+from qpsvm.numerics.arrays import positive
+from qpsvm.numerics.threads import TINY_ROWS
+from qpsvm.reporting.progress import counting_bar
+from qpsvm.selection.folds import cross_validate
+from qpsvm.selection.winner import edges, rivals
+
+_KERNEL_PARAMETERS = ("", "kernel", "gamma", "degree", "coef0")  # "" is the last step itself
+_UNFINISHED = "time_limit"
+
+
+class GridSearchCV(model_selection.GridSearchCV):
+    """`sklearn.model_selection.GridSearchCV`, with every fit certified, and much of it shared.
+
+    It takes any qpsvm estimator, alone or at the end of a `Pipeline`. Any other estimator goes to
+    scikit-learn's own search, which ignores the arguments below. With `n_jobs=None` it uses a
+    thread for each core.
+
+    Args:
+        time_limit: Seconds, not counting the refit. The cells that are not finished score NaN.
+        memory_limit: Bytes for kernel matrices, over all threads; by default half the machine's.
+        progress: Show a progress bar on stderr.
+
+    Attributes:
+        cv_results_: scikit-learn's, with each cell's `worst_certificate` and `status`. For
+            accuracy, R² and squared error, the exact optima's mean score is proven to lie between
+            `lowest_test_score` and `highest_test_score`.
+        tied_: The other cells, by index, that the exact optima may score as high as the best. If it
+            is empty, the winner is proven. It is None for other scores.
+        edges_: The parameters whose best value is the smallest or the largest of three or more.
+
+    >>> import qpsvm
+    >>> X, y = qpsvm.load_data("iris")
+    >>> search = GridSearchCV(qpsvm.SVC(), {"C": [0.03, 1, 10]}).fit(X, y)
+    >>> search.best_params_, search.tied_, search.edges_
+    ({'C': 10}, [], ['C'])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        time_limit: float | None = None,
+        memory_limit: float | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator, param_grid, scoring=scoring, n_jobs=n_jobs, refit=refit, cv=cv,
+            verbose=verbose, pre_dispatch=pre_dispatch, error_score=error_score,
+            return_train_score=return_train_score,
+        )  # fmt: skip
+        self.time_limit, self.memory_limit, self.progress = time_limit, memory_limit, progress
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Score every cell on every fold, and refit the best. `params` may hold `groups`."""
+        self._validate_params()
+        limits = {name: getattr(self, name) for name in ("time_limit", "memory_limit")}
+        seconds, memory = (
+            v if v is None else positive(v, k, infinite=True) for k, v in limits.items()
+        )
+        deadline = time.time() + (seconds or math.inf)
+        cells = list(model_selection.ParameterGrid(self.param_grid))
+        if not cells:
+            raise ValueError("param_grid has no cells")
+        estimators = [clone(self.estimator).set_params(**clone(cell, safe=False)) for cell in cells]
+        X, y = indexable(X, y)
+        routed = self._get_routed_params_for_fit(params)
+        if not self._can_share_work(estimators, routed.estimator.fit):
+            return super().fit(X, y, **params)
+
+        splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        every = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
+        splits = splitter.split(X, y, **routed.splitter.split)
+        folds = [FoldRows(every[training], every[held]) for training, held in splits]
+        if not folds:
+            raise ValueError("cv gives no splits")
+        scorer, metric = self._get_scorers()
+        search = SearchInput(
+            X, y, {}, routed.scorer.score, scorer, self._plain_score(), self._last_step,
+            self.return_train_score, len(folds),
+        )  # fmt: skip
+        table = [[CellOutcome(error=TimeoutError())] * len(folds) for _ in cells]
+        found = self._outcomes(
+            search, cells, estimators, folds, routed.estimator.fit, deadline, memory
+        )
+        with (
+            closing(found),
+            counting_bar(
+                len(cells) * len(folds), "fits", self.progress or self.verbose > 0
+            ) as count,
+        ):
+            for cell, fold, outcome in found:
+                if outcome.error is not None and self.error_score == "raise":
+                    raise outcome.error
+                table[cell][fold] = outcome
+                count()
+        self.n_splits_, self.scorer_ = len(folds), getattr(scorer, "_scorers", scorer)
+        self._keep_results(cells, table)
+        self._choose_and_refit(metric, X, y, routed.estimator.fit)
+        return self
+
+    @property
+    def _last_step(self) -> str | None:
+        return self.estimator.steps[-1][0] if type(self.estimator) is Pipeline else None
+
+    def _can_share_work(self, estimators: list[Any], fit_params: dict[str, Any]) -> bool:
+        """A subclass with a `fit` of its own, or routed metadata, is left to scikit-learn."""
+        last, prefix = self._last_step, f"{self._last_step}__" if self._last_step else ""
+        machines = [estimator[-1] if last else estimator for estimator in estimators]
+        is_ours = all(
+            isinstance(machine, BaseSVM) and type(machine).fit.__module__.startswith("qpsvm.")
+            for machine in machines
+        )
+        own = [name for name in fit_params if name.startswith(prefix) or "__" not in name]
+        return is_ours and set(own) <= {f"{prefix}sample_weight"}
+
+    def _plain_score(self) -> str | None:
+        name = self.scoring
+        if is_classifier(self.estimator):
+            return "accuracy" if name is None or name == "accuracy" else None
+        name = "r2" if name is None else name
+        is_plain = isinstance(name, str) and name in FROM_SQUARED_ERROR
+        return name if is_plain and is_regressor(self.estimator) else None
+
+    def _outcomes(
+        self, search: SearchInput, cells: list[dict[str, Any]], estimators: list[Any],
+        folds: list[FoldRows], fit_params: dict[str, Any], deadline: float, memory: float | None,
+    ) -> Any:  # fmt: skip
+        """Yield the numbers of a cell and a fold, and the outcome, as each is finished."""
+        last, others = self._last_step, dict(fit_params)
+        weights = others.pop(f"{last}__sample_weight" if last else "sample_weight", None)
+        work = partial(fit_and_score, replace(search, fit_params={"sample_weight": weights}))
+        # On tiny problems the time goes to Python, where threads only wait for each other.
+        is_in_threads = isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
+        n_jobs = 1 if is_in_threads and len(folds[0].training) <= TINY_ROWS else self.n_jobs
+        for first, groups in _grouped(cells, estimators, last):
+            prepare = None
+            if last and len(estimators[first]) > 1:
+                prepare = partial(fit_other_steps, search, estimators[first], others)
+            units = cross_validate(work, groups, folds, prepare, n_jobs, deadline, memory)
+            with closing(units):
+                for _, fold, outcomes in units:
+                    yield from ((cell, fold, outcome) for cell, outcome in outcomes.items())
+
+    def _keep_results(self, cells: list[dict[str, Any]], table: list[list[CellOutcome]]) -> None:
+        outcomes = [outcome for row in table for outcome in row]
+        statuses = [_status(row) for row in table]
+        _report(outcomes, statuses, self.error_score)
+        sample = next(outcome.test_scores for outcome in outcomes if outcome.error is None)
+        self.multimetric_ = isinstance(sample, dict)
+
+        def as_scikit_learn(outcome: CellOutcome) -> dict[str, Any]:
+            missing = np.nan if isinstance(outcome.error, TimeoutError) else self.error_score
+            missing = dict.fromkeys(sample, missing) if self.multimetric_ else missing
+            scores = {"test_scores": missing, "train_scores": missing} if outcome.error else {}
+            names = "fit_time", "score_time", "test_scores", "train_scores"
+            return {name: getattr(outcome, name) for name in names} | scores
+
+        with warnings.catch_warnings():  # `_report` has said why some scores are not finite
+            warnings.filterwarnings("ignore", "One or more of the", UserWarning)
+            results = self._format_results(
+                cells, self.n_splits_, list(map(as_scikit_learn, outcomes))
+            )
+        results["worst_certificate"] = np.max(
+            [[o.certificate for o in row] for row in table], axis=1
+        )
+        results["status"] = np.array(statuses)
+        if self._plain_score():
+            ranges = np.mean([[outcome.score_range for outcome in row] for row in table], axis=1)
+            results["lowest_test_score"], results["highest_test_score"] = ranges.T
+        self.cv_results_ = results
+
+    def _choose_and_refit(self, metric: Any, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
+        results = self.cv_results_
+        if callable(self.scoring) and self.multimetric_:
+            names = [
+                key.removeprefix("rank_test_") for key in results if key.startswith("rank_test_")
+            ]
+            self._check_refit_for_multimetric(names)
+            metric = self.refit
+        if self.refit or not self.multimetric_:
+            self.best_index_ = self._select_best_index(self.refit, metric, results)
+            if not callable(self.refit):
+                self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
+            self.best_params_ = results["params"][self.best_index_]
+            self.tied_, self.edges_ = (
+                rivals(results, self.best_index_),
+                edges(results["params"], self.best_index_),
+            )
+        if self.refit:
+            self.best_estimator_ = clone(self.estimator).set_params(
+                **clone(self.best_params_, safe=False)
+            )
+            started = time.time()
+            self.best_estimator_.fit(X, *(() if y is None else (y,)), **fit_params)
+            self.refit_time_ = time.time() - started
+            if hasattr(self.best_estimator_, "feature_names_in_"):
+                self.feature_names_in_ = self.best_estimator_.feature_names_in_
+
+
+def _grouped(
+    cells: list[dict[str, Any]], estimators: list[Any], last: str | None
+) -> Iterator[tuple[int, list[list[CostPath]]]]:
+    """For each setting of the other steps, yield one of its cells, and its paths by kernel."""
+    tree: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for number, cell in enumerate(cells):
+        of_steps, of_kernel, of_path = [], [], []
+        for name, value in sorted(cell.items()):
+            step, _, own = name.partition("__") if last else (None, None, name)
+            # A grid hands out the same objects again and again, so identity tells equal values.
+            key = name, value if isinstance(value, Real | str) else id(value)
+            if step != last:
+                of_steps.append(key)
+            elif own in _KERNEL_PARAMETERS:
+                of_kernel.append(key)
+            elif own != "C" or not (isinstance(value, Real) and float(value) > 0):
+                of_path.append(key)
+        tree[tuple(of_steps)][tuple(of_kernel)][tuple(of_path)].append(number)
+
+    def path(numbers: list[int]) -> CostPath:
+        machines = [estimators[k][-1] if last else estimators[k] for k in numbers]
+        along = [
+            GridCell(k, getattr(machine, "C", None))
+            for k, machine in zip(numbers, machines, strict=True)
+        ]
+        is_ordered = all(isinstance(cell.C, Real) for cell in along)
+        return CostPath(
+            machines[0], sorted(along, key=lambda cell: cell.C) if is_ordered else along
+        )
+
+    for kernels in tree.values():
+        groups = [list(map(path, paths.values())) for paths in kernels.values()]
+        yield groups[0][0].cells[0].number, groups
+
+
+def _status(folds: list[CellOutcome]) -> str:
+    errors = [outcome.error for outcome in folds if outcome.error is not None]
+    if errors:
+        return _UNFINISHED if all(isinstance(e, TimeoutError) for e in errors) else "no_model"
+    return "optimal" if all(outcome.is_certified for outcome in folds) else "inaccurate"
+
+
+def _report(outcomes: list[CellOutcome], statuses: list[str], error_score: Any) -> None:
+    """Warn of cells that have no certified score, and raise if no cell has a score."""
+    counts, total = Counter(statuses), len(statuses)
+    errors = [o.error for o in outcomes if o.error and not isinstance(o.error, TimeoutError)]
+    if counts[_UNFINISHED] and counts[_UNFINISHED] + counts["no_model"] == total:
+        raise TimeoutError("time_limit ran out before any cell was finished on every fold")
+    if len(errors) == len(outcomes):
+        raise ValueError(f"all {len(outcomes)} fits failed. The first: {errors[0]}") from errors[0]
+    if errors:
+        message = f"{len(errors)} of {len(outcomes)} fits have no model, and score {error_score}"
+        warnings.warn(f"{message}. The first: {errors[0]}", FitFailedWarning, stacklevel=4)
+    if counts["inaccurate"]:
+        message = f"{counts['inaccurate']} of {total} cells are not certified on every fold"
+        warnings.warn(f'{message}; see cv_results_["status"]', NotCertifiedWarning, stacklevel=4)
+    if counts[_UNFINISHED]:
+        message = f"time_limit left {counts[_UNFINISHED]} of {total} cells unfinished"
+        warnings.warn(f"{message}; the best is chosen among the others", stacklevel=4)

@@ -1,0 +1,275 @@
+"""One unit of a grid search: the cells that share a kernel, fitted and scored on one fold."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+
+from qpsvm.estimator.base import BaseSVM, FitInput
+from qpsvm.kernels.gram import Gram, SubsetGram
+from qpsvm.kernels.names import parameters_of
+from qpsvm.numerics.arrays import Indices
+from qpsvm.problems.training_set import TrainingSet
+from qpsvm.selection.folds import Budget, SharedKernel
+from qpsvm.selection.held_out import StoredRows, accuracies, held_out_values, squared_errors
+from qpsvm.solution.solution import Status
+from qpsvm.solvers.kernel_cache import with_kernel_cache
+from qpsvm.training.train import Training
+
+# Scores that follow from the mean squared error and the targets' variance, and fall as it rises:
+FROM_SQUARED_ERROR: dict[str, Callable[[float, float], float]] = {
+    "neg_mean_squared_error": lambda error, _: -error,
+    "neg_root_mean_squared_error": lambda error, _: -(error**0.5),
+    "r2": lambda error, variance: 1 - error / variance,
+}
+
+
+class GridCell(NamedTuple):
+    number: int  # in the grid
+    C: Any  # None for a machine that has none
+
+
+class CostPath(NamedTuple):
+    """Cells that differ only by a rising C."""
+
+    machine: BaseSVM
+    cells: list[GridCell]
+
+
+@dataclass(frozen=True)
+class CellOutcome:
+    """Of one cell on one fold."""
+
+    test_scores: Any = None
+    train_scores: Any = None
+    score_range: tuple[float, float] = (np.nan, np.nan)  # holds the exact optimum's test score
+    certificate: float = np.nan  # the worst
+    is_certified: bool = True
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    error: Exception | None = None  # why there is no model
+
+
+@dataclass(frozen=True, eq=False)
+class FoldRows:
+    """A fold, with the pipeline's other steps fitted on its training rows."""
+
+    training: Indices
+    held: Indices
+    steps: list[tuple[str, Any]] = field(default_factory=list)
+    X_training: Any = None
+    X_held: Any = None
+    error: Exception | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SearchInput:
+    """What every unit of a search needs."""
+
+    X: Any
+    y: Any
+    fit_params: dict[str, Any]  # for the last step
+    score_params: dict[str, Any]
+    scorer: Any
+    plain_score: str | None  # the scorer's name, if decision values are all that it needs
+    last_step: str | None  # the name of the pipeline's last step
+    scores_training: bool
+    n_folds: int
+
+    def part(self, values: Any, rows: Indices) -> Any:
+        """Return these rows of whatever has one entry for each row."""
+        if isinstance(values, dict):
+            return {name: self.part(value, rows) for name, value in values.items()}
+        n = self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
+        shape = getattr(values, "shape", (len(values),) if isinstance(values, list | tuple) else ())
+        return _safe_indexing(values, rows) if shape[:1] == (n,) else values
+
+    def features(self, estimator: Any, rows: Indices, training: Indices) -> Any:
+        X = self.part(self.X, rows)
+        return _safe_indexing(X, training, axis=1) if get_tags(estimator).input_tags.pairwise else X
+
+
+def fit_other_steps(
+    search: SearchInput, pipeline: Pipeline, params: dict[str, Any], fold: FoldRows
+) -> FoldRows:
+    """Fit all but the last step of a pipeline. They see no held-out row until that is done."""
+    others, training = clone(pipeline[:-1]), fold.training
+    try:
+        X, y = search.features(pipeline, training, training), search.part(search.y, training)
+        X = others.fit_transform(X, y, **search.part(params, training))
+        X_held = search.features(pipeline, fold.held, training)
+        for _, step in others.steps:
+            X_held = X_held if step in (None, "passthrough") else step.transform(X_held)
+    except Exception as error:  # it is recorded, or raised, as `error_score` asks
+        return replace(fold, error=error)
+    return replace(fold, steps=others.steps, X_training=X, X_held=X_held)
+
+
+def fit_and_score(
+    search: SearchInput, paths: list[CostPath], fold: FoldRows, shared: SharedKernel, budget: Budget
+) -> dict[int, CellOutcome]:
+    """Return the outcome of each cell that was finished in time."""
+    unit = _Unit(search, fold, shared, budget, sum(len(path.cells) for path in paths))
+    outcomes: dict[int, CellOutcome] = {}
+    for path in paths:
+        try:
+            if fold.error is not None:
+                raise fold.error
+            outcomes |= {} if budget.is_spent else dict(unit.along(path))
+        except Exception as error:  # it is recorded, or raised, as `error_score` asks
+            if len(path.cells) == 1:
+                outcomes[path.cells[0].number] = CellOutcome(error=error)
+                continue
+            # One bad C must not take the others with it.
+            singles = [CostPath(path.machine, [cell]) for cell in path.cells]
+            outcomes |= fit_and_score(search, singles, fold, shared, budget)
+    return outcomes
+
+
+class _Unit:
+    def __init__(
+        self,
+        search: SearchInput,
+        fold: FoldRows,
+        shared: SharedKernel,
+        budget: Budget,
+        n_cells: int,
+    ) -> None:
+        self.search, self.fold, self.shared, self.budget = search, fold, shared, budget
+        self.n_cells = n_cells
+        self.gram: Gram | None = None  # on the training rows, once it is stored
+        self.stored: StoredRows | None = None
+
+    def along(self, path: CostPath) -> Iterator[tuple[int, CellOutcome]]:
+        started, machine = time.perf_counter(), _with_cost(path.machine, path.cells[0].C)
+        given = self._stated(machine)
+        new_run, is_plain = given.task.new_run, self._is_plain(machine)
+        task = replace(
+            given.task, new_run=lambda: self.budget.limited(new_run()), keeps_reach=is_plain
+        )
+        trained: list[tuple[GridCell, Training]] = []
+        for cell, found in zip(
+            path.cells, machine._train_along(task, [cell.C for cell in path.cells]), strict=True
+        ):
+            if isinstance(found, Exception):
+                yield cell.number, CellOutcome(error=found)
+            elif any(pair.status is Status.TIME_LIMIT for pair in found.pairs):
+                break
+            else:
+                trained.append((cell, found))
+        if not trained:
+            return
+        fitted = time.perf_counter()
+        scores = self._plain_scores(machine, given, trained) if is_plain else None
+        scores = scores or [self._any_score(machine, given, *each) for each in trained]
+        times = (fitted - started) / len(trained), (time.perf_counter() - fitted) / len(trained)
+        for (cell, training), (test, train, ends) in zip(trained, scores, strict=True):
+            worst = max(pair.certificate.worst for pair in training.pairs)
+            is_certified = not any(pair.complaint for pair in training.pairs)
+            yield cell.number, CellOutcome(test, train, ends, worst, is_certified, *times)
+
+    def _stated(self, machine: BaseSVM) -> FitInput:
+        """Return the fold's training rows, with their kernel matrix if that is worth storing."""
+        search, fold = self.search, self.fold
+        X = (
+            fold.X_training
+            if fold.steps
+            else search.features(machine, fold.training, fold.training)
+        )
+        weights = search.part(search.fit_params.get("sample_weight"), fold.training)
+        given = machine._checked(X, search.part(search.y, fold.training), weights)
+        data = given.task.data
+        if data.features is not None:
+            return given
+        if self.gram is None and _has_one_kernel(machine) and not fold.steps:
+            all_rows = partial(TrainingSet.from_input, search.X, data.kernel, None, copy=False)
+            if whole := self.shared.matrix(all_rows, self.n_cells * search.n_folds):
+                self.stored = StoredRows(whole, fold.training, fold.held)
+                self.gram = SubsetGram(whole, fold.training)
+        if self.gram is None and self.n_cells > 1:
+            run = self.budget.limited(given.task.new_run())
+            gram = with_kernel_cache(data, run, data.n_rows, self.n_cells).gram
+            self.gram = gram if gram.is_stored else None
+        if self.gram is None:
+            return given
+        return given._replace(task=replace(given.task, data=data.with_gram(self.gram)))
+
+    def _is_plain(self, machine: BaseSVM) -> bool:
+        """Whether decision values are enough, without a fitted estimator for each cell."""
+        is_usual = not getattr(machine, "break_ties", False) and not getattr(
+            machine, "constraints", ()
+        )
+        return self.search.plain_score is not None and is_usual
+
+    def _plain_scores(
+        self, machine: BaseSVM, given: FitInput, trained: list[tuple[GridCell, Training]]
+    ) -> list[tuple[Any, ...]] | None:
+        search, fold = self.search, self.fold
+        X = fold.X_held if fold.steps else search.features(machine, fold.held, fold.training)
+        y = np.ravel(search.part(search.y, fold.held))
+        weights = search.part(search.score_params.get("sample_weight"), fold.held)
+        weights = None if weights is None else np.asarray(weights, float)
+        trainings = [training for _, training in trained]
+        found = held_out_values(given.task.data, trainings, machine._task_rows(X), self.stored)
+        if search.plain_score == "accuracy":
+            scores = [accuracies(trainings[0].model, each, y, weights) for each in found]
+        else:
+            y, score = y.astype(float), FROM_SQUARED_ERROR[str(search.plain_score)]
+            variance = float(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
+            if variance == 0 or np.ptp(y) == 0:  # scikit-learn has rules of its own for R² here
+                return None
+            scores = [
+                [score(e, variance) for e in squared_errors(each, y, weights)] for each in found
+            ]
+        return [
+            (value, self._any_score(machine, given, *each, held=False)[1], (low, high))
+            for (value, low, high), each in zip(scores, trained, strict=True)
+        ]
+
+    def _any_score(
+        self,
+        machine: BaseSVM,
+        given: FitInput,
+        cell: GridCell,
+        training: Training,
+        held: bool = True,
+    ) -> tuple[Any, ...]:
+        """Hand the scorer a fitted estimator, as scikit-learn would."""
+        search, fold = self.search, self.fold
+        if not held and not search.scores_training:
+            return None, None
+        fitted: Any = _with_cost(machine, cell.C)
+        fitted._adopt(given._replace(task=given.task.with_cost(cell.C)), training)
+        if search.last_step is not None:
+            fitted = Pipeline([*fold.steps, (search.last_step, fitted)])
+
+        def score(rows: Indices) -> Any:
+            X, y = search.features(fitted, rows, fold.training), search.part(search.y, rows)
+            truth = () if y is None else (y,)
+            return search.scorer(fitted, X, *truth, **search.part(search.score_params, rows))
+
+        on_training = score(fold.training) if search.scores_training else None
+        return score(fold.held) if held else None, on_training, (np.nan, np.nan)
+
+
+def _with_cost(machine: BaseSVM, C: Any) -> BaseSVM:
+    other: Any = copy.copy(machine)
+    if hasattr(other, "C"):
+        other.C = C
+    return other
+
+
+def _has_one_kernel(machine: Any) -> bool:
+    """Return whether the kernel is built in and the same on every fold. gamma="scale" is not."""
+    if not isinstance(machine.kernel, str):
+        return bool(getattr(machine.kernel, "_always_valid", False))
+    return "gamma" in parameters_of(machine.kernel) and machine.gamma != "scale"
