@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from qpsvm import __version__
-from qpsvm.cli import check, compare, convert, experiment, explain, predict, train
+from qpsvm.cli import check, compare, convert, experiment, explain, predict, train, tune
 from qpsvm.cli.options import Command
 from qpsvm.cli.output import BAD_INPUT, NO_ANSWER, say
 from qpsvm.errors import QPSVMError
@@ -24,7 +24,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command(cls=Command, context_settings={"allow_extra_args": True})(compare.compare)
-for command in (train.train, predict.predict, check.check, explain.explain, convert.convert):
+for command in (
+    train.train,
+    tune.tune,
+    predict.predict,
+    check.check,
+    explain.explain,
+    convert.convert,
+):
     app.command(cls=Command)(command)
 app.add_typer(experiment.app, name="experiment")
 

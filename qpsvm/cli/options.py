@@ -136,9 +136,16 @@ class Command(TyperCommand):
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's parameters `stated` and `reading` by the options of their group."""
+    """Replace a command's parameters `stated` and `reading` by the options of their group.
+
+    An option that the command declares itself takes the place of the group's.
+    """
     own = inspect.signature(command).parameters
-    groups = {name: inspect.signature(_GROUPS[name]).parameters for name in _GROUPS if name in own}
+    groups = {
+        name: {k: p for k, p in inspect.signature(_GROUPS[name]).parameters.items() if k not in own}
+        for name in _GROUPS
+        if name in own
+    }
 
     @wraps(command)
     def run(**given: Any) -> None:

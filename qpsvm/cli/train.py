@@ -1,6 +1,7 @@
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -43,13 +44,8 @@ def train(
       qpsvm train diabetes --machine svr -C 100 --epsilon 10 --scale standard --cv 5
     """
     from qpsvm.io.files import check_writable
-    from qpsvm.io.models.model_file import save
-    from qpsvm.kernels.mercer import ASSUMED
-    from qpsvm.problems.parameters import parameter_words
     from qpsvm.reporting.progress import progress_bar
-    from qpsvm.reporting.tables import to_json
     from qpsvm.selection.trainer import Trainer
-    from qpsvm.solution.summary import ASSUMED_NOTE
 
     if model is not None:
         check_writable(model, data, test)
@@ -64,12 +60,31 @@ def train(
         if cv is not None:
             scores["cross-validation"], folds_certified = trainer.cross_validate(prepared, cv)
         saved, training = trainer.fit(prepared)
+    scores |= save_and_test(saved, model, held_out)
+    result = summary(recipe, prepared, saved, training, scores)
+    if format == "json":
+        print_json(result)
+    else:
+        print_summary(result, recipe, training, scores)
+    if result["status"] != "optimal" or not folds_certified:
+        raise typer.Exit(NOT_CERTIFIED)
+
+
+def save_and_test(saved: Any, model: Path | None, held_out: Any) -> dict[str, Any]:
+    from qpsvm.io.models.model_file import save
+
     if model is not None:
         save(saved, model)
+    if held_out is None:
+        return {}
+    say_notes(held_out.notes)
+    return {"test": saved._score(held_out, saved.predict(held_out.X))}
 
-    if held_out is not None:
-        say_notes(held_out.notes)
-        scores["test"] = saved._score(held_out, saved.predict(held_out.X))
+
+def summary(
+    recipe: Any, prepared: Any, saved: Any, training: Any, scores: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the keys of the JSON output."""
     pairs, layout = training.pairs, prepared.data.layout
     result = {
         "rows": len(prepared.y),
@@ -86,28 +101,29 @@ def train(
         "support_vectors": len(training.support),
         "certificates": [asdict(pair.certificate) for pair in pairs],
     }
-    if format == "json":
-        for where, score in scores.items():
-            result[f"{where.replace('-', '_')}_{score.name}"] = score.value
-        print(for_terminal(to_json(result, indent=2)))
-    else:
-        _print(result, recipe.task, parameter_words(recipe.parameters), scores)
-        notes = [note for pair in pairs for note in pair.notes]
-        if any(pair.certificate.kernel_check == ASSUMED for pair in pairs):
-            notes.append(ASSUMED_NOTE)
-        say_notes(dict.fromkeys(notes))
-    if result["status"] != "optimal" or not folds_certified:
-        raise typer.Exit(NOT_CERTIFIED)
+    return result | {f"{where.replace('-', '_')}_{s.name}": s.value for where, s in scores.items()}
+
+
+def print_json(result: dict[str, Any]) -> None:
+    from qpsvm.reporting.tables import to_json
+
+    print(for_terminal(to_json(result, indent=2)))
 
 
 def _solver_words(stats: Any) -> str:
     return f"{stats.solver} (decomposed)" if stats.decomposed else stats.solver
 
 
-def _print(result: dict[str, Any], task: Any, parameters: str, scores: dict[str, Any]) -> None:
+def print_summary(
+    result: dict[str, Any], recipe: Any, training: Any, scores: dict[str, Any]
+) -> None:
     from qpsvm.io.readers.label_column import column_title
+    from qpsvm.kernels.mercer import ASSUMED
+    from qpsvm.problems.parameters import parameter_words
     from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
+    from qpsvm.solution.summary import ASSUMED_NOTE
 
+    task, parameters = recipe.task, parameter_words(recipe.parameters)
     what = f"classes {result['classes']}" if task is CLASSIFICATION else task.name
     if result["label_column"] is not None and task is not ONE_CLASS:
         what += f" from {column_title(result['label_column'] - 1, result['label_name'])}"
@@ -120,3 +136,7 @@ def _print(result: dict[str, Any], task: Any, parameters: str, scores: dict[str,
     print(f"{result['support_vectors']} support vectors, by {result['solver']}")
     for where, score in scores.items():
         print(f"{where} {score}")
+    notes = [note for pair in training.pairs for note in pair.notes]
+    if any(pair.certificate.kernel_check == ASSUMED for pair in training.pairs):
+        notes.append(ASSUMED_NOTE)
+    say_notes(dict.fromkeys(notes))

@@ -14,7 +14,7 @@ from qpsvm.problems.parameters import NUMBERS
 from qpsvm.selection.sweep import NOT_SEPARABLE, NU_TOO_LARGE, TRIVIAL, Sweep
 from qpsvm.solution.summary import ASSUMED_NOTE
 
-_SYMBOLS = {name: number.symbol for name, number in NUMBERS.items()} | {"gamma": "γ", "kernel": "k"}
+SYMBOLS = {name: number.symbol for name, number in NUMBERS.items()} | {"gamma": "γ", "kernel": "k"}
 _MEASURES = {
     "test_error": "held-out error",
     "train_error": "training error",
@@ -24,7 +24,7 @@ _MEASURES = {
     "support": "support vectors",
     "objective": "objective",
 }
-_MOST_WRITTEN_CELLS = 100  # in more cells the numbers would not fit
+_MOST_WRITTEN_CELLS = 120  # in more cells the numbers would not fit
 
 
 def sweep_curves(
@@ -55,7 +55,7 @@ def sweep_curves(
     groups = table.groupby(others) if others else [((), table)]
     for number, (values, group) in enumerate(groups):
         label = ", ".join(
-            f"{_SYMBOLS[name]} = {_words(table, name, value)}"
+            f"{SYMBOLS[name]} = {_words(table, name, value)}"
             for name, value in zip(others, values, strict=True)
         )
         curve = _means(group, [against], column)
@@ -64,7 +64,7 @@ def sweep_curves(
         curve = _means(table, [against], "train_error")
         ax.plot(curve.index, curve, label=_MEASURES["train_error"], **series(1))
     ax.set(
-        xlabel=_SYMBOLS[against],
+        xlabel=SYMBOLS[against],
         ylabel="error" if len(ax.lines) > len(groups) else _MEASURES[column],
     )
     ax.set_xscale("log" if against in ("C", "gamma") else "linear")
@@ -95,24 +95,43 @@ def sweep_map(result: Sweep, measure: str = "error", *, ax: Axes | None = None) 
     (across, up), column, ax = varied, _column(table, measure), axes(ax)
     cells = _means(table, [up, across], column).unstack()
     scale = "log" if column == "margin" and cells.min(axis=None) > 0 else None
+    framed = None
+    if result.best is not None:
+        best = table[table["given_kernel"] == result.best["kernel"]].iloc[0].to_dict()
+        best |= {name: value for name, value in result.best.items() if name != "kernel"}
+        framed = cells.columns.get_loc(best[across]), cells.index.get_loc(best[up])
+    ticks = [
+        [_words(table, name, v) for v in axis]
+        for name, axis in ((across, cells.columns), (up, cells.index))
+    ]
+    heat_map(ax, cells, ticks, _MEASURES[column], framed, scale)
+    ax.set(xlabel=SYMBOLS[across], ylabel=SYMBOLS[up])
+    return finish(ax, _title(table, column))
+
+
+def heat_map(
+    ax: Axes,
+    cells: DataFrame,
+    ticks: list[list[str]],
+    measure: str,
+    framed: Any,
+    scale: str | None = None,
+) -> None:
+    """Draw the cells, and any frame, around the column and the row that `framed` gives."""
     image = ax.imshow(cells.to_numpy(float), "viridis", scale, origin="lower", aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label=_MEASURES[column])
-    ax.set_xticks(range(cells.shape[1]), [_words(table, across, value) for value in cells.columns])
-    ax.set_yticks(range(cells.shape[0]), [_words(table, up, value) for value in cells.index])
+    ax.figure.colorbar(image, ax=ax, label=measure)
+    ax.set_xticks(range(cells.shape[1]), ticks[0])
+    ax.set_yticks(range(cells.shape[0]), ticks[1])
     ax.tick_params("x", labelrotation=45 if cells.shape[1] > 8 else 0)
-    ax.set(xlabel=_SYMBOLS[across], ylabel=_SYMBOLS[up])
     for (row, place), value in np.ndenumerate(cells.to_numpy(float)):
         if cells.size <= _MOST_WRITTEN_CELLS and np.isfinite(value):
             colour = "k" if np.asarray(image.norm(value)) > 0.5 else "w"
             text = f"{value:.0f}" if 100 <= value < 1e5 else f"{value:.3g}"
             ax.text(place, row, text, color=colour, ha="center", va="center", fontsize="x-small")
-    if result.best is not None:
-        best = table[table["given_kernel"] == result.best["kernel"]].iloc[0].to_dict()
-        best |= {name: value for name, value in result.best.items() if name != "kernel"}
-        x = cells.columns.get_loc(best[across]) + np.array([-0.5, 0.5, 0.5, -0.5, -0.5])
-        y = cells.index.get_loc(best[up]) + np.array([-0.5, -0.5, 0.5, 0.5, -0.5])
+    if framed is not None:
+        x = framed[0] + np.array([-0.5, 0.5, 0.5, -0.5, -0.5])
+        y = framed[1] + np.array([-0.5, -0.5, 0.5, 0.5, -0.5])
         ax.plot(x, y, color=COLOURS[3], linewidth=2.5, clip_on=False, label="least held-out error")
-    return finish(ax, _title(table, column))
 
 
 def _settings(result: Sweep) -> tuple[DataFrame, list[str]]:

@@ -11,7 +11,7 @@ import pytest
 import qpsvm
 from tests.helpers import BACKENDS, HERE, public
 
-COMMANDS = ["", "compare", "train", "predict", "check", "explain", "convert", "experiment"]
+COMMANDS = ["", "compare", "train", "tune", "predict", "check", "explain", "convert", "experiment"]
 COMMANDS += [f"experiment {name}" for name in ("run", "report", "verify")]
 
 

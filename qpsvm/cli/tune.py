@@ -1,0 +1,108 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from qpsvm.cli.options import AnyFormat, Data, ModelFile, Tol, load, option, with_shared_options
+from qpsvm.cli.output import NOT_CERTIFIED, print_report
+from qpsvm.cli.train import print_json, print_summary, save_and_test, summary
+
+Score = Literal["accuracy", "balanced-accuracy", "f1", "auc", "rmse", "mae"]
+
+
+def _values(help: str, *names: str) -> Any:
+    return option(help, *names, metavar="VALUES")
+
+
+@with_shared_options
+def tune(
+    data: Data,
+    stated: dict[str, Any],
+    reading: Any,
+    C: Annotated[str | None, _values("Such as 1,10,100. By default 2^-5..2^15:2.", "-C")] = None,
+    gamma: Annotated[str | None, _values("Or scale. For rbf, by default 2^-15..2^3:2.")] = None,
+    nu: Annotated[str | None, _values("For the ν machines.")] = None,
+    epsilon: Annotated[str | None, _values("For svr.")] = None,
+    degree: Annotated[str | None, _values("For poly; 3 by default.")] = None,
+    model: ModelFile = None,
+    test: Annotated[str | None, option("Report the score on this data.", metavar="DATA")] = None,
+    cv: Annotated[int, option("The number of folds.", metavar="FOLDS")] = 5,
+    score: Annotated[Score | None, option("To choose by: accuracy, or rmse.")] = None,
+    seed: Annotated[int, option("Shuffles the folds.")] = 0,
+    plot: Annotated[
+        Path | None, option("Draw the heat map: .png, .pdf or .svg.", metavar="FILE")
+    ] = None,
+    class_weight: Annotated[str | None, option("balanced, or factors for C: 0=1,1=5.")] = None,
+    solver: Annotated[str, option("auto, smo, interior-point, or a CVXPY solver.")] = "auto",
+    form: Annotated[Literal["auto", "primal", "dual"], option("Which QP to solve.")] = "auto",
+    tol: Tol = 1e-8,
+    time_limit: Annotated[float | None, option("Seconds for the whole search.")] = None,
+    format: AnyFormat = "table",
+) -> None:
+    """Choose parameters by cross-validation, then train with the best, test and save.
+
+    Each fold is scaled by its own training rows. VALUES are a list, or a range of powers of 2 or
+    10 with an optional step.
+
+    \b
+    Example:
+      qpsvm tune wdbc --kernel rbf --scale minmax --model wdbc.json
+      qpsvm tune diabetes --machine svr --scale standard -C 10^0..10^3 --score mae
+    """
+    from qpsvm.io.files import check_writable
+    from qpsvm.selection.trainer import Trainer
+    from qpsvm.studies.tuning import Tuning
+    from qpsvm.studies.tuning_report import TuningReport
+
+    for path in filter(None, (model, plot)):
+        check_writable(path, data, test)
+    if plot is not None and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--plot writes .png, .pdf or .svg, not {plot.name}")
+    grid = _grid(stated, {"C": C, "gamma": gamma, "nu": nu, "epsilon": epsilon, "degree": degree})
+    # Stating one cell finds the options that this machine or kernel does not have.
+    recipe, prepared = load(data, stated | {k: values[0] for k, values in grid.items()}, reading)
+    held_out = recipe.read_test(test, prepared) if test else None
+    tuning = Tuning(recipe, grid, cv, score, seed, class_weight)
+    solving = {"solver": solver, "form": form, "tol": tol}
+    options = {"time_limit": time_limit, "progress": sys.stderr.isatty(), "refit": False}
+    search = tuning.search(prepared, solving, **options)
+    report = TuningReport(tuning, search)
+
+    recipe = replace(recipe, **report.best)
+    prepared = replace(
+        replace(recipe, classes=None).prepare(prepared.data), selection=prepared.selection
+    )
+    saved, training = Trainer(recipe, class_weight, solver, form, tol, None).fit(prepared)
+    scores = save_and_test(saved, model, held_out)
+    result = summary(recipe, prepared, saved, training, scores)
+    if plot is not None:
+        report.draw(plot)
+    if format == "json":
+        print_json(result | report.figures())
+    else:
+        print_report(report, format, report.records(), None)
+    if format == "table":
+        print()
+        print_summary(result, recipe, training, scores)
+    if result["status"] != "optimal" or "inaccurate" in search.cv_results_["status"]:
+        raise typer.Exit(NOT_CERTIFIED)
+
+
+def _grid(stated: dict[str, Any], texts: dict[str, str | None]) -> dict[str, list[Any]]:
+    from qpsvm.problems.parameters import checked
+    from qpsvm.studies.tuning import parse_values
+
+    if "C" in stated and texts["C"] is not None:
+        raise ValueError("give -C or --hard, not both")
+    grid: dict[str, list[Any]] = {"C": [stated["C"]]} if "C" in stated else {}
+    for name, text in texts.items():
+        if text is None:
+            continue
+        grid[name] = [text] if name == "gamma" and text in ("scale", "auto") else parse_values(text)
+        if name == "degree":
+            grid[name] = [int(value) if value.is_integer() else value for value in grid[name]]
+        elif name != "gamma":
+            grid[name] = [checked(name, value) for value in grid[name]]
+    return grid

@@ -1,0 +1,109 @@
+"""What `qpsvm tune` says of its search."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qpsvm.estimator.search import GridSearchCV
+from qpsvm.reporting.tables import Page, Printable, TextTable, number
+from qpsvm.studies.tuning import Tuning
+
+_SHOWN_CELLS = 5
+
+
+class TuningReport(Printable):
+    def __init__(self, tuning: Tuning, search: GridSearchCV) -> None:
+        self.tuning, self.search, self.best = tuning, search, tuning.chosen(search)
+        self.score = str(tuning.score)
+        if np.isnan(search.best_score_):
+            raise ValueError("no cell of the grid has a model on every fold")
+        self.edges = [name.removeprefix("svm__") for name in search.edges_]
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return a row for each cell, with scores in the user's own sign."""
+        results, sign, records = self.search.cv_results_, self.tuning.sign, []
+        for cell, parameters in enumerate(results["params"]):
+            record = {name.removeprefix("svm__"): value for name, value in parameters.items()}
+            record["mean"] = sign * results["mean_test_score"][cell]
+            record["deviation"] = results["std_test_score"][cell]
+            if "lowest_test_score" in results:
+                ends = [sign * results[f"{end}_test_score"][cell] for end in ("lowest", "highest")]
+                record["exact_from"], record["exact_to"] = ends[::sign]
+            for fold in range(self.search.n_splits_):
+                record[f"fold_{fold + 1}"] = sign * results[f"split{fold}_test_score"][cell]
+            records.append(
+                record | {key: results[key][cell] for key in ("worst_certificate", "status")}
+            )
+        return records
+
+    def figures(self) -> dict[str, Any]:
+        """Return the search's keys of the JSON output."""
+        records, tied = self.records(), self.search.tied_
+        best = records[self.search.best_index_]
+        return {
+            "score": self.score,
+            "seed": self.tuning.seed,
+            "best": self.best,
+            f"cross_validation_{self.score.replace('-', '_')}": best["mean"],
+            "fold_scores": [value for key, value in best.items() if key.startswith("fold_")],
+            "tied": None
+            if tied is None
+            else [{k: records[cell][k] for k in self.best} for cell in tied],
+            "edges": self.edges,
+            "cells": records,
+        }
+
+    def _page(self) -> Page:
+        records, search = self.records(), self.search
+        order = np.argsort(search.cv_results_["rank_test_score"], kind="stable")[:_SHOWN_CELLS]
+        folds = [f"fold_{fold + 1}" for fold in range(search.n_splits_)]
+        columns = [*self.best, "mean", *folds[:10]]
+        rows = [[_words(records[cell][key], key in self.best) for key in columns] for cell in order]
+        table = TextTable([key.replace("_", " ") for key in columns], rows, 0)
+        worst = np.nanmax(search.cv_results_["worst_certificate"])
+        head = (
+            f"The best {len(rows)} of {len(records)} cells, by {self.score} over {len(folds)} "
+            "folds. "
+            f"The worst certificate of any fit is {worst:.1e}."
+        )
+        return Page([head, table, " ".join(self._verdicts())])
+
+    def _verdicts(self) -> list[str]:
+        best = ", ".join(f"{name} = {_words(value, True)}" for name, value in self.best.items())
+        lines, tied = [f"Best: {best}."], self.search.tied_
+        if tied is not None:
+            count = "1 other cell" if len(tied) == 1 else f"{len(tied)} other cells"
+            proven = "At the exact optima, it beats every other cell on these folds."
+            lines.append(f"At the exact optima, {count} may score as well." if tied else proven)
+        if self.edges:
+            lines.append(
+                f"It is on the grid's edge in {' and '.join(self.edges)}: try beyond that."
+            )
+        return lines
+
+    def draw(self, path: Path) -> None:
+        """Draw the two parameters that vary most. A cell shows the best over any others."""
+        from matplotlib.figure import Figure
+
+        from qpsvm.plot.sweeps import SYMBOLS, heat_map
+
+        frame, sign = pd.DataFrame(self.records()).assign(none=""), self.tuning.sign
+        across, up = sorted([*self.best, "none"], key=lambda name: -frame[name].nunique())[:2]
+        cells = sign * (sign * frame["mean"]).groupby([frame[up], frame[across]]).max().unstack()
+        ax = (figure := Figure(figsize=(7, 5), layout="constrained")).add_subplot()
+        best = cells.columns.get_loc(self.best[across]), cells.index.get_loc(self.best.get(up, ""))
+        ticks = [[_words(value, True) for value in axis] for axis in (cells.columns, cells.index)]
+        heat_map(ax, cells, ticks, f"mean {self.score} over the folds", best)
+        ax.set(
+            xlabel=SYMBOLS.get(across, across),
+            ylabel=SYMBOLS.get(up, up if up in self.best else ""),
+        )
+        figure.savefig(path, dpi=150)
+
+
+def _words(value: Any, is_parameter: bool) -> str:
+    return value if isinstance(value, str) else number(value, ".6g" if is_parameter else ".4g")
