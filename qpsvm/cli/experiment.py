@@ -1,16 +1,17 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from qpsvm.cli.options import Command, Format, option
-from qpsvm.cli.output import NOT_CERTIFIED, print_report, say, say_notes
+from qpsvm.cli.output import NOT_CERTIFIED, for_terminal, print_report, say, say_notes
 
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="Reproducible solver comparisons from a TOML spec.\n\n"
+    help="Reproducible solver comparisons and accuracy studies from a TOML spec.\n\n"
     "\b\nExample:\n  qpsvm experiment run study.toml --out results",
 )
 
@@ -58,7 +59,7 @@ def run(
 def report(
     folder: Folder,
     solver: Annotated[
-        list[str] | None, option("Show this solver; * is any. Repeat, in order.")
+        list[str] | None, option("Show this solver or model; * is any. Repeat, in order.")
     ] = None,
     problem: Annotated[list[str] | None, option("Show this problem, likewise.")] = None,
     columns: Annotated[int | None, option("Draw figures for 1 column of a page, or 2.")] = None,
@@ -131,11 +132,19 @@ def verify(
 
 def _print_summary(folder: Path, format: str, **presentation: Any) -> None:
     from qpsvm.reporting.tables import to_json
+    from qpsvm.studies.accuracy.report import AccuracyReport
+    from qpsvm.studies.accuracy.results import AccuracyResults, holds_accuracy_study
     from qpsvm.studies.report.write import summary_page
     from qpsvm.studies.results import Results
 
-    results = Results.read(folder).presented(**presentation)
-    print(to_json(results.records) if format == "json" else summary_page(results).text())
-    failures = [row for row in results.records if row["status"] in ("failed", "crashed")]
+    if holds_accuracy_study(folder):
+        accuracy = AccuracyResults.read(folder)
+        shown = presentation.get("solvers"), presentation.get("problems")
+        records, page = accuracy.records, AccuracyReport(accuracy, *shown).page
+    else:
+        results = Results.read(folder).presented(**presentation)
+        records, page = results.records, partial(summary_page, results)
+    print(to_json(records) if format == "json" else for_terminal(page().text()))
+    failures = [row for row in records if row["status"] in ("failed", "crashed")]
     say_notes(dict.fromkeys(f"{row['label']} failed: {row['message']}" for row in failures))
     say(f"Tables, figures, report.html and page.tex are in {folder / 'report'}")

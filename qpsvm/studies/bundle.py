@@ -6,14 +6,19 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from qpsvm.io.files import check_writable
-from qpsvm.studies.results import Results
+from qpsvm.studies.accuracy.jobs import plan_accuracy
+from qpsvm.studies.accuracy.results import holds_accuracy_study
+from qpsvm.studies.accuracy.spec import parse_accuracy_spec
 from qpsvm.studies.run.jobs import Job, module_path, plan
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.spec import parse_spec
 
+Sources: TypeAlias = dict[str, tuple[str, str | None]]
+
+_CHANGED = "changed since the study was run. Restore that, or run the study again."
 _README = """\
 # {title}
 
@@ -33,13 +38,15 @@ Data sets that the spec names, such as `a1a`, are built in or are downloaded.
 
 def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     """Write the archive, and return the names in it."""
-    results, store = Results.read(folder), Store(folder)
-    home = Path(os.path.normpath(folder.resolve() / results.manifest["spec_folder"]))
-    jobs = plan(parse_spec(results.manifest["spec"]), home)
-    if not results.records:
+    store = Store(folder)
+    manifest, home, rows = store.manifest(), store.spec_folder(), store.rows()
+    records = [rows[run[-1]] for run in manifest["runs"] if run[-1] in rows]
+    if not records:
         raise ValueError("the study has no stored rows yet")
-    _refuse_changes(results, jobs)
-    code, data = _solver_files(jobs), _data_files(jobs, home)
+    sources, code = (_accuracy_inputs if holds_accuracy_study(folder) else _inputs)(manifest, home)
+    names = dict.fromkeys(name for pair in sources.values() for name in pair)
+    # A name that is no file is that of a data set.
+    data = [name for name in names if name and (home / Path(name).expanduser()).is_file()]
     check_writable(archive, *(home / name for name in [*code, *data]))
     if archive.suffix != ".zip":
         raise ValueError(f"{archive}: a bundle's name must end in .zip")
@@ -51,7 +58,7 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     paths = [Path(os.path.normpath(home / name)) for name in [*code, *packed]]
     root = Path(os.path.commonpath([home, *(path.parent for path in paths)]))
     spec_folder = "spec" / home.relative_to(root)
-    spec, manifest = (spec_folder / "study.toml").as_posix(), results.manifest
+    spec = (spec_folder / "study.toml").as_posix()
     environment = manifest["environment"]
     readme = _README.format(title=manifest["title"], python=environment["python"], spec=spec)
     if absent := [name for name in data if name not in packed]:
@@ -59,8 +66,8 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     moved = manifest | {"spec_folder": f"../{spec_folder.as_posix()}"}
     texts = {
         "README.md": readme,
-        "requirements.txt": _requirements(results),
-        "data.json": json.dumps(_data_hashes(results, jobs), indent=1, ensure_ascii=False),
+        "requirements.txt": _requirements(records),
+        "data.json": json.dumps(_data_hashes(manifest, sources), indent=1, ensure_ascii=False),
         spec: manifest["spec"],
         "results/study.json": json.dumps(moved, indent=1, ensure_ascii=False),
     }
@@ -73,19 +80,35 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         return bundle.namelist()
 
 
-def _refuse_changes(results: Results, jobs: list[Job]) -> None:
+def _inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
+    """Return each problem's data and test file, and the files of the user's code."""
+    jobs = plan(parse_spec(manifest["spec"]), home)
+    _refuse_changes(manifest, jobs)
+    return {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}, _solver_files(
+        jobs
+    )
+
+
+def _accuracy_inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
+    jobs = plan_accuracy(parse_accuracy_spec(manifest["spec"]), home)
+    for job in jobs:
+        if job.facts not in manifest["problems"]:
+            raise ValueError(f"the data of {job.source.name} {_CHANGED}")
+    return {job.source.name: (job.source.data, job.source.test) for job in jobs}, []
+
+
+def _refuse_changes(manifest: dict[str, Any], jobs: list[Job]) -> None:
     """The archive must hold the data and the code that made the rows, not later ones."""
-    problems = {entry["problem"]: entry for entry in results.manifest["problems"]}
-    contestants = {entry["label"]: entry for entry in results.manifest["contestants"]}
-    advice = "changed since the study was run. Restore that, or run the study again."
+    problems = {entry["problem"]: entry for entry in manifest["problems"]}
+    contestants = {entry["label"]: entry for entry in manifest["contestants"]}
     for job in jobs:
         stored = problems[job.case.name]
         if any(stored[key] != job.loaded.facts[key] for key in ("data_hash", "test_hash")):
-            raise ValueError(f"the data of {job.case.name} {advice}")
+            raise ValueError(f"the data of {job.case.name} {_CHANGED}")
         if stored.get("build_hash") != job.loaded.facts.get("build_hash"):
-            raise ValueError(f"the source of {job.case.build} {advice}")
+            raise ValueError(f"the source of {job.case.build} {_CHANGED}")
         if contestants[job.contestant.label]["source_hash"] != job.code.digest:
-            raise ValueError(f"the source of {job.contestant.label} {advice}")
+            raise ValueError(f"the source of {job.contestant.label} {_CHANGED}")
 
 
 def _is_relative(name: str) -> bool:
@@ -103,25 +126,18 @@ def _solver_files(jobs: list[Job]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _data_files(jobs: list[Job], home: Path) -> list[str]:
-    """Return the data that the spec gives as files, and not by a data set's name."""
-    names = dict.fromkeys(name for job in jobs for name in (job.case.recipe.data, job.case.test))
-    return [name for name in names if name and (home / Path(name).expanduser()).is_file()]
-
-
-def _data_hashes(results: Results, jobs: list[Job]) -> list[dict[str, Any]]:
-    cases = {job.case.name: job.case for job in jobs}
+def _data_hashes(manifest: dict[str, Any], sources: Sources) -> list[dict[str, Any]]:
     return [
-        {"data": cases[entry["problem"]].recipe.data, "test": cases[entry["problem"]].test}
+        dict(zip(("data", "test"), sources[entry["problem"]], strict=True))
         | {key: entry[key] for key in ("problem", "n", "d", "data_hash", "test_hash")}
-        for entry in results.manifest["problems"]
+        for entry in manifest["problems"]
     ]
 
 
-def _requirements(results: Results) -> str:
+def _requirements(records: list[dict[str, Any]]) -> str:
     """Pin the versions that the rows were measured with, which need not be those installed now."""
     versions: dict[str, list[str]] = {}
-    for record in results.records:
+    for record in records:
         for name, version in record.get("environment", {}).get("packages", {}).items():
             versions.setdefault(name, []).append(version)
     lines = []

@@ -12,6 +12,11 @@ import pandas as pd
 
 from qpsvm.io.files import read_text
 from qpsvm.reporting.progress import new_bar
+from qpsvm.studies.accuracy.jobs import plan_accuracy
+from qpsvm.studies.accuracy.report import AccuracyReport
+from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, holds_accuracy_study
+from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
+from qpsvm.studies.accuracy.verify import verify_accuracy
 from qpsvm.studies.bundle import write_bundle
 from qpsvm.studies.presentation import wildcard
 from qpsvm.studies.report.write import write_report
@@ -53,7 +58,7 @@ def run(
     """Do the runs that `out` does not hold yet, write the report, and return the tidy rows.
 
     Args:
-        spec: A TOML file that lists problems and solvers, as docs/experiments.md describes.
+        spec: A TOML file of problems, and of solvers or models: see docs/experiments.md.
         out: The folder for the results. A study that was interrupted goes on from there.
         only: Keep the runs whose name contains any of these texts, where * stands for anything.
         rerun: Do those runs even if `out` holds them. The new rows take the old ones' place.
@@ -74,9 +79,14 @@ def run(
     with store.locked():
         stored = {} if rerun else store.rows()
         waiting = list({job.key: job for job in chosen if job.key not in stored}.values())
-        known = store.manifest().get("optima", []) if store.manifest_path.exists() else []
-        manifest = manifest_of(text, parsed, jobs, Path(spec).parent, store.folder)
-        store.write_manifest(manifest | {"optima": optima(jobs, waiting, known)})
+        if isinstance(parsed, AccuracySpec):
+            store.write_manifest(
+                accuracy_manifest(text, parsed, jobs, Path(spec).parent, store.folder)
+            )
+        else:
+            known = store.manifest().get("optima", []) if store.manifest_path.exists() else []
+            manifest = manifest_of(text, parsed, jobs, Path(spec).parent, store.folder)
+            store.write_manifest(manifest | {"optima": optima(jobs, waiting, known)})
         with closing(_rows(waiting, workers, scheduler, progress)) as rows:
             for _, row in rows:
                 store.append(row)
@@ -98,12 +108,17 @@ def report(
     Args:
         folder: The `out` of `run`. Nothing is solved again.
         solvers, problems, tier, columns, math, compilation: These override the keys of the spec's
-            `[report]` table, as in `solvers=["smo", "osqp*"]`.
+            `[report]` table, as in `solvers=["smo", "osqp*"]`. An accuracy study takes the first
+            two, and `solvers` are then its models.
 
     >>> rows = report("results", solvers=["smo"])
     >>> Path("results/report/tables.md").is_file()
     True
     """
+    if holds_accuracy_study(Path(folder)):
+        accuracy = AccuracyReport(AccuracyResults.read(Path(folder)), solvers, problems)
+        accuracy.write(Path(folder) / "report")
+        return accuracy.results.frame
     results = Results.read(Path(folder)).presented(
         solvers=solvers,
         problems=problems,
@@ -155,7 +170,8 @@ def verify(
     >>> verify("results").ok
     True
     """
-    return verify_study(
+    check = verify_accuracy if holds_accuracy_study(Path(folder)) else verify_study
+    return check(
         Path(folder),
         lambda names: _matching(names, only),
         lambda jobs: dict(_rows(jobs, workers, scheduler, progress)),
@@ -163,11 +179,14 @@ def verify(
     )
 
 
-def _read(path: Path) -> tuple[str, Spec, list[Job]]:
+def _read(path: Path) -> tuple[str, Spec | AccuracySpec, list[Any]]:
     if not path.is_file():
         raise ValueError(f"there is no spec {path}")
     text = read_text(path)
     try:
+        if is_accuracy_spec(text):
+            study = parse_accuracy_spec(text)
+            return text, study, plan_accuracy(study, path.parent)
         spec = parse_spec(text)
         return text, spec, plan(spec, path.parent)
     except ValueError as error:

@@ -29,13 +29,13 @@ def _number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
 
 
-def _whole(least: int) -> tuple[Callable[[Any], bool], str]:
+def whole_number(least: int) -> tuple[Callable[[Any], bool], str]:
     return (
         lambda v: _number(v) and isinstance(v, int) and v >= least
     ), f"a whole number from {least}"
 
 
-def _one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
+def one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
     shown = ", ".join(f'"{w}"' if isinstance(w, str) else str(w).lower() for w in words)
     return (lambda v: any(v == w and type(v) is type(w) for w in words)), f"one of {shown}"
 
@@ -43,7 +43,7 @@ def _one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
 _TEXT = (lambda v: isinstance(v, str) and bool(v), "text")
 _POSITIVE = (lambda v: _number(v) and 0 < v < math.inf, "a positive number")
 _SHARE = (lambda v: _number(v) and 0 < v < 1, "a number between 0 and 1")
-_FLAG = _one_of(True, False)
+_FLAG = one_of(True, False)
 _NAMES = (
     lambda v: isinstance(v, list | tuple) and all(isinstance(name, str) for name in v),
     "a list of names",
@@ -51,21 +51,21 @@ _NAMES = (
 _COLUMN = (lambda v: type(v) in (str, int), "a column's name or position")
 # Each key's test, and the words for what it must be.
 _SWITCHES = {
-    "form": _one_of("auto", "primal", "dual"),
+    "form": one_of("auto", "primal", "dual"),
     "presolve": _FLAG,
-    "decompose": _one_of(True, False, "auto"),
+    "decompose": one_of(True, False, "auto"),
     "polish": _FLAG,
     "ladder": _FLAG,
     "path": _FLAG,
 }
-_STUDY = _SWITCHES | {
+STUDY_KEYS = _SWITCHES | {
     "title": _TEXT,
     "tiers": _SHARE,
-    "repeats": _whole(1),
+    "repeats": whole_number(1),
     "time_limit": _POSITIVE,
     "memory_limit_gb": _POSITIVE,
-    "threads": _whole(1),
-    "seed": _whole(0),
+    "threads": whole_number(1),
+    "seed": whole_number(0),
 }
 _SOLVER = _SWITCHES | {
     "solver": _TEXT,
@@ -77,30 +77,30 @@ _SOLVER = _SWITCHES | {
     ),
     "files": _TEXT,
 }
-_READING = {"label": _COLUMN, "ignore": _COLUMN, "header": _FLAG} | dict.fromkeys(
+READING_KEYS = {"label": _COLUMN, "ignore": _COLUMN, "header": _FLAG} | dict.fromkeys(
     ("delimiter", "decimal", "encoding", "sheet"), _TEXT
 )
 _MACHINE_PARAMETERS = dict.fromkeys(FLAGS, _FLAG) | {
     name: (lambda v, allows=parameter.allows: _number(v) and allows(v), parameter.must_be)
     for name, parameter in NUMBERS.items()
 }
-_PROBLEM = _READING | _MACHINE_PARAMETERS
-_PROBLEM |= {
+PROBLEM_KEYS = READING_KEYS | _MACHINE_PARAMETERS
+PROBLEM_KEYS |= {
     "name": _TEXT,
     "data": _TEXT,
     "test": _TEXT,
     "build": (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:fair"'),
-    "split": _whole(0),
+    "split": whole_number(0),
     "test_share": _SHARE,
     "classes": (_TEXT[0], 'text such as "1,5" or "3,rest"'),
     "positive": (lambda v: isinstance(v, str) or _number(v), "a label"),
-    "scale": _one_of("none", "standard", "minmax"),
+    "scale": one_of("none", "standard", "minmax"),
     "multiply": _POSITIVE,
-    "machine": _one_of(*MACHINES),
-    "kernel": _one_of(*KERNELS),
+    "machine": one_of(*MACHINES),
+    "kernel": one_of(*KERNELS),
     "C": (lambda v: v == "hard" or (_number(v) and v > 0), 'a positive number, inf or "hard"'),
     "gamma": (lambda v: v in ("scale", "auto") or _POSITIVE[0](v), 'a positive number or "scale"'),
-    "degree": _whole(1),
+    "degree": whole_number(1),
     "coef0": (lambda v: _number(v) and math.isfinite(v), "a number"),
 }
 _KERNEL_PARAMETERS = {"gamma", "degree", "coef0"}
@@ -165,25 +165,29 @@ class Spec:
         return sorted({*self.tiers, *(LADDER if contestant.ladder else ())}, reverse=True)
 
 
-def parse_spec(text: str) -> Spec:
-    """Return the spec, or raise a ValueError that names the key at fault."""
+def parse_toml(text: str) -> dict[str, Any]:
     try:
-        study = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"the spec is not valid TOML: {error}") from None
+
+
+def parse_spec(text: str) -> Spec:
+    """Return the spec, or raise a ValueError that names the key at fault."""
+    study = parse_toml(text)
     problems, solvers = _entries(study, "problems", "data"), _entries(study, "solvers", "solver")
     report = study.pop("report", {})
-    _check(study, _STUDY, "")
+    check_keys(study, STUDY_KEYS, "")
     shared = {key: study.pop(key) for key in _SWITCHES if key in study}
     if "tiers" in study:
-        study["tiers"] = tuple(sorted(set(_listed(study["tiers"])), reverse=True))
+        study["tiers"] = tuple(sorted(set(listed(study["tiers"])), reverse=True))
     if "seed" in study:
-        study["seeds"] = tuple(dict.fromkeys(_listed(study.pop("seed"))))
+        study["seeds"] = tuple(dict.fromkeys(listed(study.pop("seed"))))
     _check_size([e for _, e in problems], [shared | e for _, e in solvers], Spec([], [], **study))
     cases = [case for key, entry in problems for case in _cases(key, entry)]
     contestants = [c for key, entry in solvers for c in _contestants(key, entry, shared)]
-    _check_distinct([(case.name, case.key) for case in cases], "name")
-    _check_distinct([(c.label, c.key) for c in contestants], "label")
+    check_distinct([(case.name, case.key) for case in cases], "name")
+    check_distinct([(c.label, c.key) for c in contestants], "label")
     spec = Spec(cases, contestants, **study)
     labels, names = [c.label for c in contestants], [case.name for case in cases]
     return replace(spec, report=parse_report(report, labels, names, spec.tiers))
@@ -198,13 +202,13 @@ def parse_report(
         "solvers": _NAMES,
         "problems": _NAMES,
         "tier": (lambda v: v is None or v in tiers, f"one of {list(tiers)}"),
-        "columns": (_one_of(1, 2)[0], "1 or 2"),
+        "columns": (one_of(1, 2)[0], "1 or 2"),
         "math": flag,
         "compilation": flag,
     }
     if not isinstance(table, dict):
         raise ValueError(f"report must be a table, [report], with any of {', '.join(keys)}")
-    _check(table, keys, "report.", has_grids=False)
+    check_keys(table, keys, "report.", has_grids=False)
     report = Presentation(**table)
     chosen(labels, report.solvers, "solvers")
     chosen(problems, report.problems, "problems")
@@ -215,11 +219,11 @@ def _check_size(problems: list[dict[str, Any]], solvers: list[dict[str, Any]], s
     """Refuse a spec that is too large, by counting its grids before any is expanded."""
 
     def combinations(entry: dict[str, Any]) -> int:
-        lists = [_listed(value) for key, value in entry.items() if key not in _NOT_CROSSED]
+        lists = [listed(value) for key, value in entry.items() if key not in _NOT_CROSSED]
         return math.prod(map(len, [*lists, *entry.get("grid", {}).values()]))
 
     def tolerances(entry: dict[str, Any]) -> int:
-        return len({*spec.tiers, *(LADDER if True in _listed(entry.get("ladder")) else ())})
+        return len({*spec.tiers, *(LADDER if True in listed(entry.get("ladder")) else ())})
 
     runs_a_problem = sum(combinations(entry) * tolerances(entry) for entry in solvers)
     runs = sum(map(combinations, problems)) * runs_a_problem * len(spec.seeds)
@@ -234,7 +238,7 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
         hint = f", not {close}" if close else ""
         raise ValueError(f"{name}: the spec needs [[{name}]] entries{hint}")
     entries = []
-    for number, entry in enumerate(_listed(study.pop(name)), 1):
+    for number, entry in enumerate(listed(study.pop(name)), 1):
         entry, key = entry if isinstance(entry, dict) else {main: entry}, f"{name}[{number}]"
         if (
             name == "problems"
@@ -242,61 +246,61 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
             and not any("," in str(c) for c in pair)
         ):
             entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
-        _check(entry, _PROBLEM if name == "problems" else _SOLVER, key + ".")
+        check_keys(entry, PROBLEM_KEYS if name == "problems" else _SOLVER, key + ".")
         if main not in entry:
             raise ValueError(f"{key}.{main} is missing")
         entries.append((key, entry))
     return entries
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _check(
+def check_keys(
     entry: dict[str, Any], keys: dict[str, Any], prefix: str, has_grids: bool = True
 ) -> None:
     for key, given in entry.items():
         if key not in keys:
             close = get_close_matches(key, keys, 1) or [k for k in keys if k.lower() == key.lower()]
             hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
-            if prefix and key in _STUDY:
+            if prefix and key in STUDY_KEYS:
                 hint = "it belongs at the top, before the first [[...]]"
             raise ValueError(f"{prefix}{key}: unknown key; {hint}")
         fits, words = keys[key]
         is_grid = has_grids and key not in _NO_GRID and given != []
-        for value in _listed(given) if is_grid else [given]:
+        for value in listed(given) if is_grid else [given]:
             if not fits(value):
                 raise ValueError(f"{prefix}{key} must be {words}, not {value!r}")
 
 
 def _grid(entry: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """Yield each combination, with the keys that have more than one value."""
-    varied = [key for key, value in entry.items() if len(_listed(value)) > 1]
-    for values in product(*map(_listed, entry.values())):
+    varied = [key for key, value in entry.items() if len(listed(value)) > 1]
+    for values in product(*map(listed, entry.values())):
         yield dict(zip(entry, values, strict=True)), varied
 
 
-def _check_parameters(key: str, entry: dict[str, Any]) -> None:
+def check_parameters(key: str, entry: dict[str, Any]) -> None:
     """Refuse a parameter that none of the entry's kernels or machines has."""
     kernels, machines = entry.get("kernel", "linear"), entry.get("machine", "svc")
     for name in sorted(_KERNEL_PARAMETERS.intersection(entry)):
-        if not any(name in parameters_of(kernel) for kernel in _listed(kernels)):
+        if not any(name in parameters_of(kernel) for kernel in listed(kernels)):
             raise ValueError(f"{key}.{name}: the kernel {kernels} has none")
     for name in sorted(_MACHINE_PARAMETERS.keys() & entry.keys()):
-        if not any(name in MACHINES[machine].parameter_names for machine in _listed(machines)):
+        if not any(name in MACHINES[machine].parameter_names for machine in listed(machines)):
             raise ValueError(f"{key}.{name}: the machine {machines} has none")
 
 
 def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     """Yield the problems of an entry's grid. A parameter varies only where it exists."""
-    _check_parameters(key, entry)
-    ignore, seen = [str(column) for column in _listed(entry.pop("ignore", []))], set()
-    sources, tests = _listed(entry["data"]), _listed(entry.pop("test", None))
+    check_parameters(key, entry)
+    ignore, seen = [str(column) for column in listed(entry.pop("ignore", []))], set()
+    sources, tests = listed(entry["data"]), listed(entry.pop("test", None))
     if len(tests) not in (1, len(sources)):
         raise ValueError(f"{key}.test must be one file, or one for each entry of data")
     is_split = "split" in entry or "test_share" in entry
-    if is_split and (tests != [None] or "precomputed" in _listed(entry.get("kernel"))):
+    if is_split and (tests != [None] or "precomputed" in listed(entry.get("kernel"))):
         raise ValueError(f"{key}.split goes with neither a test file nor a precomputed kernel")
     test_of = dict(zip(sources, cycle(tests)))
     for values, varied in _grid(entry):
@@ -314,7 +318,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         if "split" in varied:
             name += f" split={seed}"
         family = family or values["data"].partition(":")[0]
-        reading = {k: values.pop(k) for k in _READING if k in values}
+        reading = {k: values.pop(k) for k in READING_KEYS if k in values}
         reading |= {"label": str(reading["label"])} if "label" in reading else {}
         test, scale, C = test_of[values["data"]], values.pop("scale", "none"), values.pop("C", 1)
         settings: dict[str, Any] = {
@@ -334,7 +338,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
 def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:
     """Yield the solvers of an entry's grid, without the combinations that do not exist."""
     found: dict[str, Contestant] = {}
-    files = tuple(_listed(entry.pop("files", [])))
+    files = tuple(listed(entry.pop("files", [])))
     grid = entry.pop("grid", {})
     entry["grid"] = [dict(zip(grid, choice, strict=True)) for choice in product(*grid.values())]
     for values, varied in _grid(shared | entry):
@@ -379,7 +383,7 @@ def _tag(key: str, value: Any) -> str:
     )
 
 
-def _check_distinct(names: list[tuple[str, str]], key: str) -> None:
+def check_distinct(names: list[tuple[str, str]], key: str) -> None:
     for name, count in Counter(name for name, _ in names).items():
         if count > 1:
             places = " and ".join(place for other, place in names if other == name)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import html
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
 
@@ -39,23 +41,39 @@ def summary_page(results: Results) -> Page:
 def write_report(results: Results, folder: Path) -> None:
     if not results.records:
         raise ValueError("the study has no stored rows yet")
-    (folder / "tables").mkdir(parents=True, exist_ok=True)
-    title, notes = results.manifest["title"], method_notes(results)
+    folder.mkdir(parents=True, exist_ok=True)
     summaries = [*summary_tables(results), *options_tables(results)]
-    details = list(detail_tables(results))
-    tables, drawn = summaries + details, _save_figures(results, folder)
     # The page opens with the summary at the leading tier, and then the figures.
     stems = [f"summary-{answer}-{results.leading_tier:g}" for answer in results.answers]
     leading = [item for item in summaries if item.stem in stems]
+    write_files(
+        folder, results.manifest, method_notes(results), to_csv(results.records, COLUMNS),
+        summaries, leading, _save_figures(results, folder), list(detail_tables(results)),
+        results.presentation.math,
+    )  # fmt: skip
+
+
+def write_files(
+    folder: Path,
+    manifest: dict[str, Any],
+    notes: list[str],
+    csv: str,
+    summaries: list[CaptionedTable],
+    leading: list[CaptionedTable],
+    drawn: Sequence[CaptionedFigure] = (),
+    details: Sequence[CaptionedTable] = (),
+    math: bool = False,
+) -> None:
+    """Write the tables in every format. `leading` are those of the summaries that open the page."""
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
+    title, tables = manifest["title"], [*summaries, *details]
     others = [item for item in tables if item not in leading]
     texts = {
-        "results.csv": to_csv(results.records, COLUMNS),
+        "results.csv": csv,
         "tables.md": _markdown(title, notes, tables),
         "tables.tex": paper.all_tables(tables),
-        "page.tex": paper.page(
-            title, notes, [*leading, *drawn, *others], results.presentation.math
-        ),
-        "report.html": _html(results, notes, summaries, drawn, details, folder),
+        "page.tex": paper.page(title, notes, [*leading, *drawn, *others], math),
+        "report.html": _html(manifest, notes, summaries, drawn, details, folder),
     }
     texts |= {f"tables/{item.stem}.tex": paper.table_float(item) for item in tables}
     for name, text in texts.items():
@@ -99,11 +117,11 @@ def _markdown(title: str, notes: list[str], tables: list[CaptionedTable]) -> str
 
 
 def _html(
-    results: Results,
+    manifest: dict[str, Any],
     notes: list[str],
     summaries: list[CaptionedTable],
-    drawn: list[CaptionedFigure],
-    details: list[CaptionedTable],
+    drawn: Sequence[CaptionedFigure],
+    details: Sequence[CaptionedTable],
     folder: Path,
 ) -> str:
     def section(item: CaptionedTable) -> str:
@@ -114,10 +132,9 @@ def _html(
         caption = f"<h3>{html.escape(item.caption)}</h3>"
         return f'{caption}\n<img alt="{item.stem}" src="data:image/png;base64,{png}">'
 
-    title = html.escape(results.manifest["title"])
+    title = html.escape(manifest["title"])
     hashes = [
-        [str(p[key]) for key in ("problem", "data_hash", "n", "d")]
-        for p in results.manifest["problems"]
+        [str(p[key]) for key in ("problem", "data_hash", "n", "d")] for p in manifest["problems"]
     ]
     data = TextTable(["problem", "hash of the parsed data", "n", "d"], hashes, 2)
     lines = [
@@ -127,12 +144,12 @@ def _html(
         *(f"<p>{html.escape(note)}</p>" for note in notes),
         "<h2>Summary</h2>",
         *map(section, summaries),
-        "<h2>Figures</h2>",
+        *["<h2>Figures</h2>"] * bool(drawn),
         *map(image, drawn),
-        "<h2>By problem</h2>",
+        *["<h2>By problem</h2>"] * bool(details),
         *map(section, details),
         "<h2>Provenance</h2>",
         section(CaptionedTable("data", "Data", data)),
-        f"<h3>Spec</h3>\n<pre>{html.escape(results.manifest['spec'])}</pre>\n</html>\n",
+        f"<h3>Spec</h3>\n<pre>{html.escape(manifest['spec'])}</pre>\n</html>\n",
     ]
     return "\n".join(lines)

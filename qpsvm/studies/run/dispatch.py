@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
+from qpsvm.studies.accuracy.jobs import AccuracyJob, tune_and_score
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.measure import certify_iterates, measure
 from qpsvm.studies.run.store import environment
@@ -22,17 +23,18 @@ _RESUME = "The finished rows are stored, and the same command does the rest."
 _on_cluster = threading.local()
 
 
-def run_job(job: Job, worker: Worker) -> dict[str, Any]:
+def run_job(job: Job | AccuracyJob, worker: Worker) -> dict[str, Any]:
     """Return the job's row, with whatever was known of it if its worker had to be stopped."""
     limits = {
         "seconds": hard_cap(job.settings["time_limit"]),
         "memory": job.settings["memory_limit_gb"] * 1e9,
     }
+    task = measure if isinstance(job, Job) else tune_and_score
     row: dict[str, Any] = {}
     iterates: list[ReportedIterate] = []
     peak_bytes = 0
     try:
-        for item in worker.stream(measure, job, **limits):
+        for item in worker.stream(task, job, **limits):
             if isinstance(item, ReportedIterate):  # each trial counts its reports from 1
                 iterates = [item] if item.number == 1 else [*iterates, item]
             elif isinstance(item, dict):

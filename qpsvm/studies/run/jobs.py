@@ -44,7 +44,7 @@ class LoadedProblem:
 
     @property
     def key(self) -> str:
-        return _digest(self.facts)
+        return digest_of(self.facts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,8 @@ class Code:
     @property
     def digest(self) -> str | None:
         if self.files:
-            return _digest([self.sources, self.file_hashes])
-        return _digest(self.sources) if self.sources else None
+            return digest_of([self.sources, self.file_hashes])
+        return digest_of(self.sources) if self.sources else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class Job:
             solver["files"] = self.code.file_hashes
         if _is_handed_other_options(self.contestant):
             solver["revision"] = 2
-        return _digest([self.loaded.facts, solver, self.tolerance, self.sources, self.settings])
+        return digest_of([self.loaded.facts, solver, self.tolerance, self.sources, self.settings])
 
 
 def _is_handed_other_options(contestant: Contestant) -> bool:
@@ -123,7 +123,7 @@ def run_name(problem: str, label: str, tolerance: float, seed: int | None = None
     return name if seed is None else f"{name} / seed={seed}"
 
 
-def _digest(value: Any) -> str:
+def digest_of(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
@@ -178,7 +178,7 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
     if case.build:
         sources = _sources_of(case.build, folder, "build")[0]
         problem = _built(case.build, sources, problem)
-        built = {"build": case.build, "build_hash": _digest(sources)}
+        built = {"build": case.build, "build_hash": digest_of(sources)}
     problem.check_kernel()  # an indefinite kernel is a mistake in the spec
     stated = {k: v for k, v in asdict(recipe).items() if k not in ("data", "reading")}
     # Stored studies have none of these fields, so at its default each stays out of the key.

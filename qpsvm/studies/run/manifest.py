@@ -31,17 +31,21 @@ def contestant_entry(job: Job) -> dict[str, Any]:
     return entry | {"traces_path": job.contestant.path, "source_hash": job.code.digest}
 
 
+def spec_folder(home: Path, out: Path) -> str:
+    """Return the way from the results to the spec."""
+    try:
+        return Path(os.path.relpath(home.resolve(), out.resolve())).as_posix()
+    except ValueError:  # another drive
+        return home.resolve().as_posix()
+
+
 def manifest_of(text: str, spec: Spec, jobs: list[Job], home: Path, out: Path) -> dict[str, Any]:
     problems = {job.case.name: problem_entry(job) for job in jobs}
     contestants = {job.contestant.label: contestant_entry(job) for job in jobs}
-    try:
-        spec_folder = Path(os.path.relpath(home.resolve(), out.resolve())).as_posix()
-    except ValueError:  # another drive
-        spec_folder = home.resolve().as_posix()
     return {
         "title": spec.title,
         "spec": text,
-        "spec_folder": spec_folder,
+        "spec_folder": spec_folder(home, out),
         "tiers": spec.tiers,
         "seeds": spec.seeds,
         "settings": jobs[0].settings,

@@ -23,7 +23,7 @@ from qpsvm import __version__
 from qpsvm.io.files import write_atomically
 from qpsvm.reporting.tables import to_json
 
-FORMAT, VERSION = "qpsvm-study", 2
+FORMAT, VERSION = "qpsvm-study", 3
 _PACKAGES = (
     "qpsvm", "cvxpy", "osqp", "ecos", "scs", "clarabel", "piqp", "highspy", "scikit-learn",
     "numpy", "scipy", "numba", "daqp", "proxsuite", "cvxopt",
@@ -50,16 +50,14 @@ class Store:
             )
         return manifest
 
+    def spec_folder(self) -> Path:
+        return Path(os.path.normpath(self.folder.resolve() / self.manifest()["spec_folder"]))
+
     def write_manifest(self, content: dict[str, Any]) -> None:
         if self.manifest_path.exists():
             self.manifest()  # never overwrite what we cannot read
         self.folder.mkdir(parents=True, exist_ok=True)
-        # A reader of version 1 takes every problem for a plain classifier, so it gets only those.
-        # It also expects one run at each tier.
-        has_machines = any("machine" in problem for problem in content["problems"])
-        has_paths = any(contestant["traces_path"] for contestant in content["contestants"])
-        version = 2 if has_machines or has_paths or len(content["seeds"]) > 1 else 1
-        whole: dict[str, Any] = {"format": FORMAT, "version": version} | content
+        whole: dict[str, Any] = {"format": FORMAT, "version": _oldest_version(content)} | content
         # One entry a line keeps the file short and its diffs readable.
         lines = [
             f' "{name}": '
@@ -109,6 +107,17 @@ class Store:
             file.write(_line(row).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
+
+
+def _oldest_version(content: dict[str, Any]) -> int:
+    """Return the oldest format that holds this manifest, so that most readers can open it."""
+    if "kind" in content:
+        return 3
+    # A reader of version 1 takes every problem for a plain classifier, so it gets only those.
+    # It also expects one run at each tier.
+    has_machines = any("machine" in problem for problem in content["problems"])
+    has_paths = any(contestant["traces_path"] for contestant in content["contestants"])
+    return 2 if has_machines or has_paths or len(content["seeds"]) > 1 else 1
 
 
 def _line(row: dict[str, Any]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -17,7 +16,7 @@ from qpsvm.studies.results import Results, points_of
 from qpsvm.studies.run.jobs import Job, plan, run_name
 from qpsvm.studies.run.manifest import contestant_entry, problem_entry
 from qpsvm.studies.run.optima import ENOUGH, optimum_of
-from qpsvm.studies.run.store import as_stored
+from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Spec, parse_spec
 from qpsvm.studies.verify.agreement import Row, ScoreRule, bracket, differences, reached_points
@@ -27,7 +26,7 @@ NOT_CHECKED = (
     "Not checked: times and memory, and so which runs met a limit; and the files in report/, which "
     "`qpsvm experiment report` writes again from the rows."
 )
-_LIMITS = ("time_limit", "memory_limit", "crashed")
+LIMITS = ("time_limit", "memory_limit", "crashed")
 _PATIENCE = 3  # times the limit, for a slower machine to reach the iteration that a stored run did
 
 
@@ -82,10 +81,10 @@ class Verification(Printable):
         is_replayed = bool(points) and again.get("iterations") == _last_iteration(stored)
         if contradictions := [words for words, contradicts in found if contradicts]:
             self.failed.append(f"{name}: {contradictions[0]}")
-        elif {stored["status"], again["status"]} & set(_LIMITS) and not is_replayed:
+        elif {stored["status"], again["status"]} & set(LIMITS) and not is_replayed:
             checked = f"{len(reached)} of its path's {len(points)} points are" if points else ""
             self.hit_limit.append(f"{name}: {statuses}; {checked or 'only its bracket is'} checked")
-        elif stored["status"] not in (again["status"], *_LIMITS):
+        elif stored["status"] not in (again["status"], *LIMITS):
             self.changed_status.append(f"{name}: {statuses}")
         elif found:
             self.changed_status.append(f"{name}: {'; '.join(words for words, _ in found)}")
@@ -106,7 +105,7 @@ def verify_study(
     """Check the runs whose names `choose` keeps. `run` returns a fresh row for each job."""
     results, faults, outcome = Results.read(folder), dict[str, str](), Verification()
     spec = parse_spec(results.manifest["spec"])
-    home = Path(os.path.normpath(folder.resolve() / results.manifest["spec_folder"]))
+    home = Store(folder).spec_folder()
     jobs = {job.name: job for job in plan(spec, home, faults)}
     stored = {_name_of(row, spec): row for row in results.records}
     outcome.failed.extend(_contradictions_in_manifest(results, spec))

@@ -1,0 +1,186 @@
+"""The runs of an accuracy study: one model, tuned and scored on one division of a data set."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import train_test_split
+
+from qpsvm.io.dataset import Dataset, label_keys
+from qpsvm.io.read import read_data, warn_of_notes
+from qpsvm.io.recipe import Recipe
+from qpsvm.numerics.arrays import Indices
+from qpsvm.numerics.compile_clock import working_time
+from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.selection.trainer import shuffled_folds
+from qpsvm.studies.accuracy.spec import AccuracySpec, Source
+from qpsvm.studies.run.jobs import digest_of
+from qpsvm.studies.tuning import Tuning
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """A data set's training rows and held-out rows."""
+
+    name: str
+    training: Dataset
+    held_out: Dataset
+    hashes: tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class AccuracyJob:
+    source: Source
+    label: str
+    division: Division
+    tuning: Tuning
+    settings: dict[str, Any]
+    facts: dict[str, Any]  # of the whole data set, for the manifest
+
+    @property
+    def name(self) -> str:
+        return f"{self.source.name} / {self.label} / {self.division.name}"
+
+    @property
+    def seed(self) -> int:
+        return self.tuning.seed
+
+    @cached_property
+    def key(self) -> str:
+        """Names and labels are left out, so that renaming reruns nothing."""
+        tuning = asdict(replace(self.tuning, grid=self.tuning.whole_grid(self.division.training.y)))
+        # A field at its default stays out, so that a later release may add more.
+        unstated = asdict(Recipe("")) | {key: tuning["recipe"][key] for key in ("data", "reading")}
+        tuning["recipe"] = {k: v for k, v in tuning["recipe"].items() if v != unstated[k]}
+        return digest_of([self.division.hashes, tuning, self.settings])
+
+
+def plan_accuracy(
+    spec: AccuracySpec, folder: Path, faults: dict[str, str] | None = None
+) -> list[AccuracyJob]:
+    """Read all the data. Faults go into `faults` by the data set's name, or are raised."""
+    settings = {k: float(getattr(spec, k)) for k in ("time_limit", "memory_limit_gb", "threads")}
+    jobs = []
+    for source in spec.sources:
+        try:
+            tunings = [model.on(source) for model in spec.models]
+            facts, divisions = _load(source, tunings[0].recipe, spec.seed, folder)
+            for model, tuning in zip(spec.models, tunings, strict=True):
+                # The classes have been selected by now.
+                tuning = replace(tuning, recipe=replace(tuning.recipe, classes=None))
+                for division in divisions:
+                    tuning.check(division.training)
+                    jobs.append(AccuracyJob(source, model.label, division, tuning, settings, facts))
+        except (ValueError, OSError) as error:
+            if faults is None:
+                raise ValueError(f"{source.key}: {error}") from None
+            faults[source.name] = str(error)
+    return jobs
+
+
+def _load(
+    source: Source, recipe: Recipe, seed: int, folder: Path
+) -> tuple[dict[str, Any], list[Division]]:
+    prepared = replace(recipe, scale=None).prepare(read_data(recipe.data, recipe.reading, folder))
+    data, is_classes = prepared.data, recipe.task is CLASSIFICATION
+    warn_of_notes(data, recipe.data)
+
+    def rows_of(rows: Indices) -> Dataset:
+        return replace(data, X=data.X[np.sort(rows)], y=data.labels[np.sort(rows)], notes=())
+
+    def divided(state: int, **size: Any) -> Any:
+        every, by = np.arange(len(data.labels)), data.labels if is_classes else None
+        return train_test_split(every, random_state=state, stratify=by, **size)
+
+    if source.rows is not None and source.rows < len(data.labels):
+        data = rows_of(divided(seed, train_size=source.rows)[0])
+    parts, test_hash = dict[str, Any](), None
+    for split in source.splits:
+        parts[f"split {split}"] = map(rows_of, divided(split, test_size=source.test_share))
+    if source.folds:
+        for number, fold in enumerate(
+            shuffled_folds(recipe.task, data.labels, source.folds, seed), 1
+        ):
+            parts[f"fold {number}"] = map(rows_of, fold)
+    if source.test:
+        test = recipe.read_test(source.test, prepared, folder)
+        warn_of_notes(test, source.test)
+        test = prepared.selection.apply(test) if prepared.selection else test
+        parts["test"], test_hash = (
+            (data, _with_labels_of(data, test) if is_classes else test),
+            test.digest(),
+        )
+    facts = {"problem": source.name, "n": len(data.labels), "d": data.X.shape[1]}
+    facts |= {"data_hash": data.digest(), "test_hash": test_hash}
+    return facts, [
+        Division(name, training, held, (training.digest(), held.digest()))
+        for name, (training, held) in parts.items()
+    ]
+
+
+def _with_labels_of(training: Dataset, test: Dataset) -> Dataset:
+    """Two files may spell a label differently, as 1 and 1.0."""
+    classes = np.unique(training.labels)
+    known = dict(zip(label_keys(classes).tolist(), range(len(classes)), strict=True))
+    keys = label_keys(test.labels).tolist()
+    if unseen := set(keys) - known.keys():
+        raise ValueError(f"the test file has the label {min(unseen)!r}, which training lacks")
+    return replace(test, y=classes[[known[key] for key in keys]])
+
+
+def tune_and_score(job: AccuracyJob) -> Iterator[dict[str, Any]]:
+    """Yield nothing much when ready, and then the row. It runs in a worker process."""
+    tuning, held_out = job.tuning, job.division.held_out
+    yield {}
+    started, prepared = working_time(), tuning.recipe.prepare(job.division.training)
+    limits = {
+        "time_limit": job.settings["time_limit"],
+        "memory_limit": job.settings["memory_limit_gb"] * 5e8,
+    }
+    with warnings.catch_warnings(action="ignore"):  # the row says all that they would
+        try:
+            search = tuning.search(prepared, {}, refit=False, **limits)
+        except (TimeoutError, ValueError) as error:
+            yield {
+                "status": "time_limit" if isinstance(error, TimeoutError) else "no_model",
+                "message": str(error),
+            }
+            return
+        if "time_limit" in (statuses := search.cv_results_["status"]) or np.isnan(
+            search.best_score_
+        ):
+            yield {"status": "time_limit" if "time_limit" in statuses else "no_model"}
+            return
+        X = prepared.data.X
+        if held_out.X.shape[1] > X.shape[1] and not tuning.recipe.scale:
+            X = sparse.csr_array(
+                X, copy=True
+            )  # LIBSVM's files show only the features that they use
+            X.resize(X.shape[0], held_out.X.shape[1])
+        best = clone(search.estimator).set_params(**search.best_params_).fit(X, prepared.y_to_solve)
+        seconds, truth = working_time() - started, replace(prepared, data=held_out).y_to_solve
+        score = check_scoring(best, search.scoring)(best, held_out.X, truth)
+    certificates = [
+        *search.cv_results_["worst_certificate"],
+        *(c.worst for c in best[-1].certificates_),
+    ]
+    yield {
+        "status": "inaccurate" if "inaccurate" in statuses or best[-1].fit_status_ else "optimal",
+        "score": tuning.sign * float(score),
+        "cross_validated": tuning.sign * float(search.best_score_),
+        "chosen": tuning.chosen(search),
+        "tied": None if search.tied_ is None else len(search.tied_),
+        "edges": [name.removeprefix("svm__") for name in search.edges_],
+        "support": len(best[-1]._training.support),
+        "worst_certificate": float(np.nanmax(certificates)),
+        "seconds": seconds,
+    }
