@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from experiments.benchmark import changed, peers, workloads
+from experiments.benchmark.searches import grid_searches
 from experiments.benchmark.thresholds import thresholds
 from experiments.benchmark.timing import close_workers
 
@@ -32,6 +33,7 @@ SECTIONS = {
     "convex": workloads.against_cvxpy,
     "growth": workloads.growth,
     "jobs": workloads.whole_jobs,
+    "searches": grid_searches,
     "thresholds": thresholds,
     "start-up": workloads.start_up,
 }
