@@ -93,7 +93,7 @@ def test_no_held_out_row_reaches_a_choice(study, tmp_path):
     table = np.loadtxt(tmp_path / "test.csv", delimiter=",")
     np.savetxt(tmp_path / "test.csv", table * [9, -9, 9, -9, 1], delimiter=",", fmt="%g")
     changed, rows = experiment.run(spec, out, only=["50%"]).dropna(subset="score"), study[1]
-    same = ["C", "cross_validated", "support"]
+    same = ["C", "cross_validated"]
     assert (
         changed[same].to_numpy(float).tolist()
         == rows.loc[changed.index, same].to_numpy(float).tolist()

@@ -180,7 +180,7 @@ def tune_and_score(job: AccuracyJob) -> Iterator[dict[str, Any]]:
         "chosen": tuning.chosen(search),
         "tied": None if search.tied_ is None else len(search.tied_),
         "edges": [name.removeprefix("svm__") for name in search.edges_],
-        "support": len(best[-1]._training.support),
+        "support": len(best[-1].support_) if hasattr(best[-1], "support_") else None,
         "worst_certificate": float(np.nanmax(certificates)),
         "seconds": seconds,
     }

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.stats import wilcoxon
 
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.reporting.tables import Page, TextTable, to_csv
+from qpsvm.reporting.tables import Page, TextTable, number, to_csv
 from qpsvm.studies.accuracy.results import ACCURACY_COLUMNS, AccuracyResults
 from qpsvm.studies.presentation import chosen
 from qpsvm.studies.report.paper import CaptionedTable
@@ -60,7 +60,7 @@ class AccuracyReport:
             CaptionedTable(
                 "support",
                 "Support vectors. The mean over a data set's folds or splits.",
-                self._by_model(lambda runs: f"{runs.support.mean():.0f}"),
+                self._by_model(lambda runs: number(runs.support.mean(), ".0f")),
             ),
             CaptionedTable(
                 "seconds",

@@ -77,7 +77,7 @@ def _compare(
         (outcome.failed if again.get("tied") == 0 else outcome.changed_status).append(
             change("chosen")
         )
-    elif differs("support", _SUPPORT_TOLERANCE, again["support"]):
+    elif "support" in again and differs("support", _SUPPORT_TOLERANCE, again["support"]):
         outcome.failed.append(change("support"))
     elif any(differs(name, 1e-9, unit) for name in ("score", "cross_validated")):
         outcome.changed_status.append(change("score"))
