@@ -109,7 +109,9 @@ class GridSearchCV(model_selection.GridSearchCV):
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(params)
         if not self._can_share_work(estimators, routed.estimator.fit):
-            return super().fit(X, y, **params)
+            super().fit(X, y, **params)
+            self._judge_winner()
+            return self
 
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         every = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
@@ -226,10 +228,7 @@ class GridSearchCV(model_selection.GridSearchCV):
             if not callable(self.refit):
                 self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
             self.best_params_ = results["params"][self.best_index_]
-            self.tied_, self.edges_ = (
-                rivals(results, self.best_index_),
-                edges(results["params"], self.best_index_),
-            )
+        self._judge_winner()
         if self.refit:
             self.best_estimator_ = clone(self.estimator).set_params(
                 **clone(self.best_params_, safe=False)
@@ -239,6 +238,11 @@ class GridSearchCV(model_selection.GridSearchCV):
             self.refit_time_ = time.time() - started
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
+
+    def _judge_winner(self) -> None:
+        if self.refit or not self.multimetric_:
+            self.tied_ = rivals(self.cv_results_, self.best_index_)
+            self.edges_ = edges(self.cv_results_["params"], self.best_index_)
 
 
 def _grouped(
@@ -254,7 +258,7 @@ def _grouped(
             key = name, value if isinstance(value, Real | str) else id(value)
             if step != last:
                 of_steps.append(key)
-            elif own in _KERNEL_PARAMETERS:
+            elif own.partition("__")[0] in _KERNEL_PARAMETERS:
                 of_kernel.append(key)
             elif own != "C" or not (isinstance(value, Real) and float(value) > 0):
                 of_path.append(key)

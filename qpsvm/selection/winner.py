@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -28,6 +29,7 @@ def edges(cells: list[dict[str, Any]], best: int) -> list[str]:
     found = []
     for name, value in cells[best].items():
         tried: set[Any] = {cell[name] for cell in cells if isinstance(cell.get(name), Real)}
-        if isinstance(value, Real) and len(tried) >= 3 and value in (min(tried), max(tried)):
+        can_go_further = isinstance(value, Real) and math.isfinite(value)
+        if can_go_further and len(tried) >= 3 and value in (min(tried), max(tried)):
             found.append(name)
     return found

@@ -16,6 +16,7 @@ from sklearn import datasets, model_selection
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import FitFailedWarning
+from sklearn.gaussian_process import kernels
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -101,6 +102,22 @@ def test_any_table(form):
 
 def test_a_precomputed_kernel_is_cut_on_both_sides():
     assert_same_as_separate_fits(SVC(kernel="precomputed"), {"C": [0.3, 9]}, qpsvm.RBF(1)(X), Y)
+
+
+def test_cells_that_differ_in_a_kernels_own_parameter_do_not_share_its_matrix():
+    grid = {"kernel__length_scale": [0.02, 2.0], "C": [1, 10]}
+    assert_same_as_separate_fits(SVC(kernel=kernels.RBF()), grid, X, Y)
+
+
+def test_the_hard_margin_is_no_edge_of_the_grid():
+    search = GridSearchCV(SVC(gamma=0.1), {"C": [1e-4, 1e-3, np.inf]}, cv=3).fit(X, Y)
+    assert (search.best_params_, search.edges_) == ({"C": np.inf}, [])
+
+
+def test_a_search_left_to_scikit_learn_keeps_no_earlier_proof():
+    search = GridSearchCV(SVC(), {"C": [0.01, 1]}, cv=3).fit(X, Y)
+    assert search.tied_ == []
+    assert search.set_params(estimator=LogisticRegression(max_iter=999)).fit(X, Y).tied_ is None
 
 
 def test_the_grid_may_change_any_step():
