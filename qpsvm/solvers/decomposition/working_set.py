@@ -51,6 +51,33 @@ class Method:
     single_precision: bool = False  # whether early rounds may update the scores in float32
 
 
+@dataclass
+class _Headway:
+    """Counts the rounds in which neither the dual has risen nor the violation fallen."""
+
+    smallest_violation: float = math.inf
+    idle_rounds: float = 0.0
+
+    @property
+    def has_stalled(self) -> bool:
+        return self.idle_rounds >= _IDLE_ROUNDS
+
+    @property
+    def is_last_look(self) -> bool:
+        return self.idle_rounds >= _IDLE_ROUNDS - 2
+
+    def allow_last_look(self) -> None:
+        """A stall among the active variables earns two more rounds with all of them."""
+        self.idle_rounds = min(self.idle_rounds, _IDLE_ROUNDS - 2)
+
+    def record(self, has_risen: bool, violation: float, is_crowded: bool) -> None:
+        if has_risen or violation < 0.9 * self.smallest_violation:
+            self.idle_rounds = 0.0
+        else:  # blocks that hold only some of the free variables need more rounds to show any
+            self.idle_rounds += 0.1 if is_crowded else 1.0
+        self.smallest_violation = min(self.smallest_violation, violation)
+
+
 @np.errstate(over="ignore", invalid="ignore")  # a wild answer then fails its certificate
 def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) -> Answer:
     """Improve block after block until the gap, as the loop's own gradient has it, is small.
@@ -61,78 +88,70 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     and that to which this round's block is solved.
     """
     may_be_rough = method.single_precision and start is None and dual.gram.rough is not None
-    iterate = Iterate(dual, start, run, may_be_rough)
+    iterate, headway = Iterate(dual, start, run, may_be_rough), _Headway()
     selector = BlockSelector(dual, method.first_size, method.largest_size, run)
     last_iteration, tolerance = run.iterations + method.most_iterations, _FIRST_TOLERANCE
-    smallest_violation, idle_rounds, variables_visited = math.inf, 0.0, 0
+    fewest_shrunk, visits = _FEWEST_SHRUNK if method.is_exact else method.first_size, 0
     while iterate.has_scores:
         survey = iterate.survey()
         violation, (scale, floor) = survey.violations.largest, _scale_and_floor(dual, survey)
-        handover, wanted = method.handover * scale, tolerance * scale
-        if goes_to_floor := method.is_exact and survey.n_free <= FEW_FREE:
-            wanted = min(wanted, NEAR_FLOOR * floor)
+        handover, is_near_floor = method.handover * scale, violation <= NEAR_FLOOR * floor
+        goes_to_floor = method.is_exact and survey.n_free <= FEW_FREE
         run.report_progress(max(violation, 0.0))
 
         # Is it time to stop?
         hand_over = handover > 0 and violation <= handover
-        stalled = violation <= floor or idle_rounds >= _IDLE_ROUNDS
-        may_stop = hand_over or stalled or violation <= wanted
-        if (may_stop or violation <= iterate.tracked.rough_error) and iterate.sharpen(
-            survey.violations
-        ):
-            smallest_violation, idle_rounds = math.inf, 0
+        stalled = violation <= floor or headway.has_stalled
+        is_small = violation <= tolerance * scale and (is_near_floor or not goes_to_floor)
+        may_stop = hand_over or stalled or is_small
+        is_in_doubt = may_stop or violation <= iterate.tracked.rough_error
+        if is_in_doubt and iterate.sharpen(survey.violations):
+            headway = _Headway()
             continue
+        if may_stop and iterate.is_shrunk:
+            iterate.unshrink()
+            headway.allow_last_look()
+            continue
+        if hand_over:
+            return _answer(iterate, "handed over")
         if may_stop:
-            if iterate.is_shrunk:
-                iterate.unshrink()
-                idle_rounds = min(idle_rounds, _IDLE_ROUNDS - 2)
-                continue
-            if hand_over:
-                return _answer(iterate, "handed over")
-            # If even rounding is far below `tol`, then so is the gap.
-            is_exact = violation <= NEAR_FLOOR * floor
-            is_plain = is_exact and goes_to_floor and violation <= 1e-6 * run.tol * scale
+            # If the violation is a million times below `tol`, then the gap is below it too.
+            is_plain = goes_to_floor and is_near_floor and violation <= 1e-6 * run.tol * scale
             gap = 0.0 if is_plain else estimated_gap(dual, iterate.alpha, iterate.scores)
             if gap <= run.tol / 2:
                 answer = _answer(iterate, "converged", converged=True)
-                return replace(answer, at_rounding_level=is_exact)
+                return replace(answer, at_rounding_level=is_near_floor)
             if stalled:
                 return _answer(iterate, "stalled")
             # The gap falls about as fast as the violation does.
             tolerance = violation / scale * min(0.5, run.tol / 4 / min(gap, 1.0))
-            wanted = tolerance * scale
-        worn_out = run.max_iter is None and variables_visited > _MOST_VISITS * dual.n_variables
+        worn_out = run.max_iter is None and visits > _MOST_VISITS * dual.n_variables
         if run.limit_reached() or run.iterations >= last_iteration or worn_out:
             break
         # On inseparable data α grows without bound while the violation stays large.
-        had_time = max(variables_visited, run.iterations) >= 3 * dual.n_variables
+        had_time = max(visits, run.iterations) >= 3 * dual.n_variables
         if violation > dual.hopeless_shortfall and had_time:
             run.check_separability(iterate.alpha)
 
         # Choose a block, solve it, and move.
-        is_last_look = idle_rounds >= _IDLE_ROUNDS - 2  # shrinking would only start it over
-        fewest = _FEWEST_SHRUNK if method.is_exact else method.first_size
-        if len(iterate.active) > fewest and not is_last_look:
+        if len(iterate.active) > fewest_shrunk and not headway.is_last_look:
             survey = _after_shrinking(iterate, survey)
         chosen, n_newcomers = selector.choose(iterate, survey, only_violators=method.is_exact)
-        reduction = _reduction(method, survey, len(chosen), n_newcomers)
-        reduction = _REDUCTION if selector.is_crowded(survey) else reduction
-        goal = max(0.0 if goes_to_floor else wanted, floor / 2, handover, reduction * violation)
+        is_crowded, wanted = selector.is_crowded(survey), 0.0 if goes_to_floor else tolerance
+        share = _REDUCTION if is_crowded else _reduction(method, survey, len(chosen), n_newcomers)
+        goal = max(wanted * scale, floor / 2, handover, share * violation)
         block = selector.block(iterate, chosen, survey.gradient[chosen], scale)
         proposal = method.solve(block, goal, run)
         iterate.move(block, proposal)
-        variables_visited += len(chosen)
+        visits += len(chosen)
 
         # Did that help?
         change = block.change_to(proposal)
         rise = float(change @ (block.gradient + iterate.gradient(block.variables))) / 2
         rounding = 64 * UNIT_ROUNDOFF * survey.alpha_sum * max(scale, dual.target_scale)
-        progressed = rise > rounding or violation < 0.9 * smallest_violation
-        # A block that holds only some of the free variables needs more rounds to show progress.
-        idle_rounds = 0 if progressed else idle_rounds + (0.1 if selector.is_crowded(survey) else 1)
+        headway.record(rise > rounding, violation, is_crowded)
         if not change.any() and not run.limit_reached():
-            idle_rounds = _IDLE_ROUNDS
-        smallest_violation = min(smallest_violation, violation)
+            headway.idle_rounds = _IDLE_ROUNDS
         del block  # or its matrix would still be held while a larger one is formed
 
     if limit := run.limit_reached():  # nobody will go on from here, so no scores are needed
