@@ -24,6 +24,7 @@ from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_clashi
 from qpsvm.solvers.refusals.trivial import TrivialSolutionCheck
 from qpsvm.solvers.request import Solver, check_request
 from qpsvm.solvers.run import Run, as_count, new_run
+from qpsvm.solvers.textbook.attempt import TEXTBOOK, why_unfit
 from qpsvm.solvers.warm_start import warm_answer
 
 
@@ -49,8 +50,9 @@ def solve(
 
     Args:
         problem: A `Problem`, or any other machine.
-        solver: "auto", "smo", "interior-point", "coordinate", an installed CVXPY solver such as
-            "osqp", or a function of the problem that returns (alpha, b) or (alpha, b, w).
+        solver: "auto", "smo", "interior-point", "coordinate"; the textbook's "mvp",
+            "projected-gradient" and "pegasos"; an installed CVXPY solver such as "osqp"; or a
+            function of the problem that returns (alpha, b) or (alpha, b, w).
         form: "primal", "dual" or "auto".
         tol: What the certificate must reach.
         presolve, decompose, polish: With all three False, the solver gets the textbook QP and
@@ -60,9 +62,11 @@ def solve(
         max_iter: The solver's own iterations, over all blocks.
         n_threads: Cores for kernel work; by default all. The answer does not depend on it.
         memory_limit: Bytes for kernel matrices and their factors; by default half the machine's.
-        callback: Called with a `Progress` after each block or step.
+        callback: Called after each block or step, with an object that has `solver`, `iterations`,
+            `seconds` and the solver's own `error`.
         progress: Show a progress bar on stderr.
-        options: Handed to a CVXPY backend or a function unchanged.
+        options: Handed to a CVXPY backend or a function unchanged. "coordinate" and "pegasos" take
+            {"seed": k}, for the order in which they visit the rows.
 
     Returns:
         A `Solution`.
@@ -99,7 +103,9 @@ def execute(
     """`solve` without its warning, for callers that report the status themselves."""
     problem = as_problem(problem)
     request = check_request(solver, form, decompose, run.options, polish)
-    run.polish = polish
+    if request.solver in TEXTBOOK and (reason := why_unfit(str(request.solver), problem)):
+        raise ValueError(reason)
+    run.polish, run.seed = polish, run.options.get("seed", run.seed)
     run.started = working_time()  # checking a backend's name may have imported CVXPY
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):

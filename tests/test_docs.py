@@ -81,7 +81,7 @@ def test_links_lead_to_files(page):
 
 
 def test_the_readme_tables_are_those_of_the_stored_studies():
-    for page, count in zip(tables.PAGES, (1, 2), strict=True):
+    for page, count in zip(tables.PAGES, (1, 3), strict=True):
         text = page.read_text(encoding="utf-8")
         assert text.count("<!-- experiments/tables.py") == count
         assert tables.updated(text) == text, "run python -m experiments.tables"

@@ -28,7 +28,7 @@ def train(
     test: Annotated[str | None, option("Report the score on this data.", metavar="DATA")] = None,
     cv: Annotated[int | None, option("Report a cross-validated score.", metavar="FOLDS")] = None,
     class_weight: Annotated[str | None, option("balanced, or factors for C: 0=1,1=5.")] = None,
-    solver: Annotated[str, option("auto, smo, interior-point, or a CVXPY solver.")] = "auto",
+    solver: Annotated[str, option("auto, one of ours such as smo, or a CVXPY solver.")] = "auto",
     form: Annotated[Literal["auto", "primal", "dual"], option("Which QP to solve.")] = "auto",
     tol: Tol = 1e-8,
     time_limit: TimeLimit = None,

@@ -12,31 +12,50 @@ from qpsvm.kernels.mercer import FULL_TEST_ROWS
 from qpsvm.plot.style import axes, expect, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
 
+_BOUNDS_SHOWN = 2  # times the optimum's size, on each side of it
 
-def convergence(trace: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+
+def convergence(
+    trace: Any, *, ax: Axes | None = None, label: str | None = None, bounds: bool = False
+) -> Axes:
     """Draw the gap at each iteration of a `qpsvm.trace`. Call again on the same axes to compare.
 
     Args:
         trace: The DataFrame of steps. Gaps that are 0 or infinite are left out.
         ax: The axes to draw on, which are returned; by default new ones.
-        label: The curve's name; by default the solver's.
+        label: The curve's name; by default the solver's. Solvers' iterations differ in cost.
+        bounds: Draw P and D closing in on the optimum, in place of their gap.
 
     >>> import qpsvm
     >>> steps = qpsvm.trace(qpsvm.Problem([[0], [1], [3]], [0, 1, 1]), "interior-point")
-    >>> convergence(steps).get_ylabel()
-    'relative duality gap'
+    >>> convergence(steps).get_ylabel(), convergence(steps, bounds=True).get_ylabel()
+    ('relative duality gap', 'objective')
     """
     expect(trace, DataFrame)
-    ax = axes(ax)
-    gaps = trace["gap"][(trace["gap"] > 0) & np.isfinite(trace["gap"])]
-    name = literal(label or trace.attrs.get("solver", "gap"))
-    ax.semilogy(
-        gaps.index, gaps, label=name, markevery=len(gaps) // 25 + 1, **series(len(ax.lines))
-    )
-    ax.set(xlabel="iteration", ylabel="relative duality gap")
+    ax, name = axes(ax), literal(label or trace.attrs.get("solver", "gap"))
+    if bounds:
+        _draw_bounds(ax, trace, name)
+    else:
+        gaps = trace["gap"][(trace["gap"] > 0) & np.isfinite(trace["gap"])]
+        style = series(len(ax.lines)) | {"markevery": len(gaps) // 25 + 1}
+        ax.semilogy(gaps.index, gaps, label=name, **style)
+    ax.set(xlabel="iteration", ylabel="objective" if bounds else "relative duality gap")
     ax.grid(alpha=0.3)
     ax.legend()
     return ax
+
+
+def _draw_bounds(ax: Axes, trace: DataFrame, name: str) -> None:
+    colour = series(len(ax.lines) // 2)["color"]
+    P, D = (trace[column].where(np.isfinite(trace[column])) for column in ("primal", "dual"))
+    ax.plot(trace.index, P, "-", color=colour, label=f"{name}: P, above the optimum")
+    ax.plot(trace.index, D, "--", color=colour, label=f"{name}: D, below it")
+    ax.fill_between(trace.index, D, P, color=colour, alpha=0.12, linewidth=0)
+    # The first iterates may be wild, and would flatten all the rest.
+    best, worst = D.max(), P.min()
+    if (reach := _BOUNDS_SHOWN * max(abs(best), abs(worst))) > 0:
+        bottom, top = ax.dataLim.intervaly + 0.02 * reach * np.array([-1, 1])
+        ax.set_ylim(max(bottom, best - reach), min(top, worst + reach))
 
 
 def spectrum(problem: BaseProblem, *, ax: Axes | None = None) -> Axes:

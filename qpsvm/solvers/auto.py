@@ -25,7 +25,9 @@ from qpsvm.solvers.stages import (
     interior_fits,
     interior_point_attempt,
     smo_attempt,
+    textbook_attempt,
 )
+from qpsvm.solvers.textbook.attempt import TEXTBOOK
 from qpsvm.solvers.thin_kernel import smo_then_thin_factor
 
 Stage: TypeAlias = Callable[[Dual, Request, Run], Attempt]
@@ -34,7 +36,7 @@ _BY_NAME: dict[str, Stage] = {
     "smo": smo_attempt,
     "coordinate": coordinate_attempt,
     "interior-point": interior_point_attempt,
-}
+} | dict.fromkeys(TEXTBOOK, textbook_attempt)
 
 
 def stages_for(dual: Dual, run: Run) -> list[str]:

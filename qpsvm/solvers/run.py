@@ -56,11 +56,12 @@ class SMOStep(NamedTuple):
     alpha_j: float
 
 
-class InteriorStep(NamedTuple):
-    """For traces: an iterate of the interior-point method, and its barrier parameter."""
+class IterateStep(NamedTuple):
+    """For traces: an iterate of any other solver."""
 
+    iteration: int
     iterate: Answer
-    mu: float
+    mu: float | None = None  # the interior-point method's barrier parameter
 
 
 class _Phase:
@@ -86,7 +87,7 @@ class Run:
     callback: Callable[[Progress], None] | None = None
     # Called with a hard margin's iterate that is slow to separate; raises if nothing can.
     check_separability: Callable[..., None] = lambda alpha, force=False: None
-    trace: list[Any] | None = None  # receives an `SMOStep` or `InteriorStep` for each step
+    trace: list[Any] | None = None  # receives an `SMOStep` or `IterateStep` for each step
     report: Callable[..., None] = lambda *iterate, **named: None  # handed to a user's solver
     record_options: Callable[[dict[str, Any]], None] = lambda options: None  # sees a backend's
     polish: bool = True  # otherwise a backend's own polish is off too

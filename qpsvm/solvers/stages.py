@@ -20,10 +20,11 @@ from qpsvm.solvers.kernel_cache import FEW_ROWS
 from qpsvm.solvers.linear.coordinate import coordinate_ascent
 from qpsvm.solvers.linear.driver import is_low_rank, solve_linear
 from qpsvm.solvers.presolve import Presolved
-from qpsvm.solvers.request import Request
+from qpsvm.solvers.request import Request, own_form
 from qpsvm.solvers.run import Answer, Run
 from qpsvm.solvers.smo.newton import factoring_work
 from qpsvm.solvers.smo.solver import smo
+from qpsvm.solvers.textbook.attempt import solve_textbook
 
 # `python -m experiments.benchmark.run thresholds` times these against other values.
 SINGLE_PRECISION_ROWS = 5000  # below this, float32 saves less than scoring twice costs
@@ -86,9 +87,14 @@ def coordinate_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
     if request.solver == "auto":
         return Attempt("dual", partial(solve_linear, dual, run))
     most = _MOST_PASSES if run.max_iter is None else math.inf
-    return Attempt(
-        "dual", lambda start: coordinate_ascent(dual, run, start, lambda passes, *_: passes >= most)
-    )
+    ascend = partial(coordinate_ascent, give_up=lambda passes, *_: passes >= most, seed=run.seed)
+    return Attempt("dual", partial(ascend, dual, run))
+
+
+def textbook_attempt(dual: Dual, request: Request, run: Run) -> Attempt:
+    """These always start from α = 0, as their papers do."""
+    solver = str(request.solver)
+    return Attempt(own_form(solver), lambda _: solve_textbook(solver, dual, run))
 
 
 def interior_fits(n: int, run: Run) -> bool:

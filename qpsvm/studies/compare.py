@@ -20,7 +20,7 @@ from qpsvm.reporting.tables import Page, Printable, TextTable, number
 from qpsvm.solution.solution import Solution, Status
 from qpsvm.solution.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
-from qpsvm.solvers.request import NATIVE, Solver, check_request
+from qpsvm.solvers.request import NATIVE, ONE_FORM, Solver, check_request, own_form
 from qpsvm.solvers.run import new_run
 from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, why_unsupported
 from qpsvm.studies.run.judge import Judge
@@ -180,8 +180,8 @@ def _setups(
         setup = replace(common, solver=solver, options=options)
         if callable(solver) or solver in ("auto", *BASELINES):
             yield setup
-        elif solver in ("smo", "coordinate"):
-            yield replace(setup, form="dual")
+        elif solver in ONE_FORM:
+            yield replace(setup, form=own_form(solver))
         else:
             # An absent backend gets a row, but a misspelt one is refused.
             if not how_to_install(solver):

@@ -16,7 +16,8 @@ from qpsvm.io.recipe import Recipe
 from qpsvm.kernels.names import KERNELS, parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, NUMBERS
-from qpsvm.solvers.request import NATIVE
+from qpsvm.solvers.request import NATIVE, ONE_FORM, own_form
+from qpsvm.solvers.textbook.attempt import TEXTBOOK
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
 
@@ -345,14 +346,13 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
         solver = values["solver"] = (
             values["solver"] if ":" in values["solver"] else values["solver"].lower()
         )
-        one_form = solver in ("smo", "coordinate", *BASELINES) or ":" in solver
-        if ":" in solver or solver in BASELINES:
-            for switch in ("decompose", "presolve"):
-                if entry.get(switch) is True:
-                    raise ValueError(f"{key}.{switch}: {solver} takes the problem as it is")
-            values |= {"decompose": False, "presolve": False}
-            varied = [k for k in varied if k not in ("decompose", "presolve")]
-        if values.get("form") == "primal" and (one_form or values.get("decompose") is True):
+        one_form = solver in (*ONE_FORM, *BASELINES) or ":" in solver
+        for switch in _switches_lacking(solver):
+            if entry.get(switch) is True:
+                raise ValueError(f"{key}.{switch}: {solver} takes the problem as it is")
+            values[switch], varied = False, [k for k in varied if k != switch]
+        lacks_primal = (one_form and own_form(solver) == "dual") or values.get("decompose") is True
+        if values.get("form") == "primal" and lacks_primal:
             if "form" not in varied and (one_form or "decompose" not in varied):
                 raise ValueError(f"{key}.form: {solver} has no primal form here")
             if not one_form:
@@ -368,6 +368,12 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
     if not found:
         raise ValueError(f"{key}.form: the primal cannot be decomposed")
     yield from found.values()
+
+
+def _switches_lacking(solver: str) -> tuple[str, ...]:
+    if ":" in solver or solver in BASELINES:
+        return "decompose", "presolve"
+    return ("decompose",) if solver in TEXTBOOK else ()
 
 
 def _tag(key: str, value: Any) -> str:

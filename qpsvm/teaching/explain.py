@@ -21,7 +21,7 @@ from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
 from qpsvm.teaching.marking.certify import assess_answer, warn_if_undecided
-from qpsvm.teaching.marking.submission import Submission
+from qpsvm.teaching.marking.submission import Optimum, Submission
 from qpsvm.teaching.marking.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ def explain(
     elif isinstance(subject, Solution):
         report, verdict = KKTReport.of_solution(subject), _solution_verdict(subject, tol)
     else:
-        answer = Submission.checked(as_problem(subject), alpha, b, w, tol)
+        answer = Submission.checked(Optimum(as_problem(subject), tol), alpha, b, w)
         report = KKTReport.of_answer(answer)
         verdict = verdict_on(answer, report, tol)
         if answer.alpha is None:

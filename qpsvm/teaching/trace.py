@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,18 +10,22 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.certificate.assessment import Assessment, assess
-from qpsvm.certificate.gap import estimated_gap
+from qpsvm.certificate.gap import estimated_gap, primal_objective
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.columns import full_width
+from qpsvm.numerics.sums import Sums
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
-from qpsvm.solvers.run import InteriorStep, Run, SMOStep, new_run
+from qpsvm.solvers.request import NATIVE
+from qpsvm.solvers.run import IterateStep, Run, SMOStep, new_run
 from qpsvm.teaching.marking.certify import assess_primal
 from qpsvm.teaching.marking.submission import Optimum, Submission
 
-_SMO_COLUMNS = ["i", "j", "step", "clipped", "objective", "violation", "gap"]
+_TRACED = [name for name in NATIVE if name != "auto"]  # that one chains the others
+_SMO_COLUMNS = ["i", "j", "step", "clipped", "objective", "violation", "gap", "primal", "dual"]
 _BRACKET_COLUMNS = ["primal", "dual", "gap"]
 _ITERATE_COLUMNS = ["alpha", "b", "w"]
 
@@ -41,85 +46,101 @@ def trace(
 
     Args:
         problem: Any machine, small enough for the whole of K to be held.
-        solver: "smo", "interior-point", or your own function, as `solve` takes one. That must call
-            `report(alpha, b)` at each step, or `report(None, b, w)` if it has no α.
+        solver: Any of ours but "auto", or your own function, as `solve` takes one. That must call
+            `report(alpha, b)` at each step, or `report(None, b, w)` if it has no α. With
+            `iteration=k` it numbers the row. A row of "coordinate" or "pegasos" is a pass.
         tol, max_iter: Where to stop.
         iterates: Add the columns `alpha`, `b` and `w`, with the model after each step. Where the
             solver has no b, it is the best for that α.
 
     Returns:
-        For "smo": the rows i and j; the `step` by which the coefficient βᵢ rose and βⱼ fell, where
-        β is αy for a classifier; whether the box `clipped` it; then the dual `objective`, the
-        largest KKT `violation` and the `gap`. It starts at α = 0, or in a ν machine at a feasible
-        α. In regression, `i_wall` and `j_wall` say which of a row's variables moved: "upper" is α,
-        for y above the tube, and "lower" is α*. With no intercept there is no equality to keep, so
-        a variable may move with no partner: j is then missing if it rose, and i if it fell.
+        The bounds `primal` and `dual` on the optimum, and their `gap`. A step with no α is held
+        against the optimum's dual bound. While a model is outside a hard tube, `primal` is
+        infinite and `gap` is its worst residual. "interior-point" adds its barrier parameter `mu`.
 
-        For the others: the certified `primal`, `dual` and `gap`, and the interior-point method's
-        barrier parameter `mu`. A step with no α is held against the optimum's dual bound.
-        While a model is outside a hard tube, `primal` is infinite and `gap` is its worst residual.
+        "mvp" and "smo" add the rows i and j, and the `step` by which βᵢ rose and βⱼ fell, where β
+        is αy for a classifier. "smo" also says whether the box `clipped` the step, and gives the
+        dual `objective` and the largest KKT `violation`. It starts at α = 0, or in a ν machine at
+        a feasible α. In regression, `i_wall` and `j_wall` say which of a row's variables moved:
+        "upper" is α, for y above the tube, and "lower" is α*. With no intercept a variable may
+        move with no partner: j is then missing if it rose, and i if it fell.
 
     >>> import qpsvm
     >>> step = trace(qpsvm.Problem([[0], [2]], [-1, 1]), iterates=True).loc[1]
     >>> step.alpha.tolist(), float(step.b)
     ([0.5, 0.5], -1.0)
     """
-    if not callable(solver) and solver not in ("smo", "interior-point"):
-        raise ValueError(f'trace follows "smo", "interior-point" or a function, not {solver!r}')
     problem, run = as_problem(problem), new_run(tol, max_iter=max_iter)
     refuse_if_general(problem, "trace")
-    extra = _ITERATE_COLUMNS if iterates else []
     if callable(solver):
-        rows, status = _follow_function(problem, solver, run)
-        frame = pd.DataFrame(rows, columns=_BRACKET_COLUMNS + extra)
+        frame, status = _follow_function(problem, solver, run)
+    elif solver in _TRACED:
+        frame, status = _follow_native(problem, solver, run, iterates)
     else:
-        steps: list[Any] = []
-        run.trace = steps
-        status = execute(problem, solver, run, presolve=False, decompose=False, polish=False).status
-        if solver == "smo":
-            frame = _smo_frame(problem, steps, iterates)
-        else:
-            columns = ["mu", *_BRACKET_COLUMNS, *extra]
-            frame = pd.DataFrame(_interior_rows(problem, steps, tol), columns=columns)
-    first = 0 if solver == "interior-point" else 1  # its row 0 is the starting point
-    frame.index = pd.RangeIndex(first, first + len(frame), name="iteration")
-    frame.attrs = {"solver": name_of(solver) if callable(solver) else solver}
+        raise ValueError(f"trace follows {', '.join(_TRACED)} or a function, not {solver!r}")
+    if not iterates:
+        frame = frame.drop(columns=_ITERATE_COLUMNS)
+    frame.index.name = "iteration"
+    frame.attrs["solver"] = name_of(solver) if callable(solver) else solver
     frame.attrs |= {"status": status.value, "kernel_check": problem.check_kernel().grounds}
     return frame
 
 
+def _follow_native(
+    problem: BaseProblem, solver: str, run: Run, iterates: bool
+) -> tuple[pd.DataFrame, Status]:
+    """Return a row for each step that one of our solvers records, and the status of its answer."""
+    steps: list[Any] = []
+    run.trace = steps
+    if solver == "coordinate" and run.max_iter:  # it counts visits, and a row here is a pass
+        run.max_iter *= problem.kept_dual.n_variables
+    status = execute(problem, solver, run, presolve=False, decompose=False, polish=False).status
+    if solver == "smo":
+        return _smo_frame(problem, steps, iterates), status
+    own_columns = {"interior-point": ["mu"], "mvp": ["i", "j", "step"]}.get(solver, [])
+    frame = pd.DataFrame(
+        _iterate_rows(problem, steps, run.tol),
+        index=pd.Index([step.iteration for step in steps], dtype=np.int64),
+        columns=own_columns + _BRACKET_COLUMNS + _ITERATE_COLUMNS,
+    )
+    return frame, status
+
+
 def _follow_function(
     problem: BaseProblem, function: Callable[..., Any], run: Run
-) -> tuple[list[dict[str, Any]], Status]:
+) -> tuple[pd.DataFrame, Status]:
     """Return a row for each step that a user's solver reports, and the status of its answer."""
     problem.check_kernel()
     rows: list[dict[str, Any]] = []
+    iterations: list[int] = []
     optimum = Optimum(problem, run.tol)
 
     def judged(alpha: Any, b: Any, w: Any) -> tuple[Submission, Assessment]:
-        answer = Submission.checked(problem, alpha, b, w, run.tol)
+        answer = Submission.checked(optimum, alpha, b, w)
         if answer.alpha is not None:
             return answer, assess(problem, answer.alpha, answer.b, answer.w, run.tol)
         assert answer.w is not None
         return answer, assess_primal(optimum.solution, answer.b, answer.w, run.tol)
 
-    def report(alpha: Any, b: Any = None, w: Any = None) -> None:
+    def report(alpha: Any, b: Any = None, w: Any = None, iteration: int | None = None) -> None:
         if len(rows) == run.max_iter:
             raise _EnoughSteps
         answer, assessment = judged(alpha, b, w)
         rows.append(_certified_row(problem, answer.alpha, assessment))
+        iterations.append(len(rows) if iteration is None else int(iteration))
 
     run.report = report
     try:
         _, last = judged(*call_solver(function, problem, run))
+        status = Status.OPTIMAL if last.certificate.passes(run.tol) else Status.INACCURATE
     except _EnoughSteps:
-        return rows, Status.ITERATION_LIMIT
+        status = Status.ITERATION_LIMIT
     if not rows:
         raise ValueError(
             f"{name_of(function)} reported no step: give it a parameter named report, and call "
             "report(alpha, b) in its loop"
         )
-    return rows, Status.OPTIMAL if last.certificate.passes(run.tol) else Status.INACCURATE
+    return pd.DataFrame(rows, iterations, _BRACKET_COLUMNS + _ITERATE_COLUMNS), status
 
 
 def _certified_row(problem: BaseProblem, alpha: Vector | None, model: Assessment) -> dict[str, Any]:
@@ -136,8 +157,8 @@ def _certified_row(problem: BaseProblem, alpha: Vector | None, model: Assessment
 
 
 def _smo_frame(problem: BaseProblem, steps: list[SMOStep], iterates: bool) -> pd.DataFrame:
-    columns = _SMO_COLUMNS + _ITERATE_COLUMNS if iterates else _SMO_COLUMNS
-    frame = pd.DataFrame(_smo_rows(problem, steps, iterates), columns=columns)
+    rows = list(_smo_rows(problem, steps, iterates))
+    frame = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), _SMO_COLUMNS + _ITERATE_COLUMNS)
     if not problem.intercept:  # Int64 can hold a missing partner
         frame = frame.astype({"i": "Int64", "j": "Int64"})
     if problem.task is REGRESSION:
@@ -165,14 +186,17 @@ def _smo_rows(
             scores += K[dual.row[variable]] * dual.sign[variable] * (value - alpha[variable])
             alpha[variable] = value
         violation = dual.constraints.violations(alpha, dual.gradient(alpha, scores)).largest
+        objective = dual.objective(alpha, float(dual.coef(alpha) @ scores))
         row: dict[str, Any] = {
             "i": None if step.i is None else int(kept[dual.row[step.i]]),
             "j": None if step.j is None else int(kept[dual.row[step.j]]),
             "step": step.step,
             "clipped": not dual.constraints.is_free(alpha)[list(moved)].all(),
-            "objective": dual.objective(alpha, float(dual.coef(alpha) @ scores)),
+            "objective": objective,
             "violation": max(violation, 0.0),
             "gap": estimated_gap(dual, alpha, scores),
+            "primal": _primal(problem, alpha, scores),
+            "dual": objective,
         }
         if iterates:
             row["alpha"] = problem.shaped(_on_every_row(problem, alpha))
@@ -181,13 +205,28 @@ def _smo_rows(
         yield row
 
 
-def _interior_rows(
-    problem: BaseProblem, steps: list[InteriorStep], tol: float
+def _primal(problem: BaseProblem, alpha: Vector, scores: Vector) -> float:
+    """Return P for the model of this α, or infinity while that is outside a hard tube."""
+    primal, offsets = problem.kept_primal, problem.best_offsets(scores, None)
+    shortfall = primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
+    if not primal.loss.is_hard_margin and (shortfall[primal.loss.is_hard] > 0).any():
+        return math.inf
+    norm_squared = float(problem.kept_dual.coef(alpha) @ scores)
+    return primal_objective(primal.loss, norm_squared, shortfall, primal.offset_term(offsets))[0]
+
+
+def _iterate_rows(
+    problem: BaseProblem, steps: list[IterateStep], tol: float
 ) -> Iterator[dict[str, Any]]:
-    for iterate, mu in steps:
+    """Certify each iterate. If the step moved a pair, i and j are that pair."""
+    before = np.zeros(problem.dual.n_rows)
+    for _, iterate, mu in steps:
         alpha = _on_every_row(problem, iterate.alpha)
-        model = assess(problem, alpha, None, iterate.w, tol)
-        yield {"mu": mu} | _certified_row(problem, alpha, model)
+        w = full_width(iterate.w, problem.data.columns)
+        coef = problem.dual.coef(alpha)
+        change, before = coef - before, coef
+        row = {"mu": mu, "i": change.argmax(), "j": change.argmin(), "step": change.max()}
+        yield row | _certified_row(problem, alpha, assess(problem, alpha, None, w, tol))
 
 
 def _on_every_row(problem: BaseProblem, alpha: Vector) -> Vector:

@@ -70,3 +70,38 @@ def test_a_users_solver_is_followed_through_its_reports():
     assert qpsvm.trace(problem, primal_only).loc[1].tolist() == pytest.approx([2, 0.5, 0.75])
     with pytest.raises(ValueError, match="reported no step"):
         qpsvm.trace(problem, lambda problem: ([0.5, 0.5], 0))
+
+
+@pytest.mark.parametrize(
+    "solver", ["smo", "interior-point", "coordinate", "mvp", "projected-gradient", "pegasos"]
+)
+def test_every_native_solver_brackets_the_optimum(solver):
+    problem = machine("svc", 15, sample_weight=np.arange(15) % 3)
+    steps, optimum = qpsvm.trace(problem, solver, max_iter=300), qpsvm.solve(problem).objective
+    assert steps.dual.max() - 1e-12 <= optimum <= steps.primal.min() + 1e-12
+    assert steps.gap.iloc[-1] < 0.05 < steps.gap.iloc[0]
+    assert steps.index.is_monotonic_increasing and steps.index.is_unique
+    assert 1 < len(qpsvm.trace(problem, solver, max_iter=3)) <= 4
+    P, D = qpsvm.plot.convergence(steps, bounds=True).lines
+    assert (P.get_ydata()[-1], D.get_ydata()[-1]) == (steps.primal.iloc[-1], steps.dual.iloc[-1])
+
+
+@every_machine
+def test_smos_bounds_are_the_certificates(name):
+    problem = machine(name, 15)
+    step = qpsvm.trace(problem, iterates=True, max_iter=4).iloc[-1]
+    certificate = qpsvm.certify(problem, step.alpha)
+    assert step.dual == pytest.approx(certificate.dual)
+    assert step.primal == (np.inf if name == "hard svr" else pytest.approx(certificate.primal))
+
+
+def test_mvp_names_its_pair_and_a_function_may_number_its_steps():
+    problem = qpsvm.Problem([[0], [2]], [-1, 1])
+    assert qpsvm.trace(problem, "mvp")[["i", "j", "step"]].to_numpy().tolist() == [[1, 0, 0.5]]
+
+    def numbered(problem, report):
+        report([0.1, 0.1], iteration=100)
+        report([0.5, 0.5], iteration=200)
+        return [0.5, 0.5], None
+
+    assert qpsvm.trace(problem, numbered).index.tolist() == [100, 200]

@@ -104,7 +104,7 @@ def _by_coordinates(is_auto: bool, run: Run, qp: Dual, start: Answer) -> Answer:
             return is_stalled(passes, violation)
         return run.max_iter is None and is_stalled(passes, 0.0)
 
-    return coordinate_ascent(qp, run, start, give_up)
+    return coordinate_ascent(qp, run, start, give_up, 0 if is_auto else run.seed)
 
 
 def _by_smo(request: Request, run: Run, qp: Dual, start: Answer) -> Answer:

@@ -25,7 +25,7 @@ from qpsvm.problems.dual import Dual
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
 from qpsvm.solvers.interior_point.newton import DenseNewton, LowRankNewton, Newton
-from qpsvm.solvers.run import Answer, InteriorStep, Run
+from qpsvm.solvers.run import Answer, IterateStep, Run
 
 MOST_STEPS = 200  # twenty to sixty are usual
 _TO_BOUNDARY = 0.995  # the share of the way to the boundary that a step may go
@@ -89,7 +89,8 @@ def interior_point(problem: InteriorProblem, tol: float, run: Run) -> Answer:
             best, best_error = Answer(alpha.copy(), b, newton.w), error
         run.report_progress(error)
         if run.trace is not None:
-            run.trace.append(InteriorStep(Answer(alpha, None, newton.w), products.mean()))
+            iterate = Answer(alpha, None, newton.w)
+            run.trace.append(IterateStep(len(run.trace), iterate, products.mean()))
         limit = run.limit_reached() or (Status.ITERATION_LIMIT if iteration == MOST_STEPS else None)
         # Once μ is far below the error, rounding has stopped the residual from following it.
         if error <= tol or centrality <= 1e-3 * min(tol, best_error) or limit:

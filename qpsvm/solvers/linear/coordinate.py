@@ -24,7 +24,7 @@ from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
 from qpsvm.solution.solution import Status
 from qpsvm.solvers.linear.conjugate_gradient import newton_direction
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Answer, IterateStep, Origin, Run
 
 _PENALTY = 0.1  # of the mean ‖x‖²: enough to move b quickly, and too little to slow the steps
 _FIRST_TOLERANCE = 0.1  # LIBLINEAR stops here
@@ -58,7 +58,11 @@ class _State(NamedTuple):
 
 
 def coordinate_ascent(
-    dual: Dual, run: Run, start: Answer | None, give_up: Callable[[float, float, int], bool]
+    dual: Dual,
+    run: Run,
+    start: Answer | None,
+    give_up: Callable[[float, float, int], bool],
+    seed: int = 0,
 ) -> Answer:
     """Ascend until the gap is small, or until `give_up(passes, violation, free variables)`.
 
@@ -67,8 +71,10 @@ def coordinate_ascent(
     run.use("coordinate")
     table, variables = as_table(dual.features), _variables_of(dual)
     state = _initial_state(dual, variables, dual.start() if start is None else start.alpha)
+    state.random[0] = seed
     n, first_iteration = dual.n_variables, run.iterations
     batch = _ENTRIES_PER_CALL // (dual.features.size // dual.n_rows + 20)
+    batch = batch if run.trace is None else n  # a trace has a row for each pass
     # More free variables than features make their system singular, unless there is a ridge.
     most_free = n if dual.has_ridge else dual.features.shape[1]
     tolerance, n_active, violation = _FIRST_TOLERANCE, n, math.inf
@@ -82,6 +88,8 @@ def coordinate_ascent(
         )
         run.iterations += visits
         run.report_progress(violation)
+        if run.trace is not None:
+            run.trace.append(IterateStep(math.ceil(run.iterations / n), _answer(dual, state, "")))
         converged_to_goal = violation <= goal and n_active == n
         if limit := run.limit_reached():
             return _answer(dual, state, str(limit), limit)

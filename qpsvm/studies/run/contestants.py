@@ -19,6 +19,7 @@ from qpsvm.numerics.arrays import compact
 from qpsvm.problems.answers import read_fitted
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
+from qpsvm.solvers.textbook.attempt import TEXTBOOK, why_unfit
 
 # The last two are scikit-learn's copies of those libraries. "svc" is whichever suits the problem.
 BASELINES = ("svc", "libsvm", "liblinear")
@@ -34,6 +35,8 @@ NO_ITERATION_LIMIT = 2**31 - 1
 
 def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
     """Return why this solver does not solve exactly this problem, or None if it does."""
+    if solver in TEXTBOOK:
+        return why_unfit(solver, problem)
     if problem.declaration.l1_ratio and solver in ("smo", "coordinate"):
         return "an ℓ1 penalty needs auto, interior-point or a CVXPY backend"
     if problem.general is not None and solver in BASELINES:

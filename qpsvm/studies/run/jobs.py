@@ -20,7 +20,7 @@ from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.solvers.request import check_request
+from qpsvm.solvers.request import SEEDED, check_request
 from qpsvm.studies.run.contestants import (
     BASELINES,
     MAY_BE_LIBLINEAR,
@@ -243,7 +243,7 @@ def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> 
         return Code({}, _files(contestant, folder, folder))
     if ":" not in solver:
         check_request(solver, contestant.form, contestant.decompose, contestant.options)
-        return Code({}, _files(contestant, folder, folder))
+        return Code({}, _files(contestant, folder, folder), solver in SEEDED)
     sources, tree = _sources_of(solver, folder, "solver")
     files = _files(contestant, folder, (folder / module_path(solver)).parent)
     return Code(sources, files, _may_name_seed(tree, solver.rpartition(":")[2]))

@@ -16,7 +16,7 @@ from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.custom import name_of
-from qpsvm.solvers.request import NATIVE, Solver
+from qpsvm.solvers.request import NATIVE, SEEDED, Solver
 from qpsvm.solvers.run import Run, new_run
 from qpsvm.studies.run.contestants import BASELINES, ScikitLearn
 
@@ -114,7 +114,8 @@ def timed_trial(
         if setup.max_iter is not None:
             run.options["max_iter"] = setup.max_iter
     elif solver in NATIVE:
-        run.record_options({"tol": setup.tol, "time_limit": setup.time_limit})
+        seed = {"seed": setup.seed} | setup.options if solver in SEEDED else {}
+        run.record_options({"tol": setup.tol, "time_limit": setup.time_limit} | seed)
 
     switches = setup.form, setup.presolve, setup.decompose, polish
     solution = execute(problem.without_cache(), solver, run, *switches)

@@ -108,6 +108,10 @@ def verify_study(
     home = Store(folder).spec_folder()
     jobs = {job.name: job for job in plan(spec, home, faults)}
     stored = {_name_of(row, spec): row for row in results.records}
+    unseeded = {row["label"] for row in results.records if _ran_unseeded(row)}
+    for name, job in list(jobs.items()):
+        if job.contestant.label in unseeded and name not in stored and job.seed != spec.seeds[0]:
+            del jobs[name]
     outcome.failed.extend(_contradictions_in_manifest(results, spec))
 
     waiting: dict[str, Job] = {}
@@ -126,6 +130,11 @@ def verify_study(
         was, now = _with_excess(stored[name], optimum), _with_excess(as_stored(fresh[job]), optimum)
         outcome.add(name, was, now, accuracy_tolerance, job.loaded.test)
     return outcome
+
+
+def _ran_unseeded(row: Row) -> bool:
+    """Up to qpsvm 0.2, coordinate ascent ran once, with the seed 0, whatever the study's seeds."""
+    return row["solver"] == "coordinate" and "seed" not in row.get("options", {"seed": None})
 
 
 def _name_of(row: Row, spec: Spec) -> str:
@@ -185,6 +194,8 @@ def _as_it_was_run(job: Job, row: Row) -> Job:
     options, settings, replay = job.contestant.options, job.settings | {"repeats": 1.0}, None
     if row.get("solver_polish"):  # the first release left OSQP's polish on
         options = {"polishing": True} | options
+    if _ran_unseeded(row):
+        settings["seed"] = 0.0
     if points := points_of(row):
         replay = Replay(frozenset(int(point["iteration"]) for point in points))
         # A function that is told the limit may stop by itself, just short of it.

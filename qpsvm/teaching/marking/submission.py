@@ -81,10 +81,10 @@ class Submission:
     w: Vector | None
 
     @classmethod
-    def checked(cls, problem: BaseProblem, alpha: Any, b: Any, w: Any, tol: float) -> Submission:
+    def checked(cls, optimum: Optimum, alpha: Any, b: Any, w: Any) -> Submission:
         if alpha is None:
-            return cls(Optimum(problem, tol), None, *checked_primal_answer(problem, b, w))
-        return cls(Optimum(problem, tol), *checked_answer(problem, alpha, b, w))
+            return cls(optimum, None, *checked_primal_answer(optimum.problem, b, w))
+        return cls(optimum, *checked_answer(optimum.problem, alpha, b, w))
 
     @property
     def problem(self) -> BaseProblem:
