@@ -33,3 +33,14 @@ def test_only_what_the_output_lacks_is_spelled_out_and_columns_stay_aligned():
 
     assert printed(Report(), "cp1252") == "é <= \\u732b\n\nalpha  b\n-----  -\n1      2\n"
     assert printed(Report(), "utf-8").startswith("é ≤ 猫\n\nα  b")
+
+
+def test_whatever_is_printed_says_that_the_polish_finished_an_answer(cli):
+    problem = qpsvm.Problem(*qpsvm.load_data("moons:n=80"), C=3, kernel=qpsvm.RBF(1))
+    unfinished = qpsvm.trace(problem, iterates=True).alpha.iloc[11]
+    solution = qpsvm.solve(problem, lambda _: (unfinished, None))
+    assert solution.status == "optimal" and solution.raw.certificate.gap > 0.1
+    for text in (repr(solution), solution._repr_html_(), repr(qpsvm.explain(solution))):
+        assert "polish" in text
+    assert "polish" not in repr(qpsvm.solve(problem, "interior-point", polish=False))
+    assert "The polish finished" in cli("train moons:n=20 --solver pegasos --cv 2")[2]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -92,7 +92,8 @@ class BaseSVM(BaseEstimator):
         data = TrainingSet.from_input(X, kernel, weights, copy=False)
         settings = {"solver": self.solver, "form": self.form}
         parameters = self._parameters()
-        return TrainingTask(data, y, self._machine, parameters, start_run, settings, rest_weights)
+        task = TrainingTask(data, y, self._machine, parameters, start_run, settings, rest_weights)
+        return replace(task, keeps_notes=True) if self.verbose else task
 
     def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
         """Check the parameters and the arguments of `fit`, and state what is to be trained."""
@@ -128,7 +129,12 @@ class BaseSVM(BaseEstimator):
             return
         for pair in training.pairs:
             line = f"{pair.stats.solver}: {pair.status}, gap {pair.certificate.gap:.1e}"
-            print(line, file=sys.stderr)
+            print(
+                line,
+                *(note for note in pair.notes if note != ASSUMED_NOTE),
+                sep="\n",
+                file=sys.stderr,
+            )
         if any(certificate.kernel_check == ASSUMED for certificate in self.certificates_):
             print(ASSUMED_NOTE, file=sys.stderr)
 

@@ -254,10 +254,12 @@ class Solution:
 
     def __repr__(self) -> str:
         assumed = ", kernel_check='assumed'" if self.certificate.kernel_check == ASSUMED else ""
+        own = self._gap_before_polish
+        finished = "" if own is None else f" after the polish, from its own gap of {own:.1e}"
         return (
             f"Solution(status={self.status.value!r}, objective={self.objective:.10g}, "
             f"gap={self.certificate.gap:.1e}, support={len(self.support)}, "
-            f"solver={self.stats.solver!r}{assumed})"
+            f"solver={self.stats.solver!r}{finished}{assumed})"
         )
 
     def _repr_html_(self) -> str:
@@ -275,7 +277,17 @@ class Solution:
             if value is not None:
                 facts[name] = f"{value:.6g}"
         facts |= {"solver": self.stats.solver, "kernel's validity": figures.kernel_check}
+        if (own := self._gap_before_polish) is not None:
+            facts["finished by"] = f"the polish, from the solver's own gap of {own:.1e}"
         return html_table(f"Solution: {self.status.value}", facts)
+
+    @property
+    def _gap_before_polish(self) -> float | None:
+        """The gap of the solver's own answer, if only the polish made that optimal."""
+        if self.status is not Status.OPTIMAL or not self.stats.polish_rounds:
+            return None
+        own = self.raw.certificate
+        return None if own.passes(self.raw._tol) else abs(own.gap)
 
     @property
     def decision_scale(self) -> float:

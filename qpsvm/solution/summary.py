@@ -54,6 +54,16 @@ def caveats(solution: Solution) -> list[str]:
     return notes
 
 
+def polish_notes(solution: Solution) -> list[str]:
+    """Return a note if the polish finished the answer, lest the solver get the credit for it."""
+    if (gap := solution._gap_before_polish) is None:
+        return []
+    return [
+        f"The polish finished this answer. That of {solution.stats.solver} alone is not certified: "
+        f"its gap is {gap:.2g}."
+    ]
+
+
 def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | None = None) -> str:
     """Say how far from certified a solution is, and what to try.
 

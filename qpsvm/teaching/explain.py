@@ -16,7 +16,7 @@ from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import ASSUMED_NOTE, caveats, problem_line
+from qpsvm.solution.summary import ASSUMED_NOTE, caveats, polish_notes, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
@@ -210,7 +210,7 @@ def _solution_verdict(solution: Solution, tol: float) -> Verdict:
     elif solution.status != OPTIMAL and figures.passes(tol):
         status = f"Optimal at {tol:g}, though the solve did not reach its own tolerance."
     words = OPTIMAL if figures.passes(tol) else NOT_OPTIMAL
-    return Verdict(words, [status, *caveats(solution)], [])
+    return Verdict(words, [status, *polish_notes(solution), *caveats(solution)], [])
 
 
 def _explanation(report: KKTReport, verdict: Verdict, max_rows: int | None) -> Explanation:

@@ -34,7 +34,7 @@ from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
-from qpsvm.solution.summary import caveats, why_not_certified
+from qpsvm.solution.summary import caveats, polish_notes, why_not_certified
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import suits_stack
@@ -201,6 +201,8 @@ def _solve_pairs(
         if problem.constraints:
             whole_models.append(solution._model)
         pair = _record(solution, subproblem, run.tol, task.keeps_notes and len(subproblems) == 1)
+        if task.keeps_notes and task.settings.get("solver", "auto") != "auto":
+            pair.notes.extend(subproblem.prefix + note for note in polish_notes(solution))
         if task.keeps_reach:
             pair = replace(pair, reach=reach_of(problem, solution.assessment))
         return pair
