@@ -104,8 +104,11 @@ class Model:
         return replace(self, vectors=vectors, functions=functions, n_features=n_features)
 
     def votes(self, values: Matrix) -> Matrix:
-        """Return how many functions chose each class. f(x) = 0 goes to the later class."""
+        """Return how many functions chose each class. f(x) = 0 goes to the later in tie order."""
         sides, against = self._sides
+        if self.tie_order is not None:
+            first, second = np.argsort(self.tie_order)[np.array(class_pairs(len(self.classes))).T]
+            values = np.where((values == 0) & (first > second), -1.0, values)
         # Start as if every function chose its earlier class, and move the votes of the others.
         return against + (sides @ (values.T >= 0).astype(np.float64, order="C")).T
 
@@ -136,10 +139,8 @@ class Model:
         """
         if len(self.classes) == 0:
             return values[:, 0]
-        if self.one_vs_rest:
-            return self.classes[values.argmax(axis=1)]
         order = np.arange(len(self.classes)) if self.tie_order is None else self.tie_order
-        merit = self.scores(values) if break_ties else self.votes(values)
+        merit = values if self.one_vs_rest else (self.scores if break_ties else self.votes)(values)
         return self.classes[order[merit[:, order].argmax(axis=1)]]
 
     def predict(

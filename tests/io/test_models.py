@@ -138,3 +138,16 @@ def test_version_3_still_opens():
     """The sample is f(x) = x - 1, whose sigmoid meets Platt's targets of 1/3 and 2/3."""
     model = qpsvm.load(HERE / "samples/model-v3.json")
     assert model.predict_proba([[0], [2]])[:, 1] == pytest.approx([1 / 3, 2 / 3], abs=1e-5)
+
+
+def test_a_libsvm_model_breaks_ties_as_libsvm_does_on_both_ways(tmp_path):
+    rows = [[0.0], [0.5], [1.0], [2.0]]
+    tied = qpsvm.load(HERE / "io/files/tied-vote.model")
+    qpsvm.save(tied, tmp_path / "ours.json")
+    qpsvm.save(qpsvm.load(tmp_path / "ours.json"), tmp_path / "back.model", format="libsvm")
+    assert "label 3 1 2" in (tmp_path / "back.model").read_text()
+    assert qpsvm.load(tmp_path / "back.model").predict(rows).tolist() == tied.predict(rows).tolist()
+
+    header = "svm_type c_svc\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\n"
+    (tmp_path / "zero.model").write_text(header + "nr_sv 1 1\nSV\n0.5 1:1\n-0.5 1:-1\n")
+    assert qpsvm.load(tmp_path / "zero.model").predict([[0.0], [0.1]]).tolist() == [-1, 1]

@@ -67,6 +67,7 @@ def to_libsvm(model: Model) -> str:
 
 def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix, Indices]:
     """Return a classifier's header entries, its coefficients, and its vectors' order by class."""
+    model = _in_tie_order(model)
     labels = as_labels(model.classes)
     if labels.dtype.kind != "i" or abs(labels).max() >= 2**31:
         raise ValueError(f"LIBSVM's labels are whole numbers, but these are {labels.tolist()}")
@@ -84,6 +85,27 @@ def _arrange_pairs(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix
         header["probA"], header["probB"] = (model.sigmoids * [-1, 1] + 0.0).T.tolist()
     header["nr_sv"] = np.bincount(owners, minlength=len(labels)).tolist()
     return header, -coefficient_table(model, owners), np.argsort(owners, kind="stable")
+
+
+def _in_tie_order(model: Model) -> Model:
+    """Return the model with its classes in the order that breaks ties, as LIBSVM's are."""
+    if model.tie_order is None:
+        return model
+    number_of = {pair: k for k, pair in enumerate(class_pairs(len(model.classes)))}
+    pairs = model.tie_order[np.array(list(number_of))].tolist()
+    numbers = [number_of[min(pair), max(pair)] for pair in pairs]
+    signs = [1.0 if first < second else -1.0 for first, second in pairs]
+    functions = [
+        DecisionFunction(
+            model.functions[k].rows, sign * model.functions[k].coef, sign * model.functions[k].b
+        )
+        for k, sign in zip(numbers, signs, strict=True)
+    ]
+    sigmoids = model.sigmoids
+    if sigmoids is not None:
+        sigmoids = np.column_stack([sigmoids[numbers, 0], signs * sigmoids[numbers, 1]])
+    classes = model.classes[model.tie_order]
+    return replace(model, classes=classes, functions=functions, sigmoids=sigmoids, tie_order=None)
 
 
 def _arrange_single(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matrix, Indices]:
@@ -136,6 +158,7 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         raise ValueError(f"its nr_class is {header['nr_class'][0]}, where {k} is needed")
     table, vectors, first_index = _read_vectors(rows, k - 1)
     rhos = as_vector(header["rho"], "rho", k * (k - 1) // 2)
+    rank: Any
     if task is CLASSIFICATION:
         labels, counts = (np.array(header[key], dtype=np.int64) for key in ("label", "nr_sv"))
         if len(counts) != k or len(set(labels)) != k or not len(rows) == counts.sum() > 0:
@@ -143,7 +166,8 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         classes, rank = np.sort(labels), np.argsort(np.argsort(labels))
         functions = _pair_functions(table, rhos, counts, rank)
     else:
-        classes, rank = np.array([-1, 1] if task is ONE_CLASS else []), None
+        classes = np.array([-1, 1] if task is ONE_CLASS else [])
+        rank = np.array([1, 0]) if task is ONE_CLASS else None  # LIBSVM puts f = 0 outside
         functions = [DecisionFunction(np.arange(len(rows)), table[0], float(-rhos[0]))]
     if numbers.get("degree") == 0:  # k(x, z) = 1, so f(x) = Σ coef + b
         notes.append("its kernel has degree 0, so it predicts the same for every row")
