@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tracemalloc
 from importlib.util import find_spec
 from pathlib import Path
@@ -47,6 +48,13 @@ def public(name):
     if not folder or not Path(folder, name).exists():
         pytest.skip(f"{name} is not in QPSVM_DATA")
     return Path(folder, name)
+
+
+def program(name):
+    """Return the path of LIBSVM's or LIBLINEAR's own program. CI installs them."""
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
+    return shutil.which(name)
 
 
 MACHINES = {

@@ -8,7 +8,9 @@ from qpsvm.cli.output import for_terminal, say, say_notes
 @with_shared_options
 def predict(
     data: Data,
-    model: Annotated[Path, option("A model file of qpsvm's or LIBSVM's.", metavar="FILE")],
+    model: Annotated[
+        Path, option("A model file of qpsvm's, LIBSVM's or LIBLINEAR's.", metavar="FILE")
+    ],
     reading: Any,
     output: Annotated[Path | None, option("Write here, not to stdout.", metavar="FILE")] = None,
     format: Format = "table",

@@ -24,6 +24,11 @@ class DecisionFunction:
     def dense_w(self) -> Vector | None:
         return self.w.toarray()[0] if sparse.issparse(self.w) else self.w
 
+    @property
+    def has_only_w(self) -> bool:
+        """Whether no support vectors stand behind w, as in a model of LIBLINEAR's."""
+        return len(self.rows) == 0 and self.w is not None and bool(abs(self.w).sum())
+
     def with_width(self, width: int) -> DecisionFunction:
         """Return the function with w cut short, or padded with zeros."""
         if self.w is None:

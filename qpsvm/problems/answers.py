@@ -92,24 +92,51 @@ def from_model(
 
 def read_fitted(problem: BaseProblem, estimator: Any) -> tuple[Vector, float]:
     """Return α, in the shape that `certify` takes, and b."""
-    _check_same_data(problem, estimator)
+    _check_same_classes(problem, estimator)
+    if estimator.shape_fit_[0] != problem.data.n_rows:
+        raise ValueError(
+            f"the estimator was fitted on {estimator.shape_fit_[0]} rows, "
+            f"not these {problem.data.n_rows}"
+        )
     _check_same_kernel(problem, estimator)
     coef, b = np.zeros(problem.data.n_rows), float(estimator.intercept_[0])
     coef[_support_rows(problem, estimator)] = dense(estimator.dual_coef_)[0]
     return from_model(problem, coef, b)[:2]
 
 
-def _check_same_data(problem: BaseProblem, estimator: Any) -> None:
+def read_linear(problem: BaseProblem, estimator: Any) -> tuple[float, Vector]:
+    """Return b and w from one of scikit-learn's linear estimators, which keep no α."""
+    _check_same_classes(problem, estimator)
+    w, b = np.ravel(dense(estimator.coef_)), float(np.ravel(estimator.intercept_)[0])
+    if hasattr(estimator, "offset_"):
+        raise ValueError("a linear one-class estimator scales w in its own way: give w and b")
+    if not hasattr(estimator, "intercept_scaling") or not hasattr(estimator, "loss"):
+        return b, w  # it is not LinearSVC or LinearSVR, so it is judged as a line like any other
+    if estimator.loss.startswith("squared") != problem.squared:
+        raise ValueError(
+            f"the estimator has loss={estimator.loss!r}, but the problem has "
+            f"squared={problem.squared}"
+        )
+    if not estimator.fit_intercept:
+        return b, w
+    if problem.intercept or problem.X.shape[1] != len(w) + 1:
+        raise ValueError(penalised_intercept(estimator.intercept_scaling))
+    return 0.0, np.append(w, b / estimator.intercept_scaling)
+
+
+def penalised_intercept(constant: float) -> str:
+    return (
+        "This model penalises its intercept, as LIBLINEAR does. Its problem has intercept=False, "
+        f"and one more column, all {constant:g}. To judge its line on another problem, give w and b"
+    )
+
+
+def _check_same_classes(problem: BaseProblem, estimator: Any) -> None:
     theirs = np.ravel(getattr(estimator, "classes_", [])).tolist()
     ours = np.unique(problem.labels).tolist() if problem.task is CLASSIFICATION else []
     if theirs != ours:
         raise ValueError(
             f"the estimator was fitted on the classes {theirs}, but the problem has {ours}"
-        )
-    if estimator.shape_fit_[0] != problem.data.n_rows:
-        raise ValueError(
-            f"the estimator was fitted on {estimator.shape_fit_[0]} rows, "
-            f"not these {problem.data.n_rows}"
         )
 
 

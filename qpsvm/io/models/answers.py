@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,12 @@ from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.prepare import positive_class, row_weights
 from qpsvm.io.read import read_data
 from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
+from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import describe
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import class_pairs
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by, with_column
-from qpsvm.problems.answers import from_model
+from qpsvm.problems.answers import from_model, penalised_intercept
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, task_of
 from qpsvm.problems.parameters import FLAGS, LISTS, NEUTRAL
@@ -39,7 +40,7 @@ class StoredAnswer:
     """A problem, and what `certify` takes with it."""
 
     problem: BaseProblem
-    alpha: NDArray[np.float64]
+    alpha: NDArray[np.float64] | None
     b: float | None
     w: Vector | None = None
 
@@ -63,21 +64,67 @@ def answers_in_model(
     # The linear estimators find b as the weight of an added column with this value.
     constant = saved.parameters.get("intercept_scaling")
     solved_on = with_column(X, constant) if constant else X
-    digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
 
     subproblems = _subproblems(saved, prepared.y, class_weight)
     for (rows, labels, weights), function in zip(subproblems, model.functions, strict=True):
         problem = pair_problem(solved_on, labels, rows, kind, parameters, model.kernel, weights)
-        if model.vectors is None:
+        if model.vectors is None:  # its rows are those of the whole data
             coef = summed_by(function.rows, function.coef, X.shape[0])[rows]
-        else:
-            coef = _coef_by_row(problem, X[rows], model.vectors, function, digits)
-        if constant and (w := function.dense_w) is not None:
-            yield StoredAnswer(
-                problem, *from_model(problem, coef, 0.0, np.append(w, function.b / constant))
+            function = replace(function, rows=np.arange(len(rows)), coef=coef)
+        yield _answer(problem, X[rows], replace(saved, _model=model), function, constant)
+
+
+def answer_to(problem: BaseProblem, saved: SavedModel) -> StoredAnswer:
+    """Return a model's answer to a problem, or say why it is no answer to that one."""
+    model, constant = saved._model, saved.parameters.get("intercept_scaling")
+    if len(model.functions) > 1:
+        raise ValueError("the model has over two classes, and so several problems: use qpsvm check")
+    if model.task is not problem.task:
+        raise ValueError(f"the model is for {model.task.name}, not {problem.task.name}")
+    _check_same_kernel(model.kernel, problem.kernel)
+    if constant and problem.intercept:
+        raise ValueError(penalised_intercept(constant))
+    X = problem.X[:, :-1] if constant else problem.X
+    if X.shape[1] > model.n_features and not saved._layout.exact_width:
+        model = model.widened(X.shape[1])  # its file shows only the features that it uses
+    if X.shape[1] != model.n_features:
+        hint = f". {penalised_intercept(constant)}" if constant else ""
+        raise ValueError(f"the model takes {model.n_features} features, not {X.shape[1]}{hint}")
+    (function,) = model.functions
+    if problem.task is CLASSIFICATION:
+        theirs, ours = label_keys(model.classes).tolist(), label_keys(problem.classes).tolist()
+        if theirs == ours[::-1]:
+            w = None if function.w is None else -function.w
+            function = replace(function, coef=-function.coef, b=-function.b, w=w)
+        elif theirs != ours:
+            raise ValueError(f"the model has the classes {theirs}, but the problem has {ours}")
+    return _answer(problem, X, replace(saved, _model=model), function, constant)
+
+
+def _check_same_kernel(theirs: Kernel, ours: Kernel) -> None:
+    stated = describe(ours)
+    for name, value in describe(theirs).items():
+        if stated[name] != value and not _is_close(stated[name], value):
+            raise ValueError(
+                f"the model's kernel is {theirs.formula}, but the problem's is {ours.formula}"
             )
-        else:
-            yield StoredAnswer(problem, *from_model(problem, coef, function.b, function.dense_w))
+
+
+def _answer(
+    problem: BaseProblem, X: Features, saved: SavedModel, function: DecisionFunction, constant: Any
+) -> StoredAnswer:
+    """X holds the problem's rows as the model takes them, without the column of `constant`."""
+    b, w, vectors = function.b, function.dense_w, saved._model.vectors
+    if constant and w is not None:
+        b, w = 0.0, np.append(w, b / constant)
+    if function.has_only_w:
+        return StoredAnswer(problem, None, b, w)
+    if vectors is None:
+        coef = summed_by(function.rows, function.coef, X.shape[0])
+    else:
+        digits = ALL_DIGITS if saved.parameters else LIBSVM_DIGITS
+        coef = _coef_by_row(problem, X, vectors, function, digits)
+    return StoredAnswer(problem, *from_model(problem, coef, b, w))
 
 
 def _machine_to_check(saved: SavedModel, stated: dict[str, Any]) -> str:
@@ -114,10 +161,12 @@ def _parameters(saved: SavedModel, kind: str, stated: dict[str, Any]) -> dict[st
     known = FLAGS | NEUTRAL | saved.parameters | stated
     if missing := [name for name in names if name not in known]:
         advice = f"give {' and '.join(map(flag_of, missing))}"
-        if "C" in missing:
-            largest = max(abs(function.coef).max(initial=0) for function in saved._model.functions)
+        largest = max(abs(function.coef).max(initial=0) for function in saved._model.functions)
+        if "C" in missing and largest:
             advice += f" (its largest α is {largest:g})"
-        raise ValueError(f"a LIBSVM model does not record {' or '.join(missing)}; {advice}")
+        raise ValueError(
+            f"a model of LIBSVM's or LIBLINEAR's does not record {' or '.join(missing)}; {advice}"
+        )
     return {name: known[name] for name in names}
 
 

@@ -45,6 +45,8 @@ def to_libsvm(model: Model) -> str:
         raise ValueError(f"LIBSVM export takes the kernels {', '.join(_KERNEL_TYPES)}, not {name}")
     if model.one_vs_rest:
         raise ValueError("LIBSVM's format holds one against one, not one against the rest")
+    if any(function.has_only_w for function in model.functions):
+        raise ValueError("LIBSVM's format needs support vectors, and this model has only w")
     vectors = sparse.csr_array(model.vectors)
     arrange = _arrange_pairs if model.task is CLASSIFICATION else _arrange_single
     header, table, order = arrange(model, vectors.shape[0])

@@ -17,6 +17,7 @@ from scipy import sparse
 from qpsvm.certificate.gap import Certificate
 from qpsvm.io.dataset import Layout
 from qpsvm.io.files import read_text, write_atomically
+from qpsvm.io.models.liblinear_model import from_liblinear, is_liblinear_model
 from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm, to_ranges
 from qpsvm.io.models.saved import SavedModel, as_saved
 from qpsvm.io.prepare import Scaling, Selection
@@ -68,7 +69,7 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
 
 
 def load(path: str | PathLike[str]) -> SavedModel:
-    """Read a model file of qpsvm's or of LIBSVM's.
+    """Read a model file of qpsvm's, LIBSVM's or LIBLINEAR's.
 
     Args:
         path: The file. One that is damaged, or of a later format version, is a `ValueError`.
@@ -87,9 +88,9 @@ def load(path: str | PathLike[str]) -> SavedModel:
     fault = "is damaged, or is not a model file"
     try:
         text = read_text(Path(path))
-        if is_libsvm_model(text):
-            fault = "cannot be read as a LIBSVM model"
-            saved, notes = from_libsvm(text)
+        if (is_libsvm := is_libsvm_model(text)) or is_liblinear_model(text):
+            fault = f"cannot be read as a {'LIBSVM' if is_libsvm else 'LIBLINEAR'} model"
+            saved, notes = (from_libsvm if is_libsvm else from_liblinear)(text)
             for note in notes:
                 warnings.warn(f"{path}: {note}", stacklevel=2)
             return saved

@@ -12,10 +12,12 @@ from typing import Any
 from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import NotCertifiedWarning
+from qpsvm.io.models.answers import answer_to
+from qpsvm.io.models.saved import SavedModel
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
-from qpsvm.problems.answers import checked_answer
+from qpsvm.problems.answers import checked_answer, read_linear
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.solution.solution import Solution
 from qpsvm.solvers.run import new_run
@@ -38,10 +40,10 @@ def certify(
 
     Args:
         problem: Any machine.
-        alpha: An entry for each row, or a fitted scikit-learn estimator of the same machine. For
-            regression or the pinball loss it is n × 2, with α and α*, or their difference. With
-            None, `w` is judged against the dual bound of our own α, which takes a solve and may
-            raise as `solve` does.
+        alpha: An entry for each row. For regression or the pinball loss it is n × 2, with α and α*,
+            or their difference. It may also be a fitted estimator, ours or scikit-learn's, or a
+            model from `load`. With None, or a model that keeps no α, w is judged against the dual
+            bound of our own α. That takes a solve, and may raise as `solve` does.
         b: The intercept; by default the best for the model. ρ and ε are always the best.
         w: The weights, for the linear kernel and feature maps only; by default Σ βᵢ xᵢ.
         tol: Where rounding alone would decide whether it passes at `tol`, the kernel is evaluated
@@ -65,6 +67,7 @@ def certify(
 def assess_answer(
     problem: BaseProblem, alpha: Any, b: Any, w: Any, tol: float, multipliers: Any = None
 ) -> Assessment:
+    alpha, b, w = unpacked(problem, alpha, b, w)
     if alpha is not None:
         with thread_pool():
             return assess(problem, *checked_answer(problem, alpha, b, w, multipliers), tol)
@@ -73,6 +76,23 @@ def assess_answer(
     result = assess_primal(reference, b, w, tol)
     warn_if_undecided(reference, result.certificate, tol, depth=4)
     return result
+
+
+def unpacked(problem: BaseProblem, model: Any, b: Any, w: Any) -> tuple[Any, Any, Any]:
+    """Return α, b and w from a model that may have no α. Any other answer is left as it is."""
+    if isinstance(model, SavedModel):
+        stored = answer_to(problem, model)
+        alpha, own_b, own_w = stored.alpha, stored.b, stored.w
+    elif not hasattr(model, "fit") or hasattr(model, "dual_coef_") or hasattr(model, "_answer_to"):
+        return model, b, w
+    elif hasattr(model, "coef_"):
+        alpha, (own_b, own_w) = None, read_linear(problem, model)
+    else:
+        raise ValueError(
+            f"this {type(model).__name__} has no dual_coef_ or coef_. Fit it first; of a pipeline "
+            "or a search, give the SVM itself, and state the problem on the rows that it got"
+        )
+    return alpha, own_b if b is None else b, own_w if w is None else w
 
 
 def checked_primal_answer(problem: BaseProblem, b: Any, w: Any) -> tuple[float | None, Vector]:

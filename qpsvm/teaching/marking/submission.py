@@ -17,7 +17,12 @@ from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.uniqueness import ON_MARGIN, neutral_changes
-from qpsvm.teaching.marking.certify import assess_primal, checked_primal_answer, reference_solution
+from qpsvm.teaching.marking.certify import (
+    assess_primal,
+    checked_primal_answer,
+    reference_solution,
+    unpacked,
+)
 
 MOST_DECIMALS = 8  # the optimum itself is seldom known to more
 MOST_ROWS_SOLVED = 2000  # beyond this, an α is judged by its certificate alone
@@ -82,6 +87,7 @@ class Submission:
 
     @classmethod
     def checked(cls, optimum: Optimum, alpha: Any, b: Any, w: Any) -> Submission:
+        alpha, b, w = unpacked(optimum.problem, alpha, b, w)
         if alpha is None:
             return cls(optimum, None, *checked_primal_answer(optimum.problem, b, w))
         return cls(optimum, *checked_answer(optimum.problem, alpha, b, w))
