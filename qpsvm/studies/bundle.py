@@ -12,7 +12,7 @@ from qpsvm.io.files import check_writable
 from qpsvm.studies.accuracy.jobs import plan_accuracy
 from qpsvm.studies.accuracy.results import holds_accuracy_study
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
-from qpsvm.studies.run.jobs import Job, module_path, plan
+from qpsvm.studies.run.jobs import Job, module_path, own_files, plan
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.spec import parse_spec
 
@@ -63,6 +63,9 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     readme = _README.format(title=manifest["title"], python=environment["python"], spec=spec)
     if absent := [name for name in data if name not in packed]:
         readme += f"\nThese data files are not included: {', '.join(absent)}.\n"
+    if commands := commands_in(manifest):
+        listed = "".join(f"    {command}\n" for command in commands)
+        readme += f"\nVerifying also runs these commands. Install their programs first.\n\n{listed}"
     moved = manifest | {"spec_folder": f"../{spec_folder.as_posix()}"}
     texts = {
         "README.md": readme,
@@ -80,13 +83,25 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         return bundle.namelist()
 
 
+def commands_in(manifest: dict[str, Any]) -> list[str]:
+    """Return the commands that a study runs, with no character that could hide a part of one."""
+    if "kind" in manifest:  # an accuracy study has none
+        return []
+    # They come from the spec, which is what is run, whatever the rest of the manifest says.
+    commands = [
+        entry.command for entry in parse_spec(manifest["spec"]).contestants if entry.command
+    ]
+    return [
+        command if command.isprintable() else repr(command) for command in dict.fromkeys(commands)
+    ]
+
+
 def _inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
     """Return each problem's data and test file, and the files of the user's code."""
     jobs = plan(parse_spec(manifest["spec"]), home)
     _refuse_changes(manifest, jobs)
-    return {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}, _solver_files(
-        jobs
-    )
+    sources = {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}
+    return sources, _solver_files(jobs, home)
 
 
 def _accuracy_inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
@@ -115,14 +130,14 @@ def _is_relative(name: str) -> bool:
     return not Path(name).expanduser().is_absolute()
 
 
-def _solver_files(jobs: list[Job]) -> list[str]:
+def _solver_files(jobs: list[Job], home: Path) -> list[str]:
     """Return the files of the users' solvers and builders, as paths from the spec's folder."""
     names = []
     for job in jobs:
         users = (job.contestant.solver, job.sources), (job.case.build, job.loaded.modules)
         for function, stems in users:
             names += [(module_path(str(function)).parent / f"{s}.py").as_posix() for s in stems]
-        names += job.contestant.files
+        names += own_files(job.contestant, home)
     return list(dict.fromkeys(names))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from os import PathLike
@@ -17,7 +18,7 @@ from qpsvm.studies.accuracy.report import AccuracyReport
 from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, holds_accuracy_study
 from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
 from qpsvm.studies.accuracy.verify import verify_accuracy
-from qpsvm.studies.bundle import write_bundle
+from qpsvm.studies.bundle import commands_in, write_bundle
 from qpsvm.studies.presentation import wildcard
 from qpsvm.studies.report.write import write_report
 from qpsvm.studies.results import Results
@@ -158,6 +159,8 @@ def verify(
 ) -> Verification:
     """Run a stored study again, once a run, and compare. Nothing in `folder` is changed.
 
+    It runs the study's own functions and commands. It first prints the commands, on stderr.
+
     Args:
         folder: The `out` of `run`.
         only, workers, scheduler, progress: As in `run`.
@@ -170,6 +173,8 @@ def verify(
     >>> verify("results").ok
     True
     """
+    for command in commands_in(Store(Path(folder)).manifest()):
+        print(f"This study runs the command: {command}", file=sys.stderr, flush=True)
     check = verify_accuracy if holds_accuracy_study(Path(folder)) else verify_study
     return check(
         Path(folder),

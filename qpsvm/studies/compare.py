@@ -246,7 +246,7 @@ def _figures(trial: Trial, reference: Solution, setup: Setup) -> dict[str, Any]:
         "b": solution.b,
         "alpha_distance": _alpha_distance(solution, reference),
         "decision_distance": _decision_distance(solution, reference),
-        "iterations": stats.iterations,
+        "iterations": trial.iterations,
         "seconds": trial.seconds["polished"],
         "raw_seconds": trial.seconds["raw"],
         "objective": solution.objective,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import cycle, product
+from pathlib import PurePath
 from typing import Any
 
 from qpsvm.io.dataset import Reading
@@ -20,6 +21,7 @@ from qpsvm.solvers.request import NATIVE, ONE_FORM, own_form
 from qpsvm.solvers.textbook.attempt import TEXTBOOK
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
+from qpsvm.studies.run.programs import COMMAND, arguments_of
 
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 MOST_RUNS = 10**6
@@ -70,6 +72,7 @@ STUDY_KEYS = _SWITCHES | {
 }
 _SOLVER = _SWITCHES | {
     "solver": _TEXT,
+    "command": _TEXT,
     "label": _TEXT,
     "options": (lambda v: isinstance(v, dict), "a table, as in { max_iter = 100 }"),
     "grid": (
@@ -144,6 +147,7 @@ class Contestant:
     options: dict[str, Any] = field(default_factory=dict)
     path: bool = False
     files: tuple[str, ...] = ()
+    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -248,7 +252,11 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
         ):
             entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
         check_keys(entry, PROBLEM_KEYS if name == "problems" else _SOLVER, key + ".")
-        if main not in entry:
+        if "command" in entry:
+            if main in entry:
+                raise ValueError(f"{key}: give solver or command, not both")
+            entry[main] = COMMAND
+        elif entry.get(main, COMMAND) == COMMAND and (name == "solvers" or main not in entry):
             raise ValueError(f"{key}.{main} is missing")
         entries.append((key, entry))
     return entries
@@ -346,10 +354,11 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
         solver = values["solver"] = (
             values["solver"] if ":" in values["solver"] else values["solver"].lower()
         )
-        one_form = solver in (*ONE_FORM, *BASELINES) or ":" in solver
+        one_form = solver in (*ONE_FORM, *BASELINES, COMMAND) or ":" in solver
         for switch in _switches_lacking(solver):
             if entry.get(switch) is True:
-                raise ValueError(f"{key}.{switch}: {solver} takes the problem as it is")
+                why = "shows no iterates" if switch == "path" else "takes the problem as it is"
+                raise ValueError(f"{key}.{switch}: {solver} {why}")
             values[switch], varied = False, [k for k in varied if k != switch]
         lacks_primal = (one_form and own_form(solver) == "dual") or values.get("decompose") is True
         if values.get("form") == "primal" and lacks_primal:
@@ -362,15 +371,27 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
         values.setdefault("decompose", "auto" if solver in NATIVE else False)
         given = values.pop("label", None)
         tags = [_tag(k, values[k]) for k in varied if k != "label" and (k != "solver" or given)]
-        label = " ".join([given or solver, *tags])
         values["options"] = values.get("options", {}) | values.pop("grid")
+        if solver == COMMAND:
+            name = _program_name(key, values["command"], values["options"])
+            given = given or name
+        label = " ".join([given or solver, *tags])
         found.setdefault(label, Contestant(label, key, **values, files=files))
     if not found:
         raise ValueError(f"{key}.form: the primal cannot be decomposed")
     yield from found.values()
 
 
+def _program_name(key: str, command: str, options: dict[str, Any]) -> str:
+    try:
+        return PurePath(arguments_of(command, options)[0]).name
+    except ValueError as error:
+        raise ValueError(f"{key}.{error}") from None
+
+
 def _switches_lacking(solver: str) -> tuple[str, ...]:
+    if solver == COMMAND:
+        return "decompose", "presolve", "path"
     if ":" in solver or solver in BASELINES:
         return "decompose", "presolve"
     return ("decompose",) if solver in TEXTBOOK else ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.studies.results import SHIFT_SECONDS, Results
+from qpsvm.studies.run.programs import COMMAND
 from qpsvm.studies.solver_options import missing_limits
 
 
@@ -50,6 +51,11 @@ def caveats(results: Results) -> list[str]:
             f"{label} is left out of {own.problem.nunique()} of the {runs.problem.nunique()} "
             f"problems, so its counts and means are over the others alone: "
             f"{'; '.join(own.message.unique())}."
+        )
+    if len(programs := runs.label[runs.solver == COMMAND].unique()):
+        notes.append(
+            "An outside program's time includes starting it, and its own reading of the data and "
+            f"writing of the model, which the others are spared: {', '.join(programs)}."
         )
     notes += _notes_on_options(results)
     notes += _note_on_the_tightest_tier(results)

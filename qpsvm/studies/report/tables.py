@@ -82,6 +82,7 @@ def options_tables(results: Results) -> Iterator[CaptionedTable]:
     rows = []
     for name, runs in results.shown.groupby("name", sort=False):
         handed = options_in_words([results.records[row] for row in runs.index])
+        handed = [*filter(None, [results.records[runs.index[0]].get("command")]), *handed]
         lines = wrap(", ".join(handed), _OPTIONS_WIDTH) or ["none stored"]
         rows += [
             [Cell(first), Cell(line)] for first, line in zip_longest([name], lines, fillvalue="")

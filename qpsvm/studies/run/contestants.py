@@ -20,6 +20,7 @@ from qpsvm.problems.answers import read_fitted
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.solvers.textbook.attempt import TEXTBOOK, why_unfit
+from qpsvm.studies.run.programs import COMMAND, why_not_written
 
 # The last two are scikit-learn's copies of those libraries. "svc" is whichever suits the problem.
 BASELINES = ("svc", "libsvm", "liblinear")
@@ -35,6 +36,8 @@ NO_ITERATION_LIMIT = 2**31 - 1
 
 def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
     """Return why this solver does not solve exactly this problem, or None if it does."""
+    if solver == COMMAND:
+        return why_not_written(problem)
     if solver in TEXTBOOK:
         return why_unfit(solver, problem)
     if problem.declaration.l1_ratio and solver in ("smo", "coordinate"):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import hashlib
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -29,6 +30,7 @@ from qpsvm.studies.run.contestants import (
     users_function,
     why_unsupported,
 )
+from qpsvm.studies.run.programs import arguments_of
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Case, Contestant, Spec
 
@@ -54,6 +56,7 @@ class Code:
     sources: dict[str, str]  # a user's solver module, and the modules beside it that it imports
     files: dict[str, bytes]  # those that the spec names, by their path from the module's folder
     takes_seed: bool = False
+    folder: Path = Path()  # where a command runs
 
     @cached_property
     def file_hashes(self) -> list[str]:
@@ -101,6 +104,8 @@ class Job:
         """
         solver = asdict(self.contestant) | dict.fromkeys(("label", "key", "ladder"))
         del solver["path"], solver["files"]
+        if self.contestant.command is None:
+            del solver["command"]
         if self.traces_path and not self.sources:
             solver["path"] = True
         if self.code.files:
@@ -236,17 +241,27 @@ def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, 
 def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> Code:
     """Check a contestant, and read the files that it depends on."""
     solver = contestant.solver
+    if contestant.command is not None:
+        files = _files(own_files(contestant, folder), folder, folder)
+        return Code({}, files, "{seed}" in contestant.command, folder.resolve())
     if solver in BASELINES:
         for problem in problems:
             if contestant.options and not why_unsupported(solver, problem):
                 ScikitLearn(problem).estimator(contestant.options)
-        return Code({}, _files(contestant, folder, folder))
+        return Code({}, _files(contestant.files, folder, folder))
     if ":" not in solver:
         check_request(solver, contestant.form, contestant.decompose, contestant.options)
-        return Code({}, _files(contestant, folder, folder), solver in SEEDED)
+        return Code({}, _files(contestant.files, folder, folder), solver in SEEDED)
     sources, tree = _sources_of(solver, folder, "solver")
-    files = _files(contestant, folder, (folder / module_path(solver)).parent)
+    files = _files(contestant.files, folder, (folder / module_path(solver)).parent)
     return Code(sources, files, _may_name_seed(tree, solver.rpartition(":")[2]))
+
+
+def own_files(contestant: Contestant, folder: Path) -> list[str]:
+    """Return the spec's `files`, and any file beside the spec that a command names."""
+    named = arguments_of(contestant.command, contestant.options) if contestant.command else []
+    beside = [name for name in named if not os.path.isabs(name) and os.path.isfile(folder / name)]
+    return list(dict.fromkeys([*contestant.files, *beside]))
 
 
 def module_path(name: str) -> Path:
@@ -271,10 +286,10 @@ def _sources_of(name: str, folder: Path, key: str) -> tuple[dict[str, str], ast.
     return sources, tree
 
 
-def _files(contestant: Contestant, folder: Path, home: Path) -> dict[str, bytes]:
+def _files(names: Sequence[str], folder: Path, home: Path) -> dict[str, bytes]:
     """Return the files that the spec names, by their path from `home` if they lie in it."""
     contents = {}
-    for name in contestant.files:
+    for name in names:
         path = (folder / name).absolute()
         if not path.is_file():
             raise ValueError(f"files: there is no {path}")

@@ -27,6 +27,8 @@ def problem_entry(job: Job) -> dict[str, Any]:
 
 def contestant_entry(job: Job) -> dict[str, Any]:
     entry = {k: v for k, v in asdict(job.contestant).items() if k not in ("key", "options", "path")}
+    if job.contestant.command is None:
+        del entry["command"]
     # Rows have a field `path` of their own.
     return entry | {"traces_path": job.contestant.path, "source_hash": job.code.digest}
 

@@ -27,9 +27,10 @@ from qpsvm.studies.run.held_out import held_out_score
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
+from qpsvm.studies.run.programs import COMMAND, AnotherProblemError, arguments_of, program_on
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
-from qpsvm.studies.run.worker import Untimed, note
+from qpsvm.studies.run.worker import Stopped, Untimed, note
 
 Fields = dict[str, Any]  # of a row
 
@@ -39,19 +40,24 @@ def measure(job: Job) -> Iterator[Any]:
 
     Any other item only starts a new time cap.
     """
-    name, problem = job.contestant.solver, job.loaded.problem
+    name, command, problem = job.contestant.solver, job.contestant.command, job.loaded.problem
     if reason := why_unsupported(name, problem):
         yield {"status": "unsupported", "message": reason}
         return
     with ExitStack() as stack:
         stack.enter_context(thread_pool(int(job.settings["threads"])))
-        warm_up("auto" if job.sources else name, problem)
+        warm_up("auto" if job.sources or command else name, problem)
         _release_memory()
         yield None
         try:
             solver: Any = name
             if job.sources:
                 solver = stack.enter_context(users_function(name, job.sources, job.code.files))
+            elif command:
+                yield Untimed
+                arguments = arguments_of(command, job.contestant.options)
+                solver = stack.enter_context(program_on(problem, arguments, job.code.folder))
+                yield {"program_hash": solver.digest}
             setup, judge = _setup(job, solver), Judge(problem)
             trials = yield from timed_trials(
                 problem,
@@ -101,7 +107,7 @@ def _handed(job: Job, options: dict[str, Any]) -> Fields:
     name = job.contestant.solver
     if name in NATIVE:
         got = True, True, True
-    elif name in BASELINES or job.sources:
+    elif name in (*BASELINES, COMMAND) or job.sources:
         has_limit = options.get("max_iter", NO_ITERATION_LIMIT) not in (-1, NO_ITERATION_LIMIT)
         got = "tol" in options, has_limit, "time_limit" in options
     elif backend := BACKENDS.get(name):
@@ -121,6 +127,10 @@ def _row_without_answer(job: Job, error: Exception) -> Fields:
         return row | {"status": "not_separable", "margin_bound": error.margin_bound}
     if isinstance(error, TrivialSolutionError):
         return row | {"status": "trivial", "norm_bound": error.norm_bound}
+    if isinstance(error, AnotherProblemError):
+        return row | {"status": "unsupported"}
+    if isinstance(error, Stopped):
+        return row | {"status": error.status}
     if isinstance(error, SolverFailedError):
         return row | {"status": "failed", "solver_status": error.status}
     if isinstance(error, TooLargeError | MemoryError):
@@ -160,7 +170,7 @@ def _row(job: Job, trials: list[Trial], judge: Judge) -> Fields:
         "solver_status": raw.status,
         "form": stats.form,
         "decomposed": stats.decomposed,
-        "iterations": stats.iterations,
+        "iterations": last.iterations,
         "support": None if last.primal_only else len(solution.support),
         "primal": final.upper_bound,
         "dual": final.certificate.dual,

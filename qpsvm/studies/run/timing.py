@@ -19,6 +19,7 @@ from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, SEEDED, Solver
 from qpsvm.solvers.run import Run, new_run
 from qpsvm.studies.run.contestants import BASELINES, ScikitLearn
+from qpsvm.studies.run.programs import Program
 
 WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer one hardly gains
 # A reported iterate is kept once the time or the count of reports has grown by this factor. So a
@@ -69,6 +70,7 @@ class Trial:
     primal_only: bool  # the solver gave no α, so only the solution's raw w and b mean anything
     out_of_time: bool
     iterates: list[ReportedIterate]
+    iterations: int | None  # None if the solver does not say
 
 
 # It is told the solver's options, as a dict, and each `ReportedIterate`.
@@ -88,7 +90,7 @@ def timed_trials(
     length of time on its first call, so that call never counts.
     """
     yield None
-    is_function = callable(setup.solver)
+    is_function = callable(setup.solver) and not isinstance(setup.solver, Program)
     first = timed_trial(problem, setup, listener, only_to_warm_up=is_function)
     is_long = first.seconds["raw"] > WARM_UP_SECONDS or first.out_of_time
     trials = [first] if is_long and not is_function else []
@@ -105,12 +107,20 @@ def timed_trial(
     run = new_run(setup.tol, setup.time_limit, setup.max_iter, setup.memory_limit, setup.options)
     run.seed, run.record_options = setup.seed, _first_call_only(listener)
     solver, polish = setup.solver, setup.polish
-    watch, estimator = _Watch(run, listener, only_to_warm_up, setup.replay), None
-    if callable(solver):
+    watch = _Watch(run, listener, only_to_warm_up, setup.replay)
+    outsider: ScikitLearn | Program | None = None  # these say for themselves how they ended
+    if isinstance(solver, Program):
+        outsider, settings = (
+            solver,
+            {"tol": run.tol, "seed": run.seed, "time_limit": run.time_limit},
+        )
+        run.record_options(solver.values(problem, **settings | run.options))
+        solver = _timed_by_itself(solver, run)
+    elif callable(solver):
         solver, run.report = watch.around(solver), watch.report
     elif solver in BASELINES:
-        solver = estimator = ScikitLearn(problem, run.record_options)
-        polish = polish and not estimator.primal_only  # the polish needs an α
+        solver = outsider = ScikitLearn(problem, run.record_options)
+        polish = polish and not outsider.primal_only  # the polish needs an α
         if setup.max_iter is not None:
             run.options["max_iter"] = setup.max_iter
     elif solver in NATIVE:
@@ -121,20 +131,35 @@ def timed_trial(
     solution = execute(problem.without_cache(), solver, run, *switches)
 
     primal_only = watch.primal_only
-    if estimator is not None:
-        primal_only = estimator.primal_only
-        raw = replace(solution.raw, status=estimator.status)
-        stats = replace(solution.stats, iterations=estimator.iterations)
+    if outsider is not None:
+        primal_only = outsider.primal_only
+        raw = replace(solution.raw, status=outsider.status)
+        stats = replace(solution.stats, iterations=outsider.iterations)
         solution = replace(solution, raw=raw, stats=stats)
     elif callable(solver):
         solution = replace(solution, stats=replace(solution.stats, iterations=watch.iteration))
     seconds = run.seconds | {"solver": run.seconds["solver"] - watch.paused}
+    if isinstance(outsider, Program):
+        seconds |= {"presolve": 0.0, "solver": outsider.seconds}
     if primal_only:  # its own w is judged, so it is not charged for a polish
         seconds["polish"] = 0.0
     seconds["raw"] = sum(seconds[name] for name in ("presolve", "kernel", "compile", "solver"))
     seconds["polished"] = seconds["raw"] + seconds["polish"]
     out_of_time = run.seconds_left + seconds["certificate"] <= 0 or watch.ran_out_of_time
-    return Trial(solution, seconds, primal_only, out_of_time, watch.iterates)
+    iterations = solution.stats.iterations or (0 if setup.solver in NATIVE else None)
+    return Trial(solution, seconds, primal_only, out_of_time, watch.iterates, iterations)
+
+
+def _timed_by_itself(program: Program, run: Run) -> Callable[..., Any]:
+    """Return the program as a function whose time limit leaves out the reading of its model."""
+
+    @wraps(program.__call__)
+    def call(problem: BaseProblem, **arguments: Any) -> Any:
+        answer = program(problem, **arguments)
+        run.started = working_time() - program.seconds
+        return answer
+
+    return call
 
 
 def _first_call_only(listener: Listener) -> Listener:

@@ -50,7 +50,7 @@ def hard_cap(time_limit: float) -> float:
     return 1.25 * time_limit + 2
 
 
-class _ProcessTree:
+class ProcessTree:
     """A process with all its descendants.
 
     A solver may start processes of its own. And in a virtual environment on Windows, the process
@@ -148,7 +148,7 @@ class Worker:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        self.tree, self.process = _ProcessTree(process.pid), process
+        self.tree, self.process = ProcessTree(process.pid), process
         self.inbox: queue.Queue[bytes | None] = queue.Queue()
         threading.Thread(target=_forward, args=(process.stdout, self.inbox), daemon=True).start()
         return process
@@ -212,7 +212,7 @@ def serve(parent: int) -> None:
             _send("end")
         except Exception as error:
             _send("error", error)
-    _ProcessTree(os.getpid()).kill()
+    ProcessTree(os.getpid()).kill()
 
 
 def _end_with(pid: int) -> None:
@@ -221,4 +221,4 @@ def _end_with(pid: int) -> None:
         process = psutil.Process(pid)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(_SLOW_POLL_SECONDS)
-    _ProcessTree(os.getpid()).kill()
+    ProcessTree(os.getpid()).kill()

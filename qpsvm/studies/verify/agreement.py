@@ -76,7 +76,7 @@ def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Differenc
     same_code = _is_same_code(stored, again)
     same_gap = math.isclose(stored["raw_gap"], again["raw_gap"], rel_tol=1e-9)
     is_same_answer = same_gap and again["raw_gap"] > ROUNDING_LEVEL
-    same_count = stored["iterations"] == again["iterations"] or is_same_answer
+    same_count = stored.get("iterations", 0) == again.get("iterations", 0) or is_same_answer
     if not same_count and "time_limit" in (stored["status"], again["status"]):
         return  # the clock chose these answers
     both_certified = stored["status"] == again["status"] == "optimal"
@@ -178,7 +178,8 @@ def _is_same_code(stored: Row, again: Row) -> bool:
     solver = stored.get("solver", "auto")
     names = ["qpsvm"] if solver in NATIVE else ["qpsvm", "cvxpy", _PACKAGES.get(solver, solver)]
     was, now = (row.get("environment", {}).get("packages", {}) for row in (stored, again))
-    return all(was.get(name) == now.get(name) for name in names)
+    is_same_program = stored.get("program_hash") == again.get("program_hash")
+    return is_same_program and all(was.get(name) == now.get(name) for name in names)
 
 
 def final_error(row: Row) -> float:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from qpsvm.solvers.request import NATIVE
 from qpsvm.studies.results import points_of
 from qpsvm.studies.verify.agreement import Row, final_error, gap_scale
 
@@ -18,7 +19,8 @@ def contradictions_in_row(row: Row) -> Iterator[str]:
         return
     final = "polished" if row["polish"] else "raw"
     needed = {"raw_gap", "raw_error", f"{final}_gap", f"{final}_error"}
-    if absent := (needed | {"primal", "dual", "rounding", "iterations"}) - row.keys():
+    needed |= {"iterations"} if row["solver"] in NATIVE else set()  # others may not say
+    if absent := (needed | {"primal", "dual", "rounding"}) - row.keys():
         yield f"it has no {min(absent)}"
         return
     scale = gap_scale(row)
@@ -35,8 +37,8 @@ def contradictions_in_row(row: Row) -> Iterator[str]:
     for point in points_of(row):
         if point.get("error", math.inf) < point["gap"]:
             yield f"at iteration {point['iteration']}, the error is below the gap"
-        if point["iteration"] > row["iterations"] and row["status"] != "time_limit":
-            yield f"its path goes on after its last iteration, {row['iterations']}"
+        if point["iteration"] > row.get("iterations", 0) and row["status"] != "time_limit":
+            yield f"its path goes on after its last iteration, {row.get('iterations', 0)}"
 
 
 def contradictions_with_spec(stored: dict[str, Any], planned: dict[str, Any]) -> Iterator[str]:

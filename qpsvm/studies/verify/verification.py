@@ -16,6 +16,7 @@ from qpsvm.studies.results import Results, points_of
 from qpsvm.studies.run.jobs import Job, plan, run_name
 from qpsvm.studies.run.manifest import contestant_entry, problem_entry
 from qpsvm.studies.run.optima import ENOUGH, optimum_of
+from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Spec, parse_spec
@@ -74,6 +75,9 @@ class Verification(Printable):
         test: tuple[Any, Any] | None,
     ) -> None:
         """File a run under its outcome. `test` holds the held-out rows and their labels."""
+        if again.get("solver_status") == ABSENT:  # like a backend that is not installed
+            self.unchecked.append(f"{name}: {again['message']}")
+            return
         found = list(differences(stored, again, _score_rule(again, accuracy_tolerance, test)))
         statuses = f"{stored['status']}, now {again['status']}"
         points, reached = points_of(stored), reached_points(stored, again)

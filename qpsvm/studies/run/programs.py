@@ -1,0 +1,184 @@
+"""An outside program as a contestant. It reads LIBSVM's data format, and writes a model file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.errors import SolverFailedError
+from qpsvm.io.models.answers import answer_to
+from qpsvm.io.models.model_file import load
+from qpsvm.kernels.names import KERNELS, describe
+from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.studies.run.worker import ProcessTree, Stopped
+
+COMMAND = "command"  # the solver's name in a study's rows
+ABSENT = "absent"  # the solver's status if the program is not installed
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_PLACEHOLDERS = (
+    "data", "model", "C", "nu", "epsilon", "gamma", "degree", "coef0", "svm_type", "kernel_type",
+    "tol", "seed", "time_limit",
+)  # fmt: skip
+# In the order of svm-train's -s and -t.
+_SVM_TYPES = "svc", "nu-svc", "one-class", "svr", "nu-svr"
+_KERNEL_TYPES = "linear", "poly", "rbf", "sigmoid"
+# One command may serve problems with and without these. LIBSVM ignores those that do not apply.
+_WHERE_UNUSED = {"C": 1, "nu": 0.5, "epsilon": 0, "gamma": 1, "degree": 3, "coef0": 0}
+_ITERATIONS = re.compile(r"#iter = (\d+)")  # as LIBSVM and LIBLINEAR print them
+_TAIL_BYTES, _MESSAGE_LETTERS = 4096, 200  # of what the program printed
+
+
+class AnotherProblemError(ValueError):
+    """The program cannot solve this problem, as its model shows. That is no failure."""
+
+
+def arguments_of(command: str, options: dict[str, Any]) -> list[str]:
+    """Split a command as a shell would, before any value is put in, or say what is wrong."""
+    try:
+        arguments = shlex.split(command)
+    except ValueError as error:
+        raise ValueError(f"command: {str(error).lower()} in {command!r}") from None
+    used, known = _PLACEHOLDER.findall(command), [*_PLACEHOLDERS, *options]
+    for name in used:
+        if name not in known:
+            raise ValueError(f"command: {{{name}}} is none of {', '.join(known)}")
+    for name in ("data", "model", *options):
+        if name not in used:
+            raise ValueError(f"command: it needs {{{name}}} somewhere")
+    return arguments
+
+
+def why_not_written(problem: BaseProblem) -> str | None:
+    """Return why a data file and a command cannot state this problem, or None if they can."""
+    if type(problem.kernel) not in [KERNELS[name] for name in _KERNEL_TYPES]:
+        return f"a program's model has one of the kernels {', '.join(_KERNEL_TYPES)}"
+    is_weighted = (problem.sample_weight != 1).any()
+    if is_weighted or problem.constraints or problem.machine not in _SVM_TYPES:
+        return "a program's data file holds no weights, constraints or terms of your own"
+    return None
+
+
+class Program:
+    """A solver function whose clock runs only while the program does."""
+
+    __name__ = COMMAND
+
+    def __init__(self, arguments: list[str], folder: Path, scratch: Path) -> None:
+        self.arguments, self.scratch = arguments, scratch
+        self.folder = folder if folder.is_dir() else scratch  # another machine may not have it
+        self.executable = self._find(arguments[0])
+        self.digest = hashlib.sha256(Path(self.executable).read_bytes()).hexdigest()[:16]
+        self.seconds, self.iterations, self.primal_only, self.status = 0.0, 0, False, "returned"
+
+    def _find(self, name: str) -> str:
+        own = self.folder / name
+        if own.is_file() and not os.access(own, os.X_OK):  # unpacking a bundle may lose the mode
+            own = Path(shutil.copy(own, self.scratch / "program"))
+            own.chmod(0o700)
+        if found := str(own) if own.is_file() else shutil.which(name):
+            return os.path.abspath(found)
+        raise SolverFailedError(f"there is no program {name}, beside the spec or on PATH", ABSENT)
+
+    def values(self, problem: BaseProblem, **settings: Any) -> dict[str, Any]:
+        """Return the value of each placeholder that the command has, but for the two files."""
+        kernel = describe(problem.kernel)
+        known = _WHERE_UNUSED | problem.parameters | kernel | settings
+        known["svm_type"] = _SVM_TYPES.index(problem.machine)
+        known["kernel_type"] = _KERNEL_TYPES.index(kernel["name"])
+        used = _PLACEHOLDER.findall(" ".join(self.arguments))
+        return {name: known[name] for name in used if name not in ("data", "model")}
+
+    def __call__(
+        self, problem: BaseProblem, tol: float, seed: int, time_limit: float, **options: Any
+    ) -> tuple[Any, ...]:
+        model = self.scratch / "model"
+        model.unlink(missing_ok=True)
+        settings = {"tol": tol, "seed": seed, "time_limit": time_limit} | options
+        values = self.values(problem, **settings) | {"data": self.scratch / "data", "model": model}
+        arguments = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), a) for a in self.arguments[1:]]
+        printed = self._run(arguments, time_limit)
+        self.iterations = sum(map(int, _ITERATIONS.findall(printed)))
+        if not model.is_file() or not model.stat().st_size:
+            raise self._failure("wrote no model", printed)
+        return self._answer(problem, model)
+
+    def _run(self, arguments: list[str], time_limit: float) -> str:
+        """Run the program to its end, and return the last of what it printed."""
+        with open(self.scratch / "printed", "w+b") as output:
+            started = time.perf_counter()
+            process = subprocess.Popen(
+                [self.executable, *arguments], cwd=self.folder, stdin=subprocess.DEVNULL,
+                stdout=output, stderr=subprocess.STDOUT,
+            )  # fmt: skip
+            # A wait with a timeout polls, which would round the time up.
+            timer = threading.Timer(time_limit, lambda: ProcessTree(process.pid).kill())
+            timer.start()
+            code = process.wait()
+            self.seconds = time.perf_counter() - started
+            timer.cancel()
+            output.seek(max(output.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            printed = output.read().decode(errors="replace")
+        if self.seconds >= time_limit:
+            raise Stopped("time_limit", f"stopped after {time_limit:g} s")
+        if code != 0:
+            raise self._failure(f"ended with code {code}", printed)
+        return printed
+
+    def _failure(self, what: str, printed: str) -> SolverFailedError:
+        words = " ".join(printed.replace(f"{self.scratch}{os.sep}", "").split())
+        if len(words) > 2 * _MESSAGE_LETTERS:
+            words = f"{words[:_MESSAGE_LETTERS]} ... {words[-_MESSAGE_LETTERS:]}"
+        return SolverFailedError(f"{self.arguments[0]} {what}" + (f": {words}" if words else ""))
+
+    def _answer(self, problem: BaseProblem, path: Path) -> tuple[Any, ...]:
+        try:
+            saved = load(path)
+        except ValueError as error:
+            raise self._failure("wrote a file that is no use", str(error)) from None
+        if problem.intercept and saved.parameters.get("intercept") is False:
+            raise AnotherProblemError("LIBLINEAR's problems have no free intercept")
+        if "intercept_scaling" in saved.parameters:
+            raise AnotherProblemError("its model has an intercept, and the problem has none")
+        if problem.task is CLASSIFICATION:  # the data file has the labels as ±1
+            problem = problem.replace(y=problem.y)
+        try:
+            answer = answer_to(problem, saved)
+        except ValueError as error:  # a slip in the command, such as -g 1 for -g {gamma}
+            raise self._failure("did not solve this problem", str(error)) from None
+        if answer.b and not problem.intercept:
+            raise AnotherProblemError("its model has an intercept, and the problem has none")
+        self.primal_only = answer.alpha is None
+        no_alpha = np.zeros(problem.dual.n_variables)
+        return no_alpha if self.primal_only else answer.alpha, answer.b, answer.w
+
+
+@contextmanager
+def program_on(problem: BaseProblem, arguments: list[str], folder: Path) -> Iterator[Program]:
+    """Yield the program, with the problem's data written for it."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        program = Program(arguments, folder, Path(scratch))
+        X = sparse.csr_array(problem.X)
+        with open(Path(scratch, "data"), "w", encoding="ascii") as file:
+            # scikit-learn's writer keeps 16 digits, which would change the problem.
+            for label, (start, end) in zip(problem.y.tolist(), pairwise(X.indptr), strict=True):
+                entries = zip(
+                    X.indices[start:end].tolist(), X.data[start:end].tolist(), strict=True
+                )
+                print(f"{label:.17g}", *(f"{j + 1}:{value!r}" for j, value in entries), file=file)
+        yield program
