@@ -168,6 +168,7 @@ class Results:
                 if passing.seconds.min() < rows.time[row]:  # a path is timed once: it has no noise
                     times = passing.seconds.min(), passing.uncompiled_seconds.min()
                     rows.loc[row, ["time", "uncompiled_time", "noise"]] = *times, np.nan
+                    rows.loc[row, "iterations"] = passing.iterations[passing.seconds.idxmin()]
         keys = ["problem", "label", "seed"]
         rows["met"] = rows.groupby(keys).met.transform("any")
         rows["solved"] = np.isfinite(rows.time)

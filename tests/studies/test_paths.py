@@ -6,6 +6,7 @@ import pytest
 import qpsvm
 from qpsvm import experiment
 from qpsvm.studies import commands
+from qpsvm.studies.report.curves import curves
 from qpsvm.studies.results import Results
 from qpsvm.studies.run import dispatch
 from qpsvm.studies.run.paths import in_order
@@ -129,3 +130,27 @@ def test_verify_fails_a_run_that_is_no_longer_certified(again, fails):
     outcome = Verification()
     outcome.add("run", {"status": "optimal", "tolerance": 1e-6}, again, 0.005, None)
     assert bool(outcome.failed) == fails
+
+
+@pytest.mark.usefixtures("shared_worker", "no_figures")
+def test_work_is_shown_in_named_units_with_the_spread_over_seeds(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import qpsvm\ndef silent(problem):\n    return qpsvm.solve(problem).alpha, None\n"
+    )
+    (tmp_path / "study.toml").write_text(
+        'solvers = ["coordinate", "liblinear", "mine:silent"]\ntiers = [1e-3]\nseed = [0, 1, 2]\n'
+        'repeats = 1\npath = true\n[[problems]]\ndata = "blobs:n=80,noise=2"\nintercept = false\n'
+    )
+    experiment.run(tmp_path / "study.toml", tmp_path / "results")
+    rows = experiment.report(tmp_path / "results")
+    visits = rows.iterations[rows.label == "coordinate"]
+    assert visits.nunique() == 3
+    assert rows.iterations[rows.label == "mine:silent"].isna().all()
+    (drawn,) = curves(Results.read(tmp_path / "results"), "raw", "gap", "iterations").values()
+    passes, gap, (low, high) = drawn["coordinate"]
+    assert passes[-1] == visits.max() / 80
+    assert (low <= gap).all() and (gap <= high).all() and (low < high).any()
+    tables = (tmp_path / "results/report/tables.md").read_text(encoding="utf-8")
+    assert (
+        "| coordinate, in passes | liblinear, in passes | mine:silent, in its own count |" in tables
+    )

@@ -155,9 +155,9 @@ def test_osqp_rows_of_the_first_release_are_marked_as_polished():
 
 def test_curves_share_one_metric_and_never_run_backwards(results):
     lines = curves(results, "raw", "suboptimality", "seconds")["p"]
-    assert np.array(lines["killed"]) == pytest.approx(np.array([[1, 4, 11], [0.1, 1e-4, 1e-7]]))
-    assert np.array(lines["near"]) == pytest.approx(np.array([[2], [1e-5]]))
-    seconds, errors = curves(results, "raw", "test_error", "seconds")["p"]["near"]
+    assert np.array(lines["killed"][:2]) == pytest.approx(np.array([[1, 4, 11], [0.1, 1e-4, 1e-7]]))
+    assert np.array(lines["near"][:2]) == pytest.approx(np.array([[2], [1e-5]]))
+    seconds, errors, _ = curves(results, "raw", "test_error", "seconds")["p"]["near"]
     assert (list(seconds), list(errors)) == ([2, 3], pytest.approx([0.1, 0.1]))
 
 

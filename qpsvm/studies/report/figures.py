@@ -15,10 +15,13 @@ from qpsvm.problems.parameters import NUMBERS
 from qpsvm.studies.report.curves import FLOOR, curves
 from qpsvm.studies.report.panels import Panels, logarithmic, solver_style
 from qpsvm.studies.report.tables import ANSWER_WORDS
+from qpsvm.studies.report.units import UNITS_NOTE, with_units
 from qpsvm.studies.results import Results
 
 _GROWTH_AXES = {"n": "rows n", "d": "features d", "multiply": "feature scale"}
 _GROWTH_AXES |= {name: parameter.symbol for name, parameter in NUMBERS.items()}
+_EFFORTS = {"seconds": "seconds", "iterations": "work, in each solver's unit"}
+_BAND_NOTE = ". With several seeds, a line is their median and its band is their range"
 _LEAST_MB = 1.0  # less than this is the noise of sampling the memory
 
 
@@ -48,7 +51,7 @@ _CONVERGENCE = (
         "gap",
         "iterations",
         "duality gap",
-        "the relative gap against iterations, whose cost differs between solvers",
+        f"the relative gap against work, in the unit that the legend gives. {UNITS_NOTE}",
     ),
     Convergence("test-seconds", "test_error", "seconds", "test error", "test error against time"),
 )
@@ -69,7 +72,7 @@ def figures(results: Results) -> Iterator[Drawn]:
             drawn += _convergence(results, answer, kind, panels)
         drawn += _growth(results, answer, panels)
         for stem, caption, figure in drawn:
-            panels.add_legend(figure)
+            panels.add_legend(figure, with_units(results) if "-iterations-" in stem else {})
             yield stem, f"{ANSWER_WORDS[answer]}: {caption}.", figure
 
 
@@ -111,16 +114,20 @@ def _convergence(
     for stem, problems in _pages(f"{kind.stem}-{answer}", list(lines_of), panels.most):
         figure, axes = panels.new(len(problems))
         for problem, panel in zip(problems, axes, strict=True):
-            for name, (x, y) in lines_of[problem].items():
+            for name, (x, y, band) in lines_of[problem].items():
                 panels.draw(panel, name, x, y)
+                if band is not None:
+                    colour = panels.styles[name]["color"]
+                    panel.fill_between(x, *band, color=colour, alpha=0.2, linewidth=0)
             logarithmic(panel, "x" if kind.metric == "test_error" else "xy")
             if kind.metric == "suboptimality":
                 _shade_the_unknown(panel, *results.optimum(problem))
             panels.title(panel, problem)
         for panel in axes[-axes[0].get_gridspec().ncols :]:  # type: ignore[union-attr]
-            panel.set_xlabel(kind.effort)  # the lowest of each column
+            panel.set_xlabel(_EFFORTS[kind.effort])  # the lowest of each column
         figure.supylabel(kind.axis_label, fontsize="medium")
-        yield stem, kind.caption, figure
+        has_band = any(curve.band for problem in problems for curve in lines_of[problem].values())
+        yield stem, kind.caption + (_BAND_NOTE if has_band else ""), figure
 
 
 def _shade_the_unknown(panel: Any, low: float, high: float) -> None:

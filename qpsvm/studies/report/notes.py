@@ -62,7 +62,7 @@ def caveats(results: Results) -> list[str]:
     if (runs.groupby(["problem", "label"]).seed.nunique() > 1).any():
         notes.append(
             "A solver with several seeds has the time of its median seed, so it is certified on a "
-            "problem only if most of its seeds are. Its curves are those of its first seed."
+            "problem only if most of its seeds are."
         )
     if assumed := runs.problem[runs.kernel_check == ASSUMED].unique().tolist():
         notes.append(

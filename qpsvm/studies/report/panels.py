@@ -88,16 +88,17 @@ class Panels:
             text = fill(text, int(0.85 * inches * _CHARACTERS_PER_INCH))
         panel.set_title(self.label(text))
 
-    def add_legend(self, figure: Figure) -> None:
-        """Name, below the panels, the solvers that they show."""
+    def add_legend(self, figure: Figure, longer: dict[str, str]) -> None:
+        """Name, below the panels, the solvers that they show; by a `longer` name, if any."""
         drawn = {line.get_gid() for panel in figure.axes for line in panel.lines}
         names = [name for name in self.styles if name in drawn]
+        texts = [longer.get(name, name) for name in names]
         width, height = figure.get_size_inches()
-        across = max(k for k in range(1, len(names) + 1) if k == 1 or _inches(names, k) <= width)
+        across = max(k for k in range(1, len(names) + 1) if k == 1 or _inches(texts, k) <= width)
         figure.set_size_inches(width, height + 0.15 * math.ceil(len(names) / across))
         figure.legend(
             [Line2D([], [], **self.styles[name]) for name in names],
-            [self.label(name) for name in names],
+            [self.label(text) for text in texts],
             loc="outside lower center",
             ncols=across,
             frameon=False,

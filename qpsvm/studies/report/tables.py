@@ -15,6 +15,7 @@ import pandas as pd
 from qpsvm.reporting.tables import TextTable, number
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.report.paper import CaptionedTable
+from qpsvm.studies.report.units import UNITS_NOTE, with_units, work
 from qpsvm.studies.results import Results
 from qpsvm.studies.solver_options import options_in_words
 
@@ -103,11 +104,30 @@ def detail_tables(results: Results) -> Iterator[CaptionedTable]:
             cells = _cells(results.at_tier(answer, tier), _time_cell)
             yield from _by_problem(results, f"time-{answer}-{tier:g}", caption, cells)
             yield from _seed_tables(results, answer, tier)
+        yield from _iteration_tables(results, answer)
         tier = results.manifest["tiers"][-1]
         runs = results.runs(answer).query("tolerance == @tier")
         for score in _SCORES:
             yield from _score_tables(results, answer, score, runs.dropna(subset=score))
         yield from _phase_tables(results, answer, results.counted(runs))
+
+
+def _iteration_tables(results: Results, answer: str) -> Iterator[CaptionedTable]:
+    """Yield the work behind each time at the leading tier. None is in bold, since units differ."""
+    runs = results.at_tier(answer, results.leading_tier)
+    runs = runs.assign(work=work(results, runs))
+    caption = (
+        f"{ANSWER_WORDS[answer]}: iterations to an answer certified to {results.leading_tier:g}. "
+        f"{UNITS_NOTE}. A blank is a count that the solver does not give."
+    )
+    cells, headings = _cells(runs, _work_cell), with_units(results)
+    yield from _by_problem(results, f"iterations-{answer}", caption, cells, headings=headings)
+
+
+def _work_cell(run: Any) -> Cell:
+    if not run.solved:
+        return Cell("unsupported" if run.status == "unsupported" else "not reached")
+    return Cell(number(run.work, ".0f" if run.work >= 100 else ".3g"))
 
 
 def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator[CaptionedTable]:
@@ -206,6 +226,7 @@ def _by_problem(
     caption: str,
     cells: dict[tuple[str, str], Cell],
     exact: dict[str, str] | None = None,
+    headings: dict[str, str] | None = None,
 ) -> Iterator[CaptionedTable]:
     """Yield tables of problems by solvers. Bold is the best of all solvers, in whichever table."""
     problems = list(dict.fromkeys(problem for problem, _ in cells))
@@ -216,6 +237,7 @@ def _by_problem(
         leads.append([Cell(problem), Cell(exact.get(problem, ""))] if exact else [Cell(problem)])
         rows.append(_with_best_in_bold([cells.get((problem, name), Cell("")) for name in names]))
     heading = ["problem", "exact optimum"] if exact else ["problem"]
+    names = [headings[name] for name in names] if headings else names
     grids = [
         (heading + names[part], [lead + row[part] for lead, row in zip(leads, rows, strict=True)])
         for part in _even_parts(len(names), _MOST_SOLVERS)
