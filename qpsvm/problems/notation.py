@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import groupby
 
+from qpsvm.kernels.definitions import Linear
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import Offset, Term
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
@@ -60,6 +61,7 @@ class Notation:
     def __init__(self, problem: BaseProblem) -> None:
         self.task, self.offsets = problem.task, problem.declaration.offsets
         self.is_hard_margin, letter = problem.dual.loss.is_hard_margin, problem.task.measure[0]
+        self.point = "xᵢ" if isinstance(problem.kernel, Linear) else "φ(xᵢ)"
         self.terms = [
             TermNotation.of(t, k, letter) for k, t in enumerate(problem.declaration.terms)
         ]
@@ -118,12 +120,12 @@ class Notation:
     @property
     def b_on_free_row(self) -> str | None:
         """The value of b at which a row is on its bound, if one formula serves for every term."""
-        required = self.terms[0].required
+        required, score = self.terms[0].required, f"w·{self.point}"
         if any(t.required != required or t.term.ridge for t in self.terms):
             return None
         if self.task is CLASSIFICATION:
-            return f"{'' if required == '1' else required}yᵢ - w·φ(xᵢ)"
-        return f"yᵢ ∓ {required} - w·φ(xᵢ)" if self.task is REGRESSION else "-w·φ(xᵢ)"
+            return f"{'' if required == '1' else required}yᵢ - {score}"
+        return f"yᵢ ∓ {required} - {score}" if self.task is REGRESSION else f"-{score}"
 
     @property
     def inactive_condition(self) -> str:

@@ -16,13 +16,19 @@ from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import ASSUMED_NOTE, caveats, polish_notes, problem_line
+from qpsvm.solution.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
 from qpsvm.teaching.marking.certify import assess_answer, warn_if_undecided
 from qpsvm.teaching.marking.submission import Optimum, Submission
-from qpsvm.teaching.marking.verdict import NOT_OPTIMAL, OPTIMAL, Verdict, listed, verdict_on
+from qpsvm.teaching.marking.verdict import (
+    NOT_OPTIMAL,
+    OPTIMAL,
+    Verdict,
+    verdict_by_certificate,
+    verdict_on,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +41,10 @@ class Explanation(Printable, Predicts):
     """A report on an answer. It prints as text, and predicts with that answer as it stands.
 
     Attributes:
-        verdict: "optimal", "not optimal", or for a rounded optimum "correct to three decimals".
+        verdict: "optimal", "not optimal", or one that begins with "correct to", such as "correct to
+            three decimals" or "correct to a solver's usual accuracy".
+        passed, error: Whether the verdict is other than "not optimal", and the answer's distance
+            from an optimum, as a share. That is what `pass_mark` bounds.
         findings: The verdict as a sentence, then the usual mistake behind it or what is off.
         causes: A short name for each such mistake.
         rows: What `to_frame` has.
@@ -49,6 +58,7 @@ class Explanation(Printable, Predicts):
     certificate: Certificate
     verdict: str
     causes: list[str]
+    error: float
     problem: BaseProblem = field(compare=False)
     alpha: Any = field(compare=False)
     coef: Any = field(compare=False)
@@ -58,6 +68,17 @@ class Explanation(Printable, Predicts):
     epsilon: float | None
     _report: KKTReport = field(compare=False)
     _max_rows: int | None
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict != NOT_OPTIMAL
+
+    @property
+    def _optimum(self) -> Solution | None:
+        """The right answer, to draw beside one that is not it."""
+        answer = self._report.answer
+        is_other = answer and self.verdict != OPTIMAL and answer.optimum.is_known
+        return answer.optimum.solution if answer and is_other else None
 
     def to_frame(self) -> pd.DataFrame:
         """Return every row's label, α, margin m, slack, role, KKT condition and violation.
@@ -134,6 +155,7 @@ def explain(
     tol: float = 1e-8,
     max_rows: int | None = 30,
     multipliers: Any = None,
+    pass_mark: float | None = None,
 ) -> Explanation:
     """Show the working of a solution, or mark someone's answer to a problem.
 
@@ -142,10 +164,12 @@ def explain(
         alpha, b, w, multipliers: The answer, as in `certify`. A line needs only `w` and `b`.
         tol: What the certificate must reach for the verdict "optimal".
         max_rows: How many rows are printed; `to_frame` has them all. Rows count from 0.
+        pass_mark: The largest `error` that passes, such as 0.001 or 0.05. By default that is 0.01,
+            and an optimum's numbers also pass if they were rounded or cut off.
 
     Returns:
         An `Explanation`. It names a usual mistake only if undoing that makes the answer right.
-        Comparing decimals takes a solve, so an α on over 2,000 rows has only its certificate.
+        An answer that is not certified is compared with the optimum, which takes a solve.
 
     >>> import qpsvm
     >>> problem = qpsvm.Problem([[0], [3]], [-1, 1], C=10)
@@ -160,16 +184,16 @@ def explain(
             "explain takes a solution alone, or a problem with α, w or a fitted estimator"
         )
     tol = positive(tol, "tol")
+    pass_mark = None if pass_mark is None else positive(pass_mark, "pass_mark")
     report: KKTReport
     if isinstance(subject, Solution) and subject.problem.general is not None:
         report = GeneralReport.of(subject.problem, subject.assessment)
         verdict = _solution_verdict(subject, tol)
     elif isinstance(subject, BaseProblem) and subject.general is not None:
         model = assess_answer(as_problem(subject), alpha, b, w, tol, multipliers)
-        report, verdict = (
-            GeneralReport.of(subject, model),
-            _certificates_verdict(model.certificate, tol),
-        )
+        report = GeneralReport.of(subject, model)
+        # The usual mistakes are those of the textbook's machines, so none is looked for.
+        verdict = verdict_by_certificate(model.certificate, tol, pass_mark)
     elif isinstance(subject, ExactSolution):
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
@@ -177,7 +201,7 @@ def explain(
     else:
         answer = Submission.checked(Optimum(as_problem(subject), tol), alpha, b, w)
         report = KKTReport.of_answer(answer)
-        verdict = verdict_on(answer, report, tol)
+        verdict = verdict_on(answer, report, tol, pass_mark)
         if answer.alpha is None:
             warn_if_undecided(answer.optimum.solution, answer.certificate, tol)
         if answer.certificate.kernel_check == ASSUMED:
@@ -192,15 +216,7 @@ def _exact_verdict(exact: ExactSolution) -> Verdict:
         findings.append("α is not unique: other α are optimal too, and give the same w.")
     if low != high:
         findings.append(f"b is not unique: any value from {low} to {high} is optimal.")
-    return Verdict(OPTIMAL, findings, [])
-
-
-def _certificates_verdict(figures: Certificate, tol: float) -> Verdict:
-    """The usual mistakes are those of the textbook's machines, so none is looked for."""
-    if figures.passes(tol):
-        return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [])
-    finding = f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
-    return Verdict(NOT_OPTIMAL, [f"Not optimal at {tol:g}.", finding], [])
+    return Verdict(OPTIMAL, findings, [], 0.0)
 
 
 def _solution_verdict(solution: Solution, tol: float) -> Verdict:
@@ -210,13 +226,16 @@ def _solution_verdict(solution: Solution, tol: float) -> Verdict:
     elif solution.status != OPTIMAL and figures.passes(tol):
         status = f"Optimal at {tol:g}, though the solve did not reach its own tolerance."
     words = OPTIMAL if figures.passes(tol) else NOT_OPTIMAL
-    return Verdict(words, [status, *polish_notes(solution), *caveats(solution)], [])
+    return Verdict(
+        words, [status, *polish_notes(solution), *caveats(solution)], [], math.sqrt(figures.worst)
+    )
 
 
 def _explanation(report: KKTReport, verdict: Verdict, max_rows: int | None) -> Explanation:
     problem, rows, findings = report.problem, report.rows(), list(verdict.findings)
     if broken := [row["row"] for row in report.broken(rows)]:
-        findings.append(f"Rows that break their KKT condition: {len(broken)} ({listed(broken)}).")
+        count = "1 row breaks its" if len(broken) == 1 else f"{len(broken)} rows break their"
+        findings.append(f"{count} KKT condition: {named_rows(np.array(broken))}.")
     alpha = coef = None
     if report.answer is None or report.answer.alpha is not None:
         values = np.array(report.alpha, dtype=float)
@@ -225,6 +244,6 @@ def _explanation(report: KKTReport, verdict: Verdict, max_rows: int | None) -> E
     b, _, rho, epsilon = report.offsets
     rho, epsilon = (None if value is None else float(value) for value in (rho, epsilon))
     return Explanation(
-        rows, findings, report.certificate, verdict.words, verdict.causes, problem, alpha, coef, w,
-        float(b), rho, epsilon, report, max_rows,
+        rows, findings, report.certificate, verdict.words, verdict.causes, verdict.error, problem,
+        alpha, coef, w, float(b), rho, epsilon, report, max_rows,
     )  # fmt: skip

@@ -28,7 +28,7 @@ from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution
 from qpsvm.solution.summary import WIDE_INTERVAL
 from qpsvm.teaching.exact.solution import ExactSolution
-from qpsvm.teaching.marking.submission import Submission
+from qpsvm.teaching.marking.submission import Submission, raw_scores
 
 # A row whose violation is larger is pointed out. Only the certificate decides what is optimal.
 ROW_TOLERANCE = 1e-6
@@ -208,13 +208,12 @@ class KKTReport:
         if answer is not None and answer.alpha is None:
             lines.insert(0, "No α was given, so w and b are held against an optimal one.")
         if self.w is not None:
-            entries = [format_number(entry) for entry in self.w[:_MOST_WEIGHTS]]
-            if len(self.w) > _MOST_WEIGHTS:
-                entries.append("...")
             if answer is not None and answer.w is not None:
-                lines.append(f"w = ({', '.join(entries)}), as given.")
+                lines.append(f"w = {short_vector(self.w)}, as given.")
             else:
-                lines.append(f"w = Σ {notation.coefficient} xᵢ = ({', '.join(entries)})")
+                lines.append(
+                    f"w = Σ {notation.coefficient} {notation.point} = {short_vector(self.w)}"
+                )
         # A free row fixes the offsets only if all of them agree.
         example = free[0]["row"] if free and not any(map(reported_violation, free)) else None
         return [
@@ -228,7 +227,9 @@ class KKTReport:
     def _duality_sentences(self) -> list[str]:
         notation, dual_formula = self.notation, self.notation.dual()
         if self.answer is not None and self.answer.w is not None:  # D knows only α
-            dual_formula = dual_formula.replace("‖w‖", f"‖Σ {notation.coefficient} xᵢ‖")
+            dual_formula = dual_formula.replace(
+                "‖w‖", f"‖Σ {notation.coefficient} {notation.point}‖"
+            )
         upper = f"Primal P = {notation.primal} = {format_number(self.primal, 12)}"
         lower = f"Dual D = {dual_formula} = {format_number(self.dual, 12)}"
         if notation.is_hard_margin and self.primal == math.inf:
@@ -306,13 +307,6 @@ class KKTReport:
         return [*lines, f"s is a row's weight, and W = Σ sᵢ = {total}."]
 
 
-def raw_scores(problem: BaseProblem, alpha: Vector) -> Vector:
-    """Return Σ βⱼ k(xⱼ, xᵢ) for α as it is, feasible or not."""
-    coef = problem.dual.coef(alpha)
-    support = np.flatnonzero(coef)
-    return problem.data.gram.times(np.arange(len(coef)), support, coef[support])
-
-
 def shortfalls_of(problem: BaseProblem, scores: Vector, b: float | None) -> tuple[Offsets, Vector]:
     """Return the offsets and the shortfalls of a model with these scores w·φ(x), and perhaps b."""
     offsets = problem.best_offsets(scores[problem.kept], b)
@@ -331,3 +325,8 @@ def reported_violation(row: dict[str, Any]) -> float:
 def format_number(value: Any, digits: int = 6) -> str:
     """Return a fraction in full, and a float to so many digits."""
     return str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.{digits}g}"
+
+
+def short_vector(w: Any, digits: int = 6) -> str:
+    entries = [format_number(entry, digits) for entry in w[:_MOST_WEIGHTS]]
+    return f"({', '.join(entries)}{', ...' if len(w) > _MOST_WEIGHTS else ''})"

@@ -18,7 +18,7 @@ def test_a_line_is_marked_and_predicts():
 
 
 @every_machine
-def test_a_rounded_optimum_is_correct_and_its_neighbour_is_not(name):
+def test_a_rounded_optimum_is_correct_and_its_neighbour_to_fewer_decimals(name):
     problem = machine(name, 12)
     best = qpsvm.solve(problem)
     b, nudge = round(best.b, 3), 0.002 * np.eye(3)[0]
@@ -27,7 +27,9 @@ def test_a_rounded_optimum_is_correct_and_its_neighbour_is_not(name):
         report = qpsvm.explain(problem, **answer, b=b)
         assert report.verdict in ("correct to three decimals", "optimal")
         assert "off by" not in repr(report) and len(report.findings) == 1
-    assert qpsvm.explain(problem, w=(best.w + nudge).round(3), b=b).verdict == "not optimal"
+    neighbour = qpsvm.explain(problem, w=(best.w + nudge).round(3), b=b)
+    assert neighbour.verdict == "correct to two decimals"
+    assert not qpsvm.explain(problem, w=(best.w + 100 * nudge).round(3), b=b).passed
 
 
 def test_any_of_several_optimal_alpha_may_be_rounded():
@@ -98,6 +100,6 @@ def test_a_rescaled_line_and_a_dual_without_its_half_are_named():
 
 def test_without_a_cause_it_says_what_is_off():
     report = qpsvm.explain(HARD, w=[1, 1], b=-4)
-    assert "does not separate the classes: see rows 0, 4" in repr(report)
+    assert "does not separate the classes: see rows 0 and 4" in repr(report)
     assert "inf" not in repr(report)
     assert "margin is too narrow" in repr(qpsvm.explain(HARD, w=[-2, 3], b=-2))

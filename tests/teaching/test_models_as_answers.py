@@ -69,7 +69,10 @@ def test_liblinears_models_predict_as_liblinear_does(options, labels, tmp_path):
 
 def test_check_takes_a_model_of_liblinears(cli):
     dump_svmlight_file(X, Y, "data", zero_based=False)
-    train = [program("liblinear-train"), *["-q", "-s", "3", "-B", "1", "-c", "0.1", "-e", "1e-9", "data", "model"]]
+    train = [
+        program("liblinear-train"),
+        *["-q", "-s", "3", "-B", "1", "-c", "0.1", "-e", "1e-9", "data", "model"],
+    ]
     subprocess.run(train, check=True)
     assert cli("check data --model model -C 0.1 --tol 1e-4")[0] == 0
     assert cli("check data --model model -C 10 --tol 1e-4")[0] == 1

@@ -1,7 +1,8 @@
 """The mistakes that people usually make, from stating the problem to reading off b.
 
 Each guess comes with the answer that results from undoing it: other numbers, or the same numbers
-as the answer to another problem. A guess is offered only if that answer is right.
+as the answer to another problem. A guess is offered only if that answer is right, and if the
+answer's own few digits do not explain it as well.
 """
 
 from __future__ import annotations
@@ -14,17 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.errors import QPSVMError
-from qpsvm.kernels.definitions import RBF
-from qpsvm.numerics.arrays import Vector
+from qpsvm.kernels.definitions import RBF, Linear, Polynomial
+from qpsvm.numerics.arrays import dense
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import for_each_term
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.teaching.kkt_report import raw_scores, shortfalls_of
-from qpsvm.teaching.marking.submission import MOST_ROWS_SOLVED, Submission
+from qpsvm.teaching.kkt_report import shortfalls_of
+from qpsvm.teaching.marking.submission import USUAL_ACCURACY, Submission, raw_scores
 
-# A QP solver at its default settings reaches about this, and a mistake costs far more.
-_RIGHT = 1e-4
-_CLEAR_GAIN = 30  # undoing a mistake shrinks the certificate's worst figure at least so many times
+_CLEAR_GAIN = 10  # undoing a mistake shrinks the answer's error at least so many times
+_MOST_ROWS_SOLVED = 2000  # on more, no other problem is solved just to test a guess
+_MOST_ENTRIES = 10**7  # of a table that is standardised just to test a guess
 _NEGLIGIBLE_SHARE = 1e-2  # of the largest α: a person would take a smaller one for zero
 _SEARCHED_COSTS = 1e-4, 1e4  # the range in which the C of a line is looked for
 
@@ -38,7 +39,9 @@ class Mistake(NamedTuple):
 
 def common_mistakes(answer: Submission) -> list[Mistake]:
     """Return the usual mistakes that account in full for a wrong answer."""
-    if answer.certificate.passes(_RIGHT) or (answer.alpha is not None and not answer.alpha.any()):
+    if answer.error <= USUAL_ACCURACY or answer.is_off_by_its_last_digit():
+        return []
+    if answer.alpha is not None and not answer.alpha.any():
         return []
     if signed := _signed_alpha(answer):  # LIBSVM's users often make a second mistake too
         if _makes_right(signed, answer):
@@ -54,19 +57,20 @@ def common_mistakes(answer: Submission) -> list[Mistake]:
 
 
 def _makes_right(guess: Mistake, answer: Submission) -> bool:
-    undone = guess.undone
-    is_large = answer.problem.data.n_rows > MOST_ROWS_SOLVED
-    if is_large and undone.alpha is None and undone.optimum is not answer.optimum:
-        return False  # it would take another solve
+    undone, allowed = guess.undone, min(USUAL_ACCURACY, answer.error / _CLEAR_GAIN)
     try:
-        worst = undone.certificate.worst
+        if answer.problem.data.n_rows > _MOST_ROWS_SOLVED and undone.optimum is not answer.optimum:
+            return undone.alpha is not None and undone.certificate.worst <= allowed**2
+        if undone.error <= allowed:
+            return True
     except QPSVMError:  # the other problem has no optimum
         return False
-    if worst <= min(_RIGHT, answer.certificate.worst / _CLEAR_GAIN):
-        return True
+    # A short answer stays short when it is undone. One decimal would fit too many guesses.
     decimals = max(answer.written_decimals(), default=0)
-    # One decimal would fit too many guesses.
-    return decimals > 1 and undone.is_within(guess.magnification * 0.5 * 10.0**-decimals)
+    last_digit = guess.magnification * 10.0**-decimals
+    if decimals < 2 or not (answer.optimum.is_known and undone.is_within(last_digit)):
+        return False
+    return answer.largest_difference >= _CLEAR_GAIN * max(undone.largest_difference, last_digit / 2)
 
 
 def _signed_alpha(answer: Submission) -> Mistake | None:
@@ -87,8 +91,8 @@ def _misread_results(answer: Submission) -> Iterator[Mistake]:
     """Yield guesses in which the right problem was solved."""
     yield from _signs(answer)
     yield from _scales(answer)
-    if answer.alpha is not None and answer.b is not None:
-        yield from _b_from_all_support_vectors(answer, answer.alpha, answer.b)
+    if answer.b is not None:
+        yield from _b_from_all_support_vectors(answer, answer.b)
 
 
 def _signs(answer: Submission) -> Iterator[Mistake]:
@@ -129,10 +133,15 @@ def _scales(answer: Submission) -> Iterator[Mistake]:
             sentence = f"α is {word} the optimum: check the ½ in front of the quadratic term."
             for undone in _with_alpha_scaled(answer, factor):
                 yield Mistake("missing ½", sentence, undone, max(factor, 1))
+    if alpha is not None and 1 != (C := problem.parameters.get("C", 1)) < math.inf:
+        sentence = f"α was divided by C: multiply it by {C:g}. Here α lies between 0 and C, not 1."
+        for undone in _with_alpha_scaled(answer, C):
+            yield Mistake("α/C for α", sentence, undone, C)
     if w is not None and w.any() and problem.task is not REGRESSION and answer.optimum.is_known:
         factor = answer.optimum.solution.assessment.norm / float(np.linalg.norm(w))
         sentence = (
-            f"The boundary is right, but w and b are rescaled: multiply both by {factor:.6g}, so "
+            f"The boundary is right, but w is too {'long' if factor < 1 else 'short'}. w and b are "
+            f"rescaled: multiply both by {factor:.6g}, so "
             f"that rows on the margin have m = {Notation(problem).terms[0].required}."
         )
         yield Mistake("w and b rescaled", sentence, answer.scaled(w=factor, b=factor), factor)
@@ -145,22 +154,23 @@ def _with_alpha_scaled(answer: Submission, factor: float) -> Iterator[Submission
         yield replace(answer.scaled(alpha=factor, w=factor), b=None)
 
 
-def _b_from_all_support_vectors(answer: Submission, alpha: Vector, b: float) -> Iterator[Mistake]:
-    problem = answer.problem
+def _b_from_all_support_vectors(answer: Submission, b: float) -> Iterator[Mistake]:
+    problem, alpha = answer.problem, answer.alpha
+    if alpha is None:  # if w is right, then its support vectors are the optimum's
+        alpha = answer.optimum.solution.assessment.alpha
     dual, support = problem.reduce(), alpha > _NEGLIGIBLE_SHARE * abs(alpha).max()
     notation = Notation(problem)
     formula, bound = notation.b_on_free_row, notation.terms[0].cost
     if not (formula and not problem.hard and len(dual.totals) == 1 and support.any()):
         return
-    scores = raw_scores(problem, alpha)
+    scores = raw_scores(problem, alpha) if answer.w is None else problem.data.features @ answer.w
     best = problem.best_offsets(scores[problem.data.kept], None).b
     # Each constraint is met with equality at this value of b.
     on_margin = dual.target - for_each_term(scores, len(alpha))
     if abs(on_margin[support].mean() - b) < abs(best - b) / 10:
-        formula = formula.replace("φ(xᵢ)", "xᵢ")
         sentence = (
-            f"b is the mean of {formula} over all support vectors. Those with α = {bound} are not "
-            f"on the margin; average over 0 < α < {bound} only, which gives {best:.6g}."
+            f"b was averaged over all support vectors, as the mean of {formula}. Those with "
+            f"α = {bound} are not on the margin; average over 0 < α < {bound} only, which gives {best:.6g}."
         )
         yield Mistake("b from bounded rows", sentence, replace(answer, b=None))
 
@@ -182,6 +192,8 @@ def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
             yield Mistake("no intercept", sentence, undone)
     if "C" in problem.parameters and not problem.hard:
         yield from _misplaced_factors(answer, problem.parameters["C"])
+        yield from _other_loss(answer, problem.parameters["C"])
+    yield from _standardised_features(answer)
     if isinstance(problem.kernel, RBF):
         gamma = problem.kernel.gamma
         for used, slip in (
@@ -225,6 +237,36 @@ def _misplaced_factors(answer: Submission, C: float) -> Iterator[Mistake]:
             yield Mistake("missing ½", sentence, undone, 2)
 
 
+def _other_loss(answer: Submission, C: float) -> Iterator[Mistake]:
+    problem = answer.problem
+    if "squared" not in problem.parameters or "huber" in problem.parameters:
+        return
+    if problem.squared:
+        sentence = "This pays for the slacks themselves. Here it is their squares that count."
+        yield Mistake("hinge for squared", sentence, answer.to_other_problem(squared=False))
+        return
+    for cost, loss in ((C, "C Σ ξᵢ², as LinearSVC does by default"), (C / 2, "½ C Σ ξᵢ²")):
+        sentence = f"This is the optimum of the squared hinge: it pays {loss}. Here it is C Σ ξᵢ."
+        yield Mistake("squared hinge", sentence, answer.to_other_problem(squared=True, C=cost))
+
+
+def _standardised_features(answer: Submission) -> Iterator[Mistake]:
+    problem, X = answer.problem, answer.problem.X
+    if type(problem.kernel) not in (Linear, Polynomial, RBF) or math.prod(X.shape) > _MOST_ENTRIES:
+        return
+    X = dense(X)
+    sentence = (
+        "This is the optimum for standardised features, each less its mean and over its standard "
+        "deviation. The problem is on the features as they are."
+    )
+    for ddof in range(
+        min(2, len(X))
+    ):  # NumPy divides by n, where pandas, R and MATLAB divide by n - 1
+        deviations = X.std(axis=0, ddof=ddof)
+        standard = (X - X.mean(axis=0)) / np.where(deviations > 0, deviations, 1.0)
+        yield Mistake("standardised features", sentence, answer.to_other_problem(X=standard))
+
+
 def _other_costs(answer: Submission) -> Iterator[Mistake]:
     """Yield the guess that C was another number, which is read from the answer."""
     problem = answer.problem
@@ -252,7 +294,7 @@ def _cost_with_the_same_slack(answer: Submission) -> float:
     from scipy.optimize import brentq
 
     problem = answer.problem
-    if problem.data.n_rows > MOST_ROWS_SOLVED or problem.squared:
+    if problem.data.n_rows > _MOST_ROWS_SOLVED or problem.squared:
         return math.nan
     soft = problem.replace(C=1.0)
     _, shortfall = shortfalls_of(soft, soft.data.features @ answer.w, answer.b)

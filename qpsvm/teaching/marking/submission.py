@@ -1,7 +1,8 @@
-"""Someone's answer to a problem, and to how many decimals it agrees with an optimum."""
+"""Someone's answer to a problem, and how near it is to an optimum."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from qpsvm.certificate.assessment import assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.stacks import ratio
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
@@ -25,7 +27,8 @@ from qpsvm.teaching.marking.certify import (
 )
 
 MOST_DECIMALS = 8  # the optimum itself is seldom known to more
-MOST_ROWS_SOLVED = 2000  # beyond this, an α is judged by its certificate alone
+# LIBSVM stops at a KKT violation of 1e-3, and the error of its answer is a few times that.
+USUAL_ACCURACY = 1e-2
 # Rounding must keep some of an optimum, or zeros would be correct whenever the optimum is small.
 _COARSEST_SHARE = 0.05
 _TIE = 1 + 1e-6  # 0.0625 may be rounded either way, and the optimum has an error of its own
@@ -45,9 +48,7 @@ class Optimum:
 
     @cached_property
     def is_known(self) -> bool:
-        """Whether there is a certified optimum to compare with. A large problem is not solved."""
-        if self.problem.data.n_rows > MOST_ROWS_SOLVED and "solution" not in vars(self):
-            return False
+        """Whether there is a certified optimum to compare with."""
         try:
             return self.solution.certificate.passes()
         except QPSVMError:
@@ -118,37 +119,88 @@ class Submission:
             b=None if self.b is None else b * self.b,
         )
 
+    @cached_property
+    def error(self) -> float:
+        """How far the answer is from an optimum, as a share: 0.01 is about two digits.
+
+        It is measured directly, or else by the certificate, whichever is less. Near the optimum
+        the gap is about the square of the model's error.
+        """
+        by_gap = math.sqrt(self.certificate.worst)
+        return min(by_gap, self._distance()) if self.optimum.is_known else by_gap
+
+    def _distance(self) -> float:
+        """Return the largest relative error of f, of w, and of α's constraints and objective."""
+        problem, best, figures = self.problem, self.optimum.solution, self.certificate
+        errors = []
+        if self.alpha is not None:
+            errors.append(self._error_of_f(raw_scores(problem, self.alpha)))
+            errors.append(figures.residuals["dual_feasibility"])
+            errors.append(ratio(best.objective - figures.dual, best.assessment.scale))
+        if self.w is not None and best.w is not None:
+            errors.append(self._error_of_f(problem.data.features @ self.w))
+            errors.append(ratio(float(np.linalg.norm(self.w - best.w)), best.assessment.norm))
+        return float(np.nan_to_num(np.max(errors), nan=math.inf, posinf=math.inf))
+
+    def _error_of_f(self, scores: Vector) -> float:
+        best, kept = self.optimum.solution, self.problem.kept
+        scores, true = scores[kept], best.assessment.decision[kept] - best.b
+        b = self.problem.best_offsets(scores, self.b).b
+        differences = scores + b - (true + np.clip(b, *best.b_interval))
+        # The unit is the margin, unless f varies by less. A far row may err in proportion.
+        unit = min(best.decision_scale, float(np.ptp(true)) / 2) or best.decision_scale
+        return float((abs(differences) / np.maximum(abs(true - np.median(true)), unit)).max())
+
     def written_decimals(self) -> list[int]:
         """Return the decimals that α, w and b are written to, most first. Integers have none."""
-        alpha = None if self.alpha is None else self._as_written(self.alpha)
-        counts = {_decimals(part) for part in (alpha, self.w, self.b) if part is not None}
-        return sorted(counts - {0}, reverse=True)
+        return sorted(set(self._decimals.values()) - {0}, reverse=True)
 
-    def correct_decimals(self) -> int | None:
-        """Return d if the answer is an optimum rounded to d decimals."""
-        return next((d for d in self.written_decimals() if self.is_within(0.5 * 10.0**-d)), None)
+    @cached_property
+    def _decimals(self) -> dict[str, int]:
+        alpha = None if self.alpha is None else self._as_written(self.alpha)
+        parts = {"alpha": alpha, "w": self.w, "b": self.b}
+        return {name: _decimals_of(part) for name, part in parts.items() if part is not None}
 
     def is_within(self, distance: float) -> bool:
         """Return whether every number is within `distance` of that of one optimum."""
         if not self.optimum.is_known:
             return False
-        error, size = self._comparison
-        return error <= distance * _TIE and distance <= _COARSEST_SHARE * size * _TIE
+        size = self._comparison[1]
+        return (
+            self.largest_difference <= distance * _TIE and distance <= _COARSEST_SHARE * size * _TIE
+        )
+
+    def is_off_by_its_last_digit(self) -> bool:
+        """Return whether cutting off or rounding an optimum could have made this answer."""
+        most = max(self._decimals.values())
+        if not (most and self.optimum.is_known):
+            return False
+        return all(
+            difference <= _TIE * 10.0 ** -(self._decimals[name] or most)
+            for name, difference in self._comparison[0].items()
+        )
+
+    @property
+    def largest_difference(self) -> float:
+        """Of any number, from that of the nearest optimum."""
+        return max(self._comparison[0].values())
 
     @cached_property
-    def _comparison(self) -> tuple[float, float]:
-        """The largest error of any number, and the size of the optimum's α or w, if smaller."""
-        best, pairs = self.optimum.solution, []
+    def _comparison(self) -> tuple[dict[str, float], float]:
+        """The largest difference in each part, and the size of the optimum's α or w, if smaller."""
+        best, pairs = self.optimum.solution, {}
         if self.alpha is not None:
             nearest = self.optimum.nearest_alpha(self.alpha)
-            pairs.append((self._as_written(self.alpha), self._as_written(nearest)))
+            pairs["alpha"] = self._as_written(self.alpha), self._as_written(nearest)
         if self.w is not None and best.w is not None:
-            pairs.append((self.w, best.w))
-        errors = [float(abs(given - true).max()) for given, true in pairs]
+            pairs["w"] = self.w, best.w
+        differences = {
+            name: float(abs(given - true).max()) for name, (given, true) in pairs.items()
+        }
         if self.b is not None:
             low, high = best.b_interval
-            errors.append(max(low - self.b, self.b - high))
-        return max(errors), min(float(abs(true).max()) for _, true in pairs)
+            differences["b"] = max(low - self.b, self.b - high)
+        return differences, min(float(abs(true).max()) for _, true in pairs.values())
 
     def _as_written(self, alpha: Vector) -> Vector:
         """Return α, or α - α* if the answer says no more than those differences do."""
@@ -158,7 +210,14 @@ class Submission:
         return dual.coef(alpha) if np.allclose(implied, self.alpha, atol=0) else alpha
 
 
-def _decimals(values: Any) -> int:
+def raw_scores(problem: BaseProblem, alpha: Vector) -> Vector:
+    """Return Σ βⱼ k(xⱼ, xᵢ) for α as it is, feasible or not."""
+    coef = problem.dual.coef(alpha)
+    support = np.flatnonzero(coef)
+    return problem.data.gram.times(np.arange(len(coef)), support, coef[support])
+
+
+def _decimals_of(values: Any) -> int:
     """Return the fewest decimals that write every value, or 0 if that takes too many."""
     for decimals in range(MOST_DECIMALS + 1):
         if np.allclose(np.round(values, decimals), values, rtol=1e-13, atol=0):

@@ -3,71 +3,127 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from qpsvm.certificate.gap import Certificate
 from qpsvm.formulation.textbook import dual_equalities
-from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.notation import Notation
-from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport
+from qpsvm.solution.summary import named_rows
+from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport, short_vector
 from qpsvm.teaching.marking.mistakes import common_mistakes
-from qpsvm.teaching.marking.submission import MOST_DECIMALS, Submission
+from qpsvm.teaching.marking.submission import MOST_DECIMALS, USUAL_ACCURACY, Submission
 
 OPTIMAL, NOT_OPTIMAL = "optimal", "not optimal"
-_MOST_LISTED = 10  # row numbers in one finding
+SOLVERS_ACCURACY = "correct to a solver's usual accuracy"
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight")
 
 
 class Verdict(NamedTuple):
-    words: str  # "optimal", "correct to three decimals" or "not optimal"
+    words: str  # such as "optimal", "correct to three decimals" or "not optimal"
     findings: list[str]
     causes: list[str]
+    error: float  # as in `Submission.error`
 
 
-def verdict_on(answer: Submission, report: KKTReport, tol: float) -> Verdict:
+def verdict_on(
+    answer: Submission, report: KKTReport, tol: float, pass_mark: float | None
+) -> Verdict:
+    """Whether an answer passes depends on how near it is, never on how it is written."""
     if answer.certificate.passes(tol):
-        return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [])
-    if decimals := answer.correct_decimals():
-        words = f"correct to {_decimal_words(decimals)}"
-        finding = (
-            f"{words.capitalize()}: these are an optimum's numbers, rounded. "
-            f"The certificate at {tol:g} would need more digits."
-        )
-        return Verdict(words, [finding], [])
+        return verdict_by_certificate(answer.certificate, tol)
+    error, by_decimals = answer.error, _verdict_by_decimals(answer)
+    verdict = _verdict_by_error(answer.certificate, error, tol, pass_mark)
+    is_short = bool(answer.written_decimals())
+    if by_decimals and error <= (pass_mark or math.inf) and (is_short or error > USUAL_ACCURACY):
+        verdict = by_decimals
     mistakes = common_mistakes(answer)
-    reasons = [mistake.sentence for mistake in mistakes] or list(_what_is_off(answer, report))
-    names = [mistake.name for mistake in mistakes]
-    return Verdict(NOT_OPTIMAL, [f"Not optimal at {tol:g}.", *reasons], names)
+    reasons = [mistake.sentence for mistake in mistakes]
+    if verdict.words == NOT_OPTIMAL and not mistakes:
+        reasons = list(_what_is_off(answer, report))
+    return verdict._replace(findings=verdict.findings + reasons, causes=[m.name for m in mistakes])
 
 
-def listed(rows: Iterable[int]) -> str:
-    numbers = [str(row) for row in rows]
-    return ", ".join(numbers if len(numbers) <= _MOST_LISTED else [*numbers[:_MOST_LISTED], "..."])
+def verdict_by_certificate(
+    figures: Certificate, tol: float, pass_mark: float | None = None
+) -> Verdict:
+    """Return the verdict where there is no optimum to compare with, or no need of one."""
+    error = math.sqrt(figures.worst)
+    if figures.passes(tol):
+        return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [], error)
+    return _verdict_by_error(figures, error, tol, pass_mark)
+
+
+def _verdict_by_error(
+    figures: Certificate, error: float, tol: float, pass_mark: float | None
+) -> Verdict:
+    measure = "duality gap" if figures.worst <= 2 * figures.gap else "largest KKT residual"
+    uncertified = f"The {measure} is {figures.worst:.2g}, above the tolerance of {tol:g}."
+    if error > (pass_mark or USUAL_ACCURACY):
+        missed = f" Its error is {error:.2g}, above the pass mark." if pass_mark else ""
+        opening = f"Not optimal. {uncertified}" if math.isfinite(figures.worst) else "Not optimal."
+        return Verdict(NOT_OPTIMAL, [opening + missed], [], error)
+    words = SOLVERS_ACCURACY if error <= USUAL_ACCURACY else "correct to the pass mark"
+    finding = f"{words.capitalize()}: its error is {error:.2g}. {uncertified}"
+    return Verdict(words, [finding], [], error)
+
+
+def _verdict_by_decimals(answer: Submission) -> Verdict | None:
+    """Return to how many decimals the answer is an optimum's, rounded or else cut off."""
+    written = answer.written_decimals()
+    for decimals in range(max(written, default=MOST_DECIMALS), 0, -1):
+        if answer.is_within(0.5 * 10.0**-decimals):
+            words, how = f"correct to {_decimal_words(decimals)}", "rounded"
+        elif decimals > 1 and answer.is_within(10.0**-decimals):
+            words, how = f"correct to about {_decimal_words(decimals)}", "cut off, not rounded"
+        else:
+            continue
+        why = f"these are an optimum's numbers, {how}"
+        if decimals not in written:
+            why = f"its numbers differ from an optimum's by up to {answer.largest_difference:.2g}"
+        finding = f"{words.capitalize()}: {why}. A certificate would need more digits."
+        return Verdict(words, [finding], [], answer.error)
+    return None
 
 
 def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
+    if answer.is_off_by_its_last_digit():
+        yield "It may be an optimum that was cut short, but it has too few digits to tell."
+        return
     if answer.alpha is not None:
         yield from _broken_dual_constraints(answer, answer.alpha)
+    if report.w is not None and answer.optimum.is_known:
+        yield from _faults_of_w(report.w, answer.optimum.solution.w)
     yield from _faults_of_the_model(answer, report)
-    figures = answer.certificate
     if not answer.optimum.is_known:
-        if math.isfinite(figures.worst):
-            yield f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
         return
-    agreeing = [d for d in range(1, MOST_DECIMALS + 1) if answer.is_within(0.5 * 10.0**-d)]
     optimum = answer.optimum.solution.objective
-    if agreeing:
-        yield f"It agrees with an optimum to {_decimal_words(max(agreeing))}."
-    elif math.isfinite(report.primal) and report.primal - optimum > NOISE * abs(optimum):
+    if math.isfinite(report.primal) and report.primal - optimum > NOISE * abs(optimum):
         cost = "margin is too narrow: its P" if report.notation.is_hard_margin else "objective P"
         excess = report.primal - optimum
         yield f"Its {cost} is {excess:.3g} above the least possible, {optimum:.6g}."
     elif answer.alpha is not None and NOISE * abs(optimum) < optimum - report.dual < math.inf:
         yield f"Its D is {optimum - report.dual:.3g} below the greatest possible, {optimum:.6g}."
-    elif math.isfinite(figures.worst):
-        yield f"The certificate passes only at a tolerance of {figures.worst:.2g} or more."
+
+
+def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
+    """A wrong w makes b look wrong too, so w is spoken of first."""
+    length, best_length = float(np.linalg.norm(w)), float(np.linalg.norm(best))
+    if not (0 < length < math.inf and best_length > 0):
+        return
+    angle, factor = math.acos(np.clip(w @ best / length / best_length, -1, 1)), length / best_length
+    faults = []
+    if angle > USUAL_ACCURACY:
+        faults.append(f"points the wrong way, by {math.degrees(angle):.0f}°")
+    if abs(factor - 1) > USUAL_ACCURACY:
+        faults.append(
+            f"is too {'long' if factor > 1 else 'short'}, at {factor:.3g} times the right length"
+        )
+    if faults:
+        yield f"w {', and '.join(faults)}. The optimum's is {short_vector(best, 3)}."
 
 
 def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]:
@@ -113,9 +169,8 @@ def _bounds(notation: Notation) -> str:
     return " or ".join(dict.fromkeys(term.cost for term in notation.terms))
 
 
-def _rows(rows: Iterable[int]) -> str:
-    distinct = np.unique(list(rows)).tolist()
-    return f"{'row' if len(distinct) == 1 else 'rows'} {listed(distinct)}"
+def _rows(rows: Indices) -> str:
+    return named_rows(np.unique(rows))
 
 
 def _decimal_words(count: int) -> str:
