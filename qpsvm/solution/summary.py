@@ -18,12 +18,12 @@ WIDE_INTERVAL = 1e-7
 ASSUMED_NOTE = "The kernel is too large to test in full, so its validity is assumed."
 
 
-def named_rows(rows: Indices) -> str:
-    """Return words such as "rows 5, 13 and 48", with a count in place of all but five of many."""
+def named_rows(rows: Indices, most: int = 5) -> str:
+    """Return words such as "rows 5, 13 and 48". Of many, `most` are named and the rest counted."""
     if len(rows) == 1:
         return f"row {rows[0]}"
-    last = f"{len(rows) - 5} more" if len(rows) > 6 else rows[-1]
-    return f"rows {', '.join(map(str, rows[: min(5, len(rows) - 1)]))} and {last}"
+    last = f"{len(rows) - most} more" if len(rows) > most + 1 else rows[-1]
+    return f"rows {', '.join(map(str, rows[: min(most, len(rows) - 1)]))} and {last}"
 
 
 def problem_line(problem: BaseProblem) -> str:

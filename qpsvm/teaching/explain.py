@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qpsvm.certificate.gap import Certificate
+from qpsvm.kernels.definitions import Linear
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import positive
@@ -33,6 +34,7 @@ from qpsvm.teaching.marking.verdict import (
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROLE_ORDER = {"free": 0, "bounded": 1}  # support vectors come first
 _DECIMALS = 10  # of the decision values' scale; later digits are rounding
 
 
@@ -99,12 +101,15 @@ class Explanation(Printable, Predicts):
         rows, omitted, problem = self.rows, "", self._report.problem
         if self._max_rows is not None and len(rows) > self._max_rows:
             rows = sorted(rows, key=self._rank)[: self._max_rows]
-            rows.sort(key=lambda row: row["row"])
             edge = "tube's walls" if problem.task is REGRESSION else "margin"
             omitted = (
-                f"{len(rows)} of {len(self.rows)} rows: the worst, then the nearest the {edge}."
+                f"{len(rows)} of the {len(self.rows)} rows are shown: any that break their condition, "
+                f"then support vectors, then those nearest the {edge}."
             )
+        rows = sorted(rows, key=lambda row: (_ROLE_ORDER.get(row["role"], 2), row["row"]))
         measure = problem.task.measure
+        if isinstance(problem.kernel, Linear):
+            measure = measure.replace("φ(x)", "x")
         words = [key for key in ("row", "label", "role", "condition") if key in self.rows[0]]
         titles = {"condition": "KKT condition", "target": "y", "alpha": "α"}
         titles |= {"alpha" + "_star" * count: "α" + "*" * count for count in (1, 2, 3)}
@@ -129,7 +134,15 @@ class Explanation(Printable, Predicts):
         """Return a key that sorts the rows most worth printing first."""
         count = self._report.problem.variables_per_row
         shortfalls = self._report.shortfall[count * row["row"] : count * (row["row"] + 1)]
-        return -reported_violation(row), row["role"] != "free", min(abs(shortfalls))
+        violation = 0 if self._report.is_accepted else reported_violation(row)
+        is_error = self._report.is_misclassified(row)
+        return (
+            -violation,
+            row["role"] != "free",
+            not is_error,
+            row["role"] != "bounded",
+            min(abs(shortfalls)),
+        )
 
     def _cell(self, row: dict[str, Any], key: str) -> str:
         value, scale = row[key], self._report.decision_scale

@@ -26,7 +26,7 @@ from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import WIDE_INTERVAL
+from qpsvm.solution.summary import WIDE_INTERVAL, named_rows
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.marking.submission import Submission, raw_scores
 
@@ -34,6 +34,7 @@ from qpsvm.teaching.marking.submission import Submission, raw_scores
 ROW_TOLERANCE = 1e-6
 # This share of the largest α is a solver's noise: no support vector, and no broken constraint.
 NOISE = 1e-7
+_MOST_ERRORS = 30  # misclassified rows that are named
 _MOST_WEIGHTS = 8  # entries of w that are printed
 
 
@@ -205,6 +206,10 @@ class KKTReport:
                 "·C·", "C"
             )
             lines = [f"Support vectors: {len(free)}, each with α = {costs} and no upper bound."]
+        if self.problem.task is CLASSIFICATION:
+            wrong = np.array([row["row"] for row in rows if self.is_misclassified(row)])
+            which = f": {named_rows(wrong, _MOST_ERRORS)}" if len(wrong) else ""
+            lines.append(f"Misclassified: {len(wrong)} of {len(rows)} training rows{which}.")
         if answer is not None and answer.alpha is None:
             lines.insert(0, "No α was given, so w and b are held against an optimal one.")
         if self.w is not None:
@@ -223,6 +228,12 @@ class KKTReport:
             *self._nu_sentences(example),
             *self._duality_sentences(),
         ]
+
+    def is_misclassified(self, row: dict[str, Any]) -> bool:
+        """On the boundary itself, the positive class is predicted."""
+        if self.problem.task is not CLASSIFICATION:
+            return False
+        return row["margin"] < 0 or (row["margin"] == 0 and self.problem.y[row["row"]] < 0)
 
     def _duality_sentences(self) -> list[str]:
         notation, dual_formula = self.notation, self.notation.dual()

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import qpsvm
 from qpsvm.cli import app
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
-from tests.helpers import every_machine, machine
+from tests.helpers import HERE, every_machine, machine
 
 
 @every_machine
@@ -49,7 +49,7 @@ def test_a_tube_through_two_points_is_explained():
     report = qpsvm.explain(problem, [-1, 1])
     conditions = ["0 < α* < C needs -r = ε", "0 < α < C needs r = ε"]
     assert [row["condition"] for row in report.rows] == conditions
-    assert "b = 0.5, the value of yᵢ ∓ ε - w·φ(xᵢ)" in repr(report)
+    assert "b = 0.5, the value of yᵢ ∓ ε - w·xᵢ" in repr(report)
     assert "ε Σ (αᵢ + αᵢ*) - ½‖w‖² = 0.5" in repr(report)
 
 
@@ -120,3 +120,18 @@ def test_the_latex_sets_neighbouring_symbols_as_one_formula():
     assert r"$\frac{1}{2}\|w\|^2$" in text
     assert "$$" not in text
     assert text.isascii()
+
+
+def test_support_vectors_come_first_and_training_errors_are_named():
+    X, y = qpsvm.load_data(HERE / "teaching/files/two-outliers.csv")
+    text = repr(qpsvm.explain(qpsvm.solve(qpsvm.Problem(X, y, C=10))))
+    table = [line.split() for line in text.split("\n\n")[1].splitlines()[2:]]
+    is_support = [cells[2] != "outside" for cells in table]
+    assert is_support == sorted(is_support, reverse=True)
+    assert {"50", "51"} <= {cells[0] for cells in table}
+    assert "Misclassified: 2 of 52 training rows: rows 50 and 51." in text
+
+
+@every_machine
+def test_a_linear_problem_is_explained_without_phi(name):
+    assert "φ" not in repr(qpsvm.explain(qpsvm.solve(machine(name))))
