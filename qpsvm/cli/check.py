@@ -1,18 +1,24 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
-from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, read_answer
+from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
 from qpsvm.cli.options import Data, Tol, load, option, with_shared_options
 from qpsvm.cli.output import BAD_INPUT, NOT_CERTIFIED, for_terminal, say, say_notes
 from qpsvm.errors import QPSVMError
 
 _UNREADABLE = "unreadable"
-_CSV_COLUMNS = ["answer", "classes", "verdict", "optimal", "primal", "dual", "gap", "causes"]
+_CSV_COLUMNS = (
+    "answer", "classes", "verdict", "optimal", "primal", "dual", "gap", "causes", "findings",
+    "passed", "error",
+)  # fmt: skip
+
+Reader: TypeAlias = tuple[str, Callable[[Any], dict[str, Any]]]  # a name, and what reads its answer
 
 
 @with_shared_options
@@ -24,8 +30,12 @@ def check(
     w: Annotated[list[str] | None, option(W_HELP, "-w", metavar="NUMBERS")] = None,
     b: Annotated[list[str] | None, option(B_HELP, "-b", metavar="NUMBER")] = None,
     model: Annotated[
-        list[Path] | None, option("A model of qpsvm's or LIBSVM's.", metavar="FILE")
+        list[Path] | None, option("A model of qpsvm's, LIBSVM's or LIBLINEAR's.", metavar="FILE")
     ] = None,
+    answers: Annotated[
+        Path | None, option("A file for each student: α, or w and b.", metavar="FOLDER")
+    ] = None,
+    pass_mark: PassMark = None,
     class_weight: Annotated[
         str | None, option("The factors for C used in training: 0=1,1=5.")
     ] = None,
@@ -37,29 +47,37 @@ def check(
     """Certify answers from elsewhere: how far from optimal, and which rows break what.
 
     An answer is --alpha, -w or both, perhaps with -b; or it is a model file. Repeat the options
-    for a table with a row for each answer.
+    for a table with a row for each answer, or give a whole class's folder with --answers.
 
-    A model file supplies the machine and the kernel. LIBSVM's holds no parameters, so give
-    those of -C, --nu and --epsilon that its machine has.
+    A model file supplies the machine and the kernel. LIBSVM's and LIBLINEAR's hold no parameters,
+    so give those of -C, --nu and --epsilon that its machine has.
 
     \b
     Example:
+      qpsvm check homework.csv -C 10 --answers handed-in --format csv
       qpsvm check heart_scale --model heart_scale.model -C 1
       qpsvm check four-points --hard -w 1,-1 -b -1 -w 2,-2 -b -2 --format csv
     """
+    from qpsvm.numerics.arrays import positive
     from qpsvm.solution.summary import ASSUMED_NOTE
 
-    if bool(alpha or w) == bool(model) or (b and model):
-        raise ValueError("give --alpha FILE or -w, with -b if you have it; or give --model FILE")
+    if sum(map(bool, (alpha or w, model, answers))) != 1 or (b and not (alpha or w)):
+        raise ValueError(
+            "give --alpha FILE or -w, with -b if you have it; or give --model FILE, or "
+            "--answers FOLDER"
+        )
     counts = {len(given) for given in (alpha, w, b, model) if given}
     if len(counts) > 1:
         raise ValueError("give --alpha, -w and -b once for each answer, or not at all")
     is_single = counts == {1}
+    marking = {"tol": positive(tol, "--tol"), "max_rows": 10, "pass_mark": pass_mark}
+    if pass_mark is not None:
+        positive(pass_mark, "--pass-mark")
     if model:
-        reports = _of_models(model, data, stated, reading, class_weight, tol)
+        reports = _of_models(model, data, stated, reading, class_weight, marking)
     else:
-        given = list(zip_longest(alpha or [], w or [], b or []))
-        reports = _of_numbers(given, data, stated, reading, class_weight, tol)
+        readers = _in_folder(answers) if answers else _on_command_line(alpha, w, b)
+        reports = _of_numbers(readers, data, stated, reading, class_weight, marking)
 
     results: list[dict[str, Any]] = []
     for name, report in reports:
@@ -74,14 +92,34 @@ def check(
         _print_results(results, format)
         if any(ASSUMED_NOTE in result["findings"] for result in results):
             say_notes([ASSUMED_NOTE])
+    if answers:
+        say(f"{sum(result['passed'] for result in results)} of {len(results)} passed.")
     if any(result["verdict"] == _UNREADABLE for result in results):
         raise typer.Exit(BAD_INPUT)
-    if not all(result["optimal"] for result in results):
+    if not all(result["passed" if pass_mark else "optimal"] for result in results):
         raise typer.Exit(NOT_CERTIFIED)
 
 
+def _in_folder(folder: Path) -> list[Reader]:
+    from qpsvm.io.readers.answer_file import answer_files, read_answer_file
+
+    return [
+        (path.relative_to(folder).as_posix(), partial(read_answer_file, path))
+        for path in answer_files(folder)
+    ]
+
+
+def _on_command_line(alphas: Any, ws: Any, bs: Any) -> list[Reader]:
+    readers: list[Reader] = []
+    for alpha, w, b in zip_longest(alphas or [], ws or [], bs or []):
+        parts = {"": alpha, "w=": w, "b=": b}
+        name = " ".join(f"{prefix}{part}" for prefix, part in parts.items() if part is not None)
+        readers.append((name, partial(read_answer, alpha=alpha, w=w, b=b)))
+    return readers
+
+
 def _of_numbers(
-    given: list[Any], data: str, stated: Any, reading: Any, class_weight: str | None, tol: float
+    readers: list[Reader], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
 ) -> Iterator[tuple[str, Any]]:
     """Yield each answer's name, with its explanation or the reason that it cannot be read."""
     from qpsvm.io.prepare import row_weights
@@ -89,11 +127,9 @@ def _of_numbers(
 
     recipe, prepared = load(data, stated, reading)
     problem = recipe.problem(prepared, row_weights(recipe.machine, class_weight, prepared.y))
-    for alpha, w, b in given:
-        parts = {"": alpha, "w=": w, "b=": b}
-        name = " ".join(f"{prefix}{part}" for prefix, part in parts.items() if part is not None)
+    for name, read in readers:
         try:
-            yield name, explain(problem, **read_answer(problem, alpha, w, b), tol=tol, max_rows=10)
+            yield name, explain(problem, **read(problem), **marking)
         except QPSVMError:  # a fault of the problem, and so of every answer
             raise
         except (ValueError, OSError) as error:
@@ -101,7 +137,7 @@ def _of_numbers(
 
 
 def _of_models(
-    paths: list[Path], data: str, stated: Any, reading: Any, class_weight: str | None, tol: float
+    paths: list[Path], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
 ) -> Iterator[tuple[str, Any]]:
     """Yield the same for each machine of each model."""
     from qpsvm.io.models.answers import answers_in_model
@@ -110,27 +146,28 @@ def _of_models(
     for path in paths:
         try:
             for it in answers_in_model(path, data, stated, reading, class_weight):
-                yield str(path), explain(it.problem, it.alpha, b=it.b, w=it.w, tol=tol, max_rows=10)
+                yield str(path), explain(it.problem, it.alpha, b=it.b, w=it.w, **marking)
         except (ValueError, OSError) as error:
             yield str(path), error
 
 
 def _result(name: str, report: Any, tol: float) -> dict[str, Any]:
     from qpsvm.teaching.kkt_report import reported_violation
-    from qpsvm.teaching.marking.verdict import NOT_OPTIMAL
 
     if isinstance(report, Exception):
-        return {"answer": name, "verdict": _UNREADABLE, "optimal": False, "findings": [str(report)]}
-    is_wrong = report.verdict == NOT_OPTIMAL
+        outcome = {"verdict": _UNREADABLE, "optimal": False, "passed": False}
+        return {"answer": name, **outcome, "findings": [str(report)]}
     return {
         "answer": name,
         "verdict": report.verdict,
         "causes": report.causes,
         "classes": getattr(report.problem, "classes", []),
         "optimal": report.certificate.passes(tol),
+        "passed": report.passed,
+        "error": report.error,
         "certificate": asdict(report.certificate),
         "findings": report.findings,
-        "violations": [row for row in report.rows if is_wrong and reported_violation(row)],
+        "violations": [row for row in report.rows if not report.passed and reported_violation(row)],
     }
 
 
@@ -148,10 +185,11 @@ def _print_results(results: list[dict[str, Any]], format: str) -> None:
         optimal = all(result["optimal"] for result in results)
         text = to_json({"optimal": optimal, "pairs": results}, indent=2)
     elif format == "csv":
-        text = to_csv(records, [*_CSV_COLUMNS, "findings"]).removesuffix("\n")
+        text = to_csv(records, _CSV_COLUMNS).removesuffix("\n")
     else:
         for record, result in zip(records, results, strict=True):
-            record["why"] = record["causes"] or "".join(result["findings"][1:2])
+            reasons = result["findings"][result["verdict"] != _UNREADABLE :]
+            record["why"] = record["causes"] or "".join(reasons[:1])
         has_pairs = len({record["classes"] for record in records} - {""}) > 1
         header = ["answer", "classes", "verdict", "why"]
         if not has_pairs:

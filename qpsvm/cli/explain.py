@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, read_answer
+from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
 from qpsvm.cli.options import AnyFormat, Data, TimeLimit, Tol, load, option, with_shared_options
 from qpsvm.cli.output import NOT_CERTIFIED, print_report
 
@@ -19,6 +19,7 @@ def explain(
     alpha: Annotated[Path | None, option(ALPHA_HELP, metavar="FILE")] = None,
     w: Annotated[str | None, option(W_HELP, "-w", metavar="NUMBERS")] = None,
     b: Annotated[str | None, option(B_HELP, "-b", metavar="NUMBER")] = None,
+    pass_mark: PassMark = None,
     plot: Annotated[Path | None, option("Draw it, as .png, .pdf or .svg.", metavar="FILE")] = None,
     max_rows: Annotated[int, option("Rows to print; csv and json have all.")] = 30,
     tol: Tol = 1e-8,
@@ -51,7 +52,7 @@ def explain(
         raise ValueError("--plot draws your own answer only on two features, or one in regression")
     if has_answer:
         answer = read_answer(problem, alpha, w, b)
-        report = qpsvm.explain(problem, **answer, tol=tol, max_rows=max_rows)
+        report = qpsvm.explain(problem, **answer, tol=tol, max_rows=max_rows, pass_mark=pass_mark)
         solution: Any = report
     elif exact:
         report = qpsvm.explain(qpsvm.solve_exact(problem), tol=tol, max_rows=max_rows)
@@ -68,7 +69,7 @@ def explain(
     print_report(report, format, rows, whole)
     if plot is not None:
         _save_picture(solution, plot)
-    if not report.certificate.passes(tol):
+    if not (report.passed if pass_mark else report.certificate.passes(tol)):
         raise typer.Exit(NOT_CERTIFIED)
 
 

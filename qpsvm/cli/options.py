@@ -18,6 +18,15 @@ def option(help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=help, metavar=metavar)
 
 
+def as_number(text: str, expected: str = "expected a number") -> float:
+    """Read a number, or a fraction such as 100/873."""
+    try:
+        top, _, bottom = text.replace("−", "-").partition("/")
+        return float(top) / float(bottom) if "/" in text else float(top)
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"{expected}, not {text[:40]!r}") from None
+
+
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A file, or a name such as wdbc or moons.")
 ]

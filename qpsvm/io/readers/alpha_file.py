@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from qpsvm.io.files import read_text
 from qpsvm.io.readers.heading import SHEET_ERROR
 from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric, parse_numbers
-from qpsvm.numerics.arrays import Vector, as_vector
+from qpsvm.numerics.arrays import Vector
 
 Numbered = tuple[int, str]  # some text, and the line that it is on
 _STARRED = re.compile(r"\*|star", re.IGNORECASE)
@@ -19,12 +20,10 @@ _STARRED_FIRST = re.compile(r"[^\s,;]*(\*|star)", re.IGNORECASE)  # a heading su
 
 
 def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
-    """Read n numbers or fractions: one a line or all on one, under any heading, or a .npy array.
+    """Read n numbers or fractions: one a line or all on one, under any heading.
 
     Regression has `per_row` = 2. Its file may also have two columns, for α and α*.
     """
-    if path.suffix.lower() == ".npy":
-        return _read_array(path, n, per_row)
     text = read_text(path).translate(str.maketrans('[]"', "   "))
     lines = [(i, line.strip(" \t,;")) for i, line in enumerate(text.split("\n"), 1)]
     lines = [(i, line) for i, line in lines if line and not _is_comment(line)]
@@ -32,7 +31,7 @@ def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
     if lines and lines[0][1][0].isalpha() and lines[0][1].lower() not in MISSING:
         heading = lines.pop(0)[1]
     if len(lines) == n and per_row == 2 and (pairs := _two_columns(path, heading, lines)):
-        columns = _numbers(path, pairs).reshape(n, 2)
+        columns = written_numbers(path, pairs).reshape(n, 2)
         return columns[:, ::-1] if _STARRED_FIRST.match(heading) else columns
     if (
         len(lines) == n
@@ -47,7 +46,7 @@ def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
     if len(lines) != n:
         needs = "its α" if per_row == 1 else "α - α*, or a line with α and α*"
         raise ValueError(f"{path} has {len(lines)} values, but each of the {n} rows needs {needs}")
-    return _numbers(path, lines)
+    return written_numbers(path, lines)
 
 
 def _is_difference(heading: str) -> bool:
@@ -56,16 +55,6 @@ def _is_difference(heading: str) -> bool:
 
 def _is_comment(line: str) -> bool:
     return line.startswith("#") and not SHEET_ERROR.match(line)
-
-
-def _read_array(path: Path, n: int, per_row: int) -> NDArray[np.float64]:
-    try:
-        values = np.load(path, allow_pickle=False)
-    except EOFError:
-        raise ValueError(f"{path} is empty") from None
-    if per_row == 2 and values.shape == (n, 2):
-        return as_vector(values.ravel(), str(path), 2 * n).reshape(n, 2)
-    return as_vector(values, str(path), n)
 
 
 def _two_columns(path: Path, heading: str, lines: list[Numbered]) -> list[Numbered] | None:
@@ -85,11 +74,13 @@ def _two_columns(path: Path, heading: str, lines: list[Numbered]) -> list[Number
     return None
 
 
-def _numbers(path: Path, cells: list[Numbered]) -> Vector:
+def written_numbers(path: Path, cells: Sequence[tuple[int | None, str]]) -> Vector:
+    """Return numbers or fractions. Each cell comes with its line, if that is known."""
+    places = [f"{path}" if line is None else f"{path}, line {line}" for line, _ in cells]
     fractions = [(cell.split("/") if "/" in cell else [cell, "1"]) for _, cell in cells]
-    for (line, cell), parts in zip(cells, fractions, strict=True):
+    for place, (_, cell), parts in zip(places, cells, fractions, strict=True):
         are_numbers = all(looks_numeric(part) and not is_truth_value(part) for part in parts)
         if len(parts) != 2 or not are_numbers or parts[1] == "0":
-            raise ValueError(f"{path}, line {line}: {cell[:40]!r} is not a number")
-    top, bottom = parse_numbers(fractions, None, lambda i, _: f"{path}, line {cells[i][0]}").T
+            raise ValueError(f"{place}: {cell[:40]!r} is not a number")
+    top, bottom = parse_numbers(fractions, None, lambda i, _: places[i]).reshape(-1, 2).T
     return top / bottom

@@ -25,7 +25,7 @@ _NOT_READ = {
 
 def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
     """Read the features and the labels. `given` holds the names of none, the first or both."""
-    arrays = _load(path)
+    arrays = load_arrays(path)
     features = given[0] if given else None
     label = given[1] if len(given) > 1 else reading.label
     features = features or _features_name(arrays, label)
@@ -53,7 +53,8 @@ def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
     return Dataset(X, y, Layout(X.shape[1]), notes)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def load_arrays(path: Path) -> dict[str, Any]:
+    """Return the arrays by name. That of a .npy file has the name ""."""
     from scipy.io import loadmat
 
     refuse_if_large(path, path.stat().st_size)
@@ -68,6 +69,8 @@ def _load(path: Path) -> dict[str, Any]:
     try:
         if path.suffix.lower() == ".mat":
             return {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
+        if path.suffix.lower() == ".npy":
+            return {"": np.load(path, allow_pickle=False)}
         refuse_if_large_unzipped(path)
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)

@@ -1,0 +1,153 @@
+"""A student's file, in any format, as arrays by name. The name "" is for numbers that have none."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from qpsvm.io.files import read_text
+from qpsvm.io.readers.alpha_file import read_alpha, written_numbers
+from qpsvm.io.readers.array_file import load_arrays
+from qpsvm.io.readers.cells import Line, sheet_lines, text_lines
+from qpsvm.io.readers.numbers import looks_numeric
+from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.base import BaseProblem
+
+Named: TypeAlias = list[tuple[str, Any]]
+
+_SPELLINGS = {
+    "alpha": ("alpha", "alphas", "α", "multipliers"),
+    "perhaps alpha": ("a", "lambda", "lambdas"),  # these also name other things
+    "alpha*": ("alphastar", "αstar"),
+    "w": ("w", "weight", "weights", "coef", "wstar"),
+    "b": ("b", "bias", "intercept", "bstar"),
+    "dual_coef_": ("dualcoef",),
+    "support_": ("support",),
+    "": ("", "arr"),  # pandas and NumPy number the arrays that have no name
+}
+_PART_OF = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
+_ASSIGNMENT = re.compile(r"([^\W\d][\w*]*)\s*(?:=|:|<-)")
+_PRINTED_AROUND_NUMBERS = re.compile(r"(?m)#.*$|np\.\w+|array|\bc(?=\()|[][(){}]")
+_FORMATS = "text, CSV, .xlsx, JSON, .mat, .npy or .npz"
+
+
+def named_arrays(path: Path, problem: BaseProblem, width: int | None) -> Named:
+    suffix = path.suffix.lower()
+    if suffix in (".mat", ".npz", ".npy"):
+        arrays = load_arrays(path)
+        # Whatever its name, a file's only array is the answer.
+        return [
+            (name if part_named(name) or len(arrays) > 1 else "", a) for name, a in arrays.items()
+        ]
+    if suffix in (".pdf", ".docx", ".ipynb", ".zip", ".png", ".jpg", ".pkl", ".py"):
+        raise ValueError(f"{suffix} is not read. An answer is {_FORMATS}")
+    if suffix == ".xlsx":
+        return _of_table(path, sheet_lines(path, None))
+    text = read_text(path)
+    if suffix == ".json" or text.lstrip().startswith('{"'):
+        return _of_json(json.loads(text))
+    return _of_text(path, text, problem, width)
+
+
+def _of_json(content: Any) -> Named:
+    """pandas writes a column as an object, by row; or else a list with an object for each row."""
+    if isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
+        return [entry for row in content for entry in row.items()]
+    if not isinstance(content, dict):
+        return [("", content)]
+    named: Named = []
+    for name, values in content.items():
+        if isinstance(values, dict):
+            values = [values[row] for row in sorted(values, key=number_in)]
+        named.append((name, values))
+    return named
+
+
+def _of_text(path: Path, text: str, problem: BaseProblem, width: int | None) -> Named:
+    bare = _PRINTED_AROUND_NUMBERS.sub(" ", text).replace("'", "")
+    _, *pieces = _ASSIGNMENT.split(bare)
+    if any(map(part_named, pieces[::2])):  # such as "w = [1, 2]" and "b = 3"
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        return [(name, _listed(path, values)) for name, values in pairs if part_named(name)]
+    lines, _ = text_lines(text, None)
+    cells = [cell for _, row in lines for cell in row if cell]
+    has_names = any(part_named(cell) for cell in cells if not looks_numeric(cell))
+    is_indexed = len(lines) > 1 and lines[0][1][0] == "" and len(lines[0][1]) > 1
+    if _has_numbered_heading(lines) and len(cells) != len(problem.y):
+        if len(cells) - 1 == width and len(lines[0][1]) == 1:
+            raise ValueError(
+                "its first 0 could be a heading or a weight. Name the numbers: w = ..."
+            )
+        return [("", written_numbers(path, [(n, cell) for n, row in lines[1:] for cell in row]))]
+    if is_indexed or (has_names and max(len(row) for _, row in lines) > 1 and _is_even(lines)):
+        return _of_table(path, lines)
+    if has_names and part_named(cells[0]) == "w":
+        return [(cells[0], _listed(path, bare.strip().removeprefix(cells[0])))]
+    if not has_names and width is not None:
+        count = len(bare.replace(",", " ").replace(";", " ").split())
+        if count - width in (0, 1) and len(lines) != len(problem.y):
+            return [("", _listed(path, bare))]
+    alpha = read_alpha(path, len(problem.y), problem.variables_per_row)
+    return [("alpha" if has_names else "", alpha)]
+
+
+def _has_numbered_heading(lines: list[Line]) -> bool:
+    """pandas heads unnamed columns 0, 1, and so on. It writes no float as a bare integer."""
+    if len(lines) < 2 or lines[0][1] != [str(number) for number in range(len(lines[0][1]))]:
+        return False
+    return all("." in cell or "e" in cell for _, row in lines[1:] for cell in row)
+
+
+def _is_even(lines: list[Line]) -> bool:
+    """Whether the lines are a table, or each has a name of its own."""
+    widths = {len(row) for _, row in lines}
+    return len(widths) == 1 or not any(looks_numeric(row[0]) for _, row in lines)
+
+
+def _listed(path: Path, text: str) -> Vector:
+    """Return the numbers in a list. Beside a semicolon and no point, a comma is a decimal mark."""
+    has_decimal_commas = ";" in text.strip().rstrip(";") and "." not in text
+    cells = re.split(r"[\s;]+" if has_decimal_commas else r"[\s;,]+", text)
+    lines = [line.strip() for line in text.strip().splitlines()]
+    if len(lines) > 1 and all(looks_numeric(line) and " " not in line for line in lines):
+        cells = lines  # one on each line
+    return written_numbers(path, [(None, cell) for cell in cells if cell])
+
+
+def _of_table(path: Path, lines: list[Line]) -> Named:
+    """Return the columns by their headings, or the rows by the names in the first column."""
+    if not lines:
+        raise ValueError("it is empty")
+
+    def numbers(cells: list[tuple[int, str]]) -> Vector:
+        found = [(n, cell.strip("[] ")) for n, cell in cells if cell]
+        if len(found) == 1 and " " in found[0][1]:  # a whole vector in one cell
+            return _listed(path, _PRINTED_AROUND_NUMBERS.sub(" ", found[0][1]))
+        return written_numbers(path, [*found])
+
+    if any(part_named(row[0]) and not looks_numeric(row[0]) for _, row in lines[1:]):
+        named = [(number, row) for number, row in lines if part_named(row[0])]
+        return [(row[0], numbers([(n, cell) for cell in row[1:]])) for n, row in named]
+    heading = lines[0][1]
+    if all(map(looks_numeric, heading)):
+        return [("", numbers([(number, cell) for number, row in lines for cell in row]))]
+    if any(len(row) != len(heading) for _, row in lines):
+        raise ValueError("its lines do not all have as many cells as its heading")
+    columns: Named = []
+    for place, name in enumerate(heading):
+        if part_named(name) is not None:
+            columns.append((name, numbers([(number, row[place]) for number, row in lines[1:]])))
+    if heading[0] == "":  # the index that pandas writes says which rows these are
+        columns[0] = "index", columns[0][1]
+    return columns
+
+
+def part_named(name: str) -> str | None:
+    """Return which part of an answer a name means. w1 and w_2 are entries of w."""
+    return _PART_OF.get(re.sub(r"[\W\d_]", "", name.lower().replace("*", "star")))
+
+
+def number_in(name: str) -> int:
+    return int(re.sub(r"\D", "", name) or 0)
