@@ -27,6 +27,11 @@ def as_number(text: str, expected: str = "expected a number") -> float:
         raise ValueError(f"{expected}, not {text[:40]!r}") from None
 
 
+def number(help: str, *names: str) -> Any:
+    """An option that takes a fraction too."""
+    return typer.Option(*names, help=help, metavar="NUMBER", parser=as_number)
+
+
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A file, or a name such as wdbc or moons.")
 ]
@@ -69,13 +74,18 @@ def problem_options(
     kernel: Annotated[
         str | None, option("linear (default), rbf, poly, laplacian, sigmoid or precomputed.")
     ] = None,
-    C: Annotated[float | None, option("The cost of slack; 1 by default.", "-C")] = None,
+    C: Annotated[
+        float | None, number("The cost of slack, such as 10 or 1/3; 1 by default.", "-C")
+    ] = None,
+    lambda_: Annotated[
+        float | None, number("In place of -C: minimise λ/2 ‖w‖² + the mean loss.", "--lambda")
+    ] = None,
     hard: Annotated[
         bool, option("No slack at all: the hard margin, or svr's hard tube.", "--hard")
     ] = False,
-    nu: Annotated[float | None, option("For the ν machines and one-class; 0.5 by default.")] = None,
+    nu: Annotated[float | None, number("For the ν machines and one-class; 0.5 by default.")] = None,
     epsilon: Annotated[
-        float | None, option("The half-width of svr's tube; 0.1 by default.")
+        float | None, number("The half-width of svr's tube; 0.1 by default.")
     ] = None,
     squared: Annotated[bool, option("Pay for the squares of the slacks.", "--squared")] = False,
     huber: Annotated[
@@ -106,14 +116,16 @@ def problem_options(
 ) -> dict[str, Any]:
     """Return the options that were given."""
     try:
-        width = gamma if gamma in (None, "scale", "auto") else float(gamma or "")
+        width = gamma if gamma in (None, "scale", "auto") else as_number(gamma or "")
     except ValueError:
         raise ValueError(f"--gamma takes a number, scale or auto, not {gamma!r}") from None
     if hard and C is not None:
         raise ValueError("give -C or --hard, not both")
+    if lambda_ is not None and (hard or C is not None):
+        raise ValueError("--lambda sets C, so it goes with neither -C nor --hard")
     given = {"kernel": kernel, "C": math.inf if hard else C, "gamma": width, "degree": degree}
     given |= {"coef0": coef0, "scale": scale, "classes": classes, "positive": positive}
-    given |= {"machine": machine, "nu": nu, "epsilon": epsilon}
+    given |= {"machine": machine, "nu": nu, "epsilon": epsilon, "lambda": lambda_}
     given |= {"huber": huber, "pinball": pinball, "quantile": quantile, "l1_ratio": l1_ratio}
     given |= {"squared": True if squared else None, "intercept": False if no_intercept else None}
     return {name: value for name, value in given.items() if value is not None}
@@ -175,6 +187,8 @@ def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
     from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
     from qpsvm.problems.machines.by_name import MACHINES
 
+    stated = dict(stated)
+    lambda_ = stated.pop("lambda", None)
     recipe = Recipe(data, **stated, reading=reading)
     for name in stated:
         if name in NOT_GIVEN and name not in MACHINES[recipe.machine].parameter_names:
@@ -184,6 +198,9 @@ def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
         raise ValueError(f"the {recipe.kernel} kernel has no --{name}; choose one with --kernel")
     prepared = recipe.load()
     say_notes(prepared.data.notes)
+    if lambda_ is not None:
+        recipe = recipe.with_lambda(lambda_, rows := len(prepared.y))
+        say(f"note: λ/2 ‖w‖² + the mean loss on {rows} rows has C = 1 / λn = {recipe.C:.6g}")
     if prepared.positive is not None:
         say(f"note: the class {prepared.positive} is solved for as +1, and the other as -1")
     return recipe, prepared

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from qpsvm.cli.model_summary import print_json, print_summary, save_and_test, summary
 from qpsvm.cli.options import AnyFormat, Data, ModelFile, Tol, load, option, with_shared_options
 from qpsvm.cli.output import NOT_CERTIFIED, print_report
-from qpsvm.cli.train import print_json, print_summary, save_and_test, summary
 
 Score = Literal["accuracy", "balanced-accuracy", "f1", "auc", "rmse", "mae"]
 
@@ -75,8 +75,8 @@ def tune(
         replace(recipe, classes=None).prepare(prepared.data), selection=prepared.selection
     )
     saved, training = Trainer(recipe, class_weight, solver, form, tol, None).fit(prepared)
-    scores = save_and_test(saved, model, held_out)
-    result = summary(recipe, prepared, saved, training, scores)
+    scores, confusion = save_and_test(saved, model, prepared, held_out)
+    result = summary(recipe, prepared, saved, training, scores) | confusion
     if plot is not None:
         report.draw(plot)
     if format == "json":
@@ -94,6 +94,8 @@ def _grid(stated: dict[str, Any], texts: dict[str, str | None]) -> dict[str, lis
     from qpsvm.problems.parameters import checked
     from qpsvm.studies.tuning import parse_values
 
+    if "lambda" in stated:
+        raise ValueError("tune searches over C: give its values with -C, as 1 / (λ × rows)")
     if "C" in stated and texts["C"] is not None:
         raise ValueError("give -C or --hard, not both")
     grid: dict[str, list[Any]] = {"C": [stated["C"]]} if "C" in stated else {}

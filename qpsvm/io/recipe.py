@@ -15,7 +15,7 @@ from qpsvm.io.prepare import Scaling, Selection, positive_class
 from qpsvm.io.read import read_data
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
-from qpsvm.numerics.arrays import Features
+from qpsvm.numerics.arrays import Features, positive
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
@@ -100,6 +100,12 @@ class Recipe:
             {k: defaults[k].default if v is None else v for k, v in given.items()}
         )
 
+    def with_lambda(self, lambda_: float, n_rows: int) -> Recipe:
+        """Return the recipe with the same optimum as λ/2 ‖w‖² + the mean loss over the rows."""
+        if "C" not in MACHINES[self.machine].parameter_names:
+            raise ValueError(f"lambda sets C, which the {self.machine} machine does not have")
+        return replace(self, C=1 / (positive(lambda_, "lambda") * n_rows))
+
     def unused(self) -> list[str]:
         """Return the parameters that were given, but that this kernel or machine does not have."""
         given = [key for key in ("gamma", "degree", "coef0") if getattr(self, key) is not None]
@@ -121,8 +127,8 @@ class Recipe:
         X = self.transform(data.X, scaling)
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         kernel = named_kernel(self.kernel, X, None, **numbers)
-        positive = None if self.positive is None else positive_class(self.positive, data.labels)
-        return Prepared(data, selection, scaling, X, kernel, positive)
+        plus = None if self.positive is None else positive_class(self.positive, data.labels)
+        return Prepared(data, selection, scaling, X, kernel, plus)
 
     def transform(self, X: Features, scaling: Scaling | None) -> Features:
         X = scaling.apply(X) if scaling else X

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,3 +45,15 @@ class Score:
         if self.name == "rmse":
             return f"{_WORDS[self.name]}: {self.value:.6g} ({self.rows} rows)"
         return f"{_WORDS[self.name]}: {100 * self.value:.6g}% ({self.total}/{self.rows})"
+
+
+def confusion_matrix(
+    classes: NDArray[Any], truth: NDArray[Any], predicted: NDArray[Any]
+) -> dict[str, dict[str, int]]:
+    """Return the rows by true class and then by predicted class. A true class may be a new one."""
+    known, true_keys = label_keys(classes).tolist(), label_keys(truth).tolist()
+    counts = Counter(zip(true_keys, label_keys(predicted).tolist(), strict=True))
+    return {
+        true: {guess: counts[true, guess] for guess in known}
+        for true in dict.fromkeys(known + true_keys)
+    }

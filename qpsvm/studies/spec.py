@@ -100,6 +100,7 @@ PROBLEM_KEYS |= {
     "positive": (lambda v: isinstance(v, str) or _number(v), "a label"),
     "scale": one_of("none", "standard", "minmax"),
     "multiply": _POSITIVE,
+    "lambda": _POSITIVE,
     "machine": one_of(*MACHINES),
     "kernel": one_of(*KERNELS),
     "C": (lambda v: v == "hard" or (_number(v) and v > 0), 'a positive number, inf or "hard"'),
@@ -132,6 +133,7 @@ class Case:
     test: str | None
     split: Split | None = None
     build: str | None = None  # a user's function that makes another problem of the stated one
+    lambda_: float | None = None  # sets C, once the number of rows is known
 
 
 @dataclass(frozen=True)
@@ -304,6 +306,8 @@ def check_parameters(key: str, entry: dict[str, Any]) -> None:
 def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     """Yield the problems of an entry's grid. A parameter varies only where it exists."""
     check_parameters(key, entry)
+    if "lambda" in entry and "C" in entry:
+        raise ValueError(f"{key}: lambda sets C, so give only one of them")
     ignore, seen = [str(column) for column in listed(entry.pop("ignore", []))], set()
     sources, tests = listed(entry["data"]), listed(entry.pop("test", None))
     if len(tests) not in (1, len(sources)):
@@ -337,11 +341,11 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         settings |= {k: float(values.pop(k)) for k in NUMBERS if k in values}
         if "positive" in values:
             values["positive"] = str(values["positive"])
-        build = values.pop("build", None)
+        build, lambda_ = values.pop("build", None), values.pop("lambda", None)
         if name not in seen:
             seen.add(name)
             recipe = Recipe(**values, **settings, reading=Reading(**reading, ignore=ignore))
-            yield Case(name, family, key, recipe, test, split, build)
+            yield Case(name, family, key, recipe, test, split, build, lambda_)
 
 
 def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:

@@ -45,8 +45,9 @@ def parse_values(text: str) -> list[float]:
             values += [float(found[1]) ** k for k in range(first, last + 1, int(found[4] or 1))]
         else:
             try:
-                values.append(float(part))
-            except ValueError:
+                top, _, bottom = part.partition("/")
+                values.append(float(top) / float(bottom or 1))
+            except (ValueError, ZeroDivisionError):
                 words = "numbers such as 1,10,100, or powers such as 2^-5..2^15:2"
                 raise ValueError(f"a grid takes {words}; not {text!r}") from None
     return sorted(set(values))

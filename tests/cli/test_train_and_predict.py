@@ -70,3 +70,28 @@ def test_control_characters_in_a_file_do_not_reach_the_terminal(cli):
     assert json.loads(out)["labels"] == [odd, odd, "b", "b"]
     assert cli("predict rows --model m.json --output labels")[0] == 0
     assert Path("labels").read_text(encoding="utf-8").startswith(odd + "\n")
+
+
+def test_lambda_and_fractions_state_the_same_problem(cli):
+    objectives = {
+        json.loads(cli(f"train blobs:n=50 {options} --format json")[1])["certificates"][0]["primal"]
+        for options in ("-C 0.2", "-C 1/5", "--lambda 0.1", "--lambda 1/10")
+    }
+    assert len(objectives) == 1
+    for options in ("-C 1/0", "--lambda 0", "--lambda 1 -C 1", "--lambda 1 --machine nu-svc"):
+        assert cli(f"train blobs {options}")[0] == 2
+    assert "1/3" in cli("explain four-points -C 1/3 --exact")[1]
+
+
+def test_train_gives_the_numbers_that_homework_asks_for(cli):
+    Path("test.csv").write_text("x1,x2,y\n3,0,1\n0,3,1\n0,4,-1\n")
+    command = "train four-points --hard --test test.csv"
+    result = json.loads(cli(f"{command} --format json")[1])
+    assert [result["b"], result["margin"], *result["w"]] == pytest.approx([-1, 0.5**0.5, 1, -1])
+    assert result["training_accuracy"] == 1
+    assert result["test_confusion"] == {"-1": {"-1": 1, "1": 0}, "1": {"-1": 1, "1": 1}}
+    for words in ("b = -1, margin 1/‖w‖ = 0.707107", "w = (1, -1)", "true class", "training acc"):
+        assert words in cli(command)[1]
+    margin = qpsvm.solve(qpsvm.Problem(*qpsvm.load_data("moons"), kernel=qpsvm.RBF(1))).margin
+    out = cli("train moons --kernel rbf --gamma 1 --format json")[1]
+    assert json.loads(out)["margin"] == pytest.approx(margin)

@@ -53,13 +53,15 @@ def answers_in_model(
     if saved.parameters.get("weighted"):
         raise ValueError(f"{path} was trained with sample weights; check it with qpsvm.certify")
     kind = _machine_to_check(saved, stated)
-    parameters = _parameters(saved, kind, stated)
 
     data = read_data(source, saved._reading(reading))
     data = saved._selection.apply(data) if saved._selection else data
     scale = None if saved._scaling else stated.get("scale")
     classes = None if saved._selection else stated.get("classes")
-    prepared = Recipe(source, classes, scale, machine=kind).prepare(data)
+    prepared = (recipe := Recipe(source, classes, scale, machine=kind)).prepare(data)
+    if "lambda" in stated:
+        stated = stated | {"C": recipe.with_lambda(stated["lambda"], len(prepared.y)).C}
+    parameters = _parameters(saved, kind, stated)
     model, X = saved._ready(prepared.X)
     # The linear estimators find b as the weight of an added column with this value.
     constant = saved.parameters.get("intercept_scaling")

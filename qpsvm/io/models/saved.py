@@ -89,7 +89,10 @@ class SavedModel:
         return model.widened(rows.shape[1]) if extra else model, rows
 
     def _score(self, data: Dataset, predicted: NDArray[Any]) -> Score:
-        """Return how well the predictions did, on the rows of the classes that were selected."""
+        return Score.of(self._model.task, *self._comparable(data, predicted))
+
+    def _comparable(self, data: Dataset, predicted: NDArray[Any]) -> tuple[Any, Any]:
+        """Return the true and the predicted labels, on the rows of the classes that were selected."""
         truth = data.labels
         if self._selection is not None:
             selected, truth = self._selection.relabel(truth)
@@ -100,7 +103,7 @@ class SavedModel:
                 f"none of the data's labels {np.unique(data.labels)[:6].tolist()} is among the "
                 f"model's classes {self.classes[:6].tolist()}"
             )
-        return Score.of(self._model.task, truth, predicted)
+        return truth, predicted
 
 
 def as_saved(source: Any) -> SavedModel:

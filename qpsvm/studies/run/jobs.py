@@ -172,6 +172,8 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
         warn_of_notes(files[source], recipe.data)
     training, held_out = _divided(files[source], case) if case.split else (files[source], None)
     prepared = recipe.prepare(training)
+    if case.lambda_:
+        recipe = recipe.with_lambda(case.lambda_, len(prepared.y))
     if case.test:
         held_out = recipe.read_test(case.test, prepared, folder)
     test, test_hash = None, None

@@ -18,6 +18,8 @@ def problem_entry(job: Job) -> dict[str, Any]:
     """Return a problem for the manifest. All but the plain classifier name their machine."""
     problem = job.loaded.problem
     entry = {"problem": job.case.name, "family": job.case.family} | job.loaded.facts
+    if job.case.lambda_:
+        entry["lambda"] = job.case.lambda_
     if split := job.case.split:
         entry |= {"split": split.seed, "test_share": split.test_share, "split_of": split.of}
     if isinstance(problem, Problem) and problem.parameters == {"C": problem.C} | FLAGS:

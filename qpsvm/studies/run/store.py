@@ -113,6 +113,8 @@ def _oldest_version(content: dict[str, Any]) -> int:
     """Return the oldest format that holds this manifest, so that most readers can open it."""
     if "kind" in content or any("command" in entry for entry in content["contestants"]):
         return 3
+    if any("lambda" in problem for problem in content["problems"]):
+        return 3
     # A reader of version 1 takes every problem for a plain classifier, so it gets only those.
     # It also expects one run at each tier.
     has_machines = any("machine" in problem for problem in content["problems"])
