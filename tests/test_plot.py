@@ -57,9 +57,8 @@ def test_hulls_that_meet_show_a_common_point(ax):
 def test_curves_show_the_solvers_numbers(ax):
     steps = qpsvm.trace(PROBLEM, "interior-point")
     assert drawn(plot.convergence(steps, ax=ax), "interior").get_ydata()[0] == steps.gap[0]
-    assert drawn(
-        plot.alpha_path(four_points(), [10, 100]), "rows of class 1"
-    ).get_ydata() == pytest.approx([1, 1])
+    row = drawn(plot.alpha_path(four_points(), [10, 100]), "row 2")
+    assert row.get_ydata() == pytest.approx([1, 1])
     spectrum = drawn(plot.spectrum(PROBLEM), "x·z").get_offsets()[:, 1]
     assert spectrum.tolist() == pytest.approx(np.linalg.svd(PROBLEM.X)[1] ** 2)
 
@@ -102,7 +101,7 @@ def test_free_rows_project_onto_the_walls_of_the_tube(ax):
 def test_the_alpha_path_of_regression_follows_c_until_the_tube_is_met(ax):
     problem = qpsvm.RegressionProblem([[0.0], [1.0]], [0.0, 2.0], epsilon=0.5)
     plot.alpha_path(problem, [0.5, 10], ax=ax)
-    assert drawn(ax, "rows above").get_ydata() == pytest.approx([0.5, 1])
+    assert drawn(ax, "row 1").get_ydata() == pytest.approx([0.5, 1])
 
 
 def test_a_figure_that_does_not_suit_the_machine_says_why():
@@ -208,11 +207,13 @@ def test_a_path_is_drawn_with_the_figures_of_direct_solves(ax):
     problem = qpsvm.Problem(X[:15], y[:15], C=50, kernel=qpsvm.RBF(1))
     path = qpsvm.solution_path(problem)
     costs, errors = drawn(plot.error_path(path, (X[15:], y[15:]), ax=ax), "test").get_data()
-    shares = drawn(plot.alpha_path(path), "rows of class 1").get_ydata()
+    named = [line for line in plot.alpha_path(path).lines if line.get_label().startswith("row ")]
+    row, shares = int(named[0].get_label().split()[1]), named[0].get_ydata()
+    assert len(named) == 6
     for point in range(0, len(costs), 60):
         solution = qpsvm.solve(problem.replace(C=costs[point]))
         assert errors[point] == np.mean(solution.predict(X[15:]) != y[15:])
-        assert shares[point] == pytest.approx(solution.alpha[0] / costs[point])
+        assert shares[point] == pytest.approx(solution.alpha[row] / costs[point])
 
 
 def test_a_sweep_is_drawn_as_its_means_over_the_splits(ax):
@@ -249,3 +250,23 @@ def test_a_request_that_cannot_be_drawn_says_why():
         plot.sweep_map(qpsvm.sweep(PROBLEM, C=[1, 2]))
     with pytest.raises(ValueError, match="measure must be"):
         plot.sweep_curves(qpsvm.sweep(PROBLEM, C=[1, 2]), "accuracy")
+
+
+def test_labels_cover_no_point_and_no_other_label():
+    problem = qpsvm.Problem(*qpsvm.load_data("blobs:n=40,noise=1"))
+    ax = plot.boundary(qpsvm.solve(problem), show_rows=True, show_alpha=True)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) == 40
+    for number, box in enumerate(boxes):
+        assert not box.count_overlaps(boxes[:number])
+        assert not box.count_contains(ax.transData.transform(problem.X))
+
+
+def test_a_marked_answer_is_drawn_beside_the_optimum():
+    problem = qpsvm.Problem([[0], [2]], [0, 1], C=10)
+    lines = {line.get_label(): line for line in plot.boundary(qpsvm.explain(problem, w=[3])).lines}
+    x, f = lines["the optimum's f"].get_data()
+    assert f == pytest.approx(x - 1)
+    right = plot.boundary(qpsvm.explain(problem, w=[1]))
+    assert not any("optimum" in line.get_label() for line in right.lines)

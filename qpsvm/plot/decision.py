@@ -20,6 +20,7 @@ _CURVE_POINTS = 500  # and on a line
 _PAD = 0.12  # room on each side of the rows, as a share of their range
 _NO_RISE = 1e-12  # a feature that moves f by a smaller share than the other does has weight 0
 _SHADE = 0.1  # the opacity of a class's region
+_OPTIMUM: dict[str, Any] = {"color": COLOURS[2], "linestyle": "-.", "linewidth": 2}
 
 
 def boundary(
@@ -36,7 +37,8 @@ def boundary(
 
     On two features, a classifier has f = 0 and its margins, and one-class the contour f = 0. On
     one feature, f is drawn as a curve; regression has its tube, and takes only one. Three or more
-    classes have a region each. For more features, use `projection`.
+    classes have a region each. For more features, use `projection`. An answer that is not optimal
+    has the optimum drawn beside it.
 
     Args:
         solution: A `Solution`, an exact solution, the `explain` of anyone's answer, or anything
@@ -62,8 +64,9 @@ def boundary(
     points = _on_line(ax, scene, X[:, 0]) if X.shape[1] == 1 else _in_plane(ax, scene, X)
     if show_w:
         _draw_w(ax, scene, X)
+    finish(ax, scene.title)
     marks.label_rows(ax, scene, points, show_rows, show_alpha)
-    return finish(ax, scene.title)
+    return ax
 
 
 def _check_request(scene: Scene, show_alpha: bool, show_w: bool) -> None:
@@ -89,6 +92,8 @@ def _on_line(ax: Axes, scene: Scene, x: Vector) -> Matrix:
     grid = _padded_range(x, _CURVE_POINTS)
     f, points = scene.f(grid[:, None]), np.column_stack([x, scene.y])
     ax.set(xlabel=literal((scene.feature_names or ("x",))[0]), xlim=grid[[0, -1]])
+    if scene.optimum is not None:
+        ax.plot(grid, scene.optimum(grid[:, None]), **_OPTIMUM, label="the optimum's f")
     if scene.task is REGRESSION:
         return draw_tube(ax, scene, x, grid, f)
     if len(scene.classes) > 2:
@@ -136,6 +141,11 @@ def _in_plane(ax: Axes, scene: Scene, X: Matrix) -> Matrix:
             ax.contour(across, up, f, [-1, 1], colors="k", linestyles="--", linewidths=0.8)
             ax.plot([], [], **marks.DASHED, label=f"f = ±{scene.margin_level}")
         _slacks(ax, scene, X)
+    if scene.optimum is not None:
+        style: dict[str, Any] = {f"{key}s": [value] for key, value in _OPTIMUM.items()}
+        right = scene.optimum(np.column_stack([across.ravel(), up.ravel()])).reshape(up.shape)
+        ax.contour(across, up, right, [0], **style)
+        ax.plot([], [], **_OPTIMUM, label="the optimum's f = 0")
     marks.rows(ax, scene, X)
     ax.set(xlim=across[0, [0, -1]], ylim=up[[0, -1], 0])
     name_plane(ax, scene.feature_names or ("x₁", "x₂"), X)

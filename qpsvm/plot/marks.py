@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from qpsvm.numerics.arrays import Indices, Matrix
+from qpsvm.plot.labels import write_beside
 from qpsvm.plot.scene import Scene
 from qpsvm.plot.style import COLOURS, literal, series
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
@@ -67,12 +68,8 @@ def label_rows(ax: Axes, scene: Scene, points: Matrix, show_rows: bool, show_alp
             words.append(f"{name} = {number_words(scene.alpha[row])}")
         if words:
             labels.setdefault((across, up), []).append(": ".join(words))
-    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    style: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "bbox": backing}
-    middle = np.mean(ax.get_xlim())
-    for point, texts in labels.items():  # each is on the side that has more room
-        offset, alignment = ((7, 6), "left") if point[0] <= middle else ((-7, 6), "right")
-        ax.annotate("\n".join(texts), point, offset, horizontalalignment=alignment, **style)
+    if labels:
+        write_beside(ax, {point: "\n".join(texts) for point, texts in labels.items()}, points)
 
 
 def number_words(value: Any) -> str:

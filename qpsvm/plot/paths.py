@@ -8,24 +8,34 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from qpsvm.kernels.definitions import Linear, Precomputed
-from qpsvm.numerics.arrays import Matrix, Vector, as_features, dense, in_column_order, positive
+from qpsvm.numerics.arrays import (
+    Indices,
+    Mask,
+    Matrix,
+    Vector,
+    as_features,
+    dense,
+    in_column_order,
+    positive,
+)
 from qpsvm.plot.style import axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
-from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.selection.path import SolutionPath
 from qpsvm.selection.sweep import along_path
 from qpsvm.solution.solution import Solution
 
 _PATH_POINTS = 400  # values of C at which a path is drawn, besides its breakpoints
-_NAMED_WEIGHTS = 6
+_NAMED_LINES = 6
 
 
 def alpha_path(
     problem: BaseProblem | SolutionPath, C: Any = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw each row's α against C, or in regression |α - α*|.
+
+    Six rows are named: those whose α is between its bounds for longest. The others are grey.
 
     Args:
         problem: A `solution_path`, which is drawn as αᵢ / Cᵢ: 1 inside the margin and 0 outside.
@@ -48,15 +58,16 @@ def alpha_path(
         raise ValueError(f"{problem.machine} has no C to draw α against; use sweep with nu")
     costs = np.sort([positive(cost, "C") for cost in np.ravel(C)])
     outcomes = along_path(problem, [{"C": cost} for cost in costs])
-    coef = np.array([outcome.coef for outcome in outcomes if isinstance(outcome, Solution)])
+    solutions = [outcome for outcome in outcomes if isinstance(outcome, Solution)]
+    coef = np.array([solution.coef for solution in solutions])
     if not coef.any():
         raise ValueError("there is nothing to draw: no row is a support vector at any of these C")
     ax = axes(ax)
     ax.set(xscale="log", yscale="log", xlabel="C", ylabel="α")
-    for number, sign in enumerate((-1, 1)):
-        is_own = sign * (problem.y if problem.task is CLASSIFICATION else coef) > 0
-        paths = np.where(is_own & (coef != 0), abs(coef), np.nan)  # 0 has no place on this axis
-        _draw_rows(ax, problem, number, costs, paths[:, (paths > 0).any(axis=0)], marker=".")
+    rows = np.flatnonzero(coef.any(axis=0))
+    paths = np.where(coef == 0, np.nan, abs(coef))[:, rows]  # 0 has no place on this axis
+    is_free = np.array([np.isin(rows, solution.free) for solution in solutions])
+    _draw_rows(ax, costs, paths, rows, is_free, marker=".")
     unit_terms = problem.replace(C=1.0).declaration.terms
     bounds = {
         read.cost: t.upper for read, t in zip(Notation(problem).terms, unit_terms, strict=True)
@@ -92,8 +103,8 @@ def weight_path(problem: BaseProblem, C: Any, *, ax: Axes | None = None) -> Axes
     # The weights that enter first are named, and the others are grey.
     used = np.flatnonzero(W.any(axis=0))
     used = used[np.lexsort([-abs(W[-1, used]), (W[:, used] != 0).argmax(axis=0)])]
-    ax.plot(costs, W[:, used[_NAMED_WEIGHTS:]], color="0.75", linewidth=1)
-    for number, k in enumerate(used[:_NAMED_WEIGHTS]):
+    ax.plot(costs, W[:, used[_NAMED_LINES:]], color="0.75", linewidth=1)
+    for number, k in enumerate(used[:_NAMED_LINES]):
         style: dict[str, Any] = series(number) | {"markersize": 3}
         ax.plot(costs, W[:, k], label=literal(names[k]) if names else f"x{k + 1}", **style)
     ax.set(xscale="log", xlabel="C", ylabel="weight")
@@ -106,24 +117,24 @@ def _shares_along(path: SolutionPath, ax: Axes) -> Axes:
     kept = problem.data.kept
     alpha = np.array([path.alpha(cost)[kept] for cost in costs])
     shares = alpha / np.outer(costs, problem.sample_weight[kept])
-    for number, sign in enumerate((-1, 1)):
-        _draw_rows(ax, problem, number, costs, shares[:, problem.y[kept] == sign], marker="")
+    _draw_rows(ax, costs, shares, kept, (shares > 0) & ~np.isclose(shares, 1), marker="")
     ax.set_ylabel("αᵢ / Cᵢ")
     return _finish_path(ax, path)
 
 
 def _draw_rows(
-    ax: Axes, problem: BaseProblem, number: int, costs: Vector, paths: Matrix, marker: str
+    ax: Axes, costs: Vector, paths: Matrix, rows: Indices, is_free: Mask, marker: str
 ) -> None:
-    """Draw a line for each row of one class, or of one side of the tube."""
-    if paths.shape[1] == 0:
-        return
-    if problem.task is CLASSIFICATION:
-        name = f"rows of class {literal(np.unique(problem.labels)[number])}"
-    else:
-        name = ("rows below f: α*", "rows above f: α")[number]
-    style: dict[str, Any] = series(number) | {"marker": marker, "markersize": 3, "linewidth": 1}
-    ax.plot(costs, paths, **style)[0].set_label(name)
+    """Draw a line for each row. Those that are free at the most values of C are named."""
+    time_free = is_free.T @ np.gradient(np.log(costs)) if len(costs) > 1 else is_free[0]
+    order = np.argsort(-time_free.astype(float), kind="stable")
+    named, others = np.sort(order[:_NAMED_LINES]), order[_NAMED_LINES:]
+    if len(others):
+        grey: dict[str, Any] = {"color": "0.8", "linewidth": 0.6, "marker": marker, "markersize": 2}
+        ax.plot(costs, paths[:, others], **grey)[0].set_label(f"{len(others)} other rows")
+    for number, k in enumerate(named):
+        style: dict[str, Any] = series(number) | {"marker": marker, "linewidth": 1.6}
+        ax.plot(costs, paths[:, k], label=f"row {rows[k]}", **style)
 
 
 def error_path(

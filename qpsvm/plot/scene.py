@@ -59,6 +59,7 @@ class Scene:
     margin_level: str = "1"  # what the margins are called: f = ±1, or f = ±ρ
     is_linear: bool = False  # whether f is w·x + b in the features that are drawn
     is_constant: bool = False
+    optimum: Callable[[Matrix], Vector] | None = None  # the right f, beside a marked answer's
 
 
 def scene_of(model: Any, X: Any = None, y: Any = None) -> Scene:
@@ -135,6 +136,8 @@ def _of_answer(answer: Any) -> Scene:
         f=lambda X: np.asarray(answer.decision_function(X), dtype=np.float64),
         epsilon=epsilon,
     )
+    if (optimum := getattr(answer, "_optimum", None)) is not None:
+        scene = replace(scene, optimum=optimum.decision_function)
     scene, headline = _with_slack(scene)
     scene = replace(scene, title=_title(problem, headline, []))
     if getattr(answer, "alpha", None) is None:
