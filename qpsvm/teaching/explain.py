@@ -103,8 +103,8 @@ class Explanation(Printable, Predicts):
             rows = sorted(rows, key=self._rank)[: self._max_rows]
             edge = "tube's walls" if problem.task is REGRESSION else "margin"
             omitted = (
-                f"{len(rows)} of the {len(self.rows)} rows are shown: any that break their condition, "
-                f"then support vectors, then those nearest the {edge}."
+                f"{len(rows)} of the {len(self.rows)} rows are shown: any that break their "
+                f"condition, then support vectors, then those nearest the {edge}."
             )
         rows = sorted(rows, key=lambda row: (_ROLE_ORDER.get(row["role"], 2), row["row"]))
         measure = problem.task.measure

@@ -92,7 +92,7 @@ class SavedModel:
         return Score.of(self._model.task, *self._comparable(data, predicted))
 
     def _comparable(self, data: Dataset, predicted: NDArray[Any]) -> tuple[Any, Any]:
-        """Return the true and the predicted labels, on the rows of the classes that were selected."""
+        """Return the true and the predicted labels, on the rows of the selected classes."""
         truth = data.labels
         if self._selection is not None:
             selected, truth = self._selection.relabel(truth)

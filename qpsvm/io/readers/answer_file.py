@@ -26,7 +26,7 @@ def answer_files(folder: Path) -> list[Path]:
 
 
 def read_answer_file(path: Path, problem: BaseProblem, is_alpha: bool = False) -> dict[str, Any]:
-    """Return the keywords that give this answer to `explain`. `is_alpha` settles unnamed numbers."""
+    """Return the keywords that give this answer to `explain`. `is_alpha` names bare numbers."""
     features = None if is_alpha else problem.data.features
     width = None if features is None else features.shape[1]  # of a w that has no name
     try:

@@ -170,7 +170,8 @@ def _b_from_all_support_vectors(answer: Submission, b: float) -> Iterator[Mistak
     if abs(on_margin[support].mean() - b) < abs(best - b) / 10:
         sentence = (
             f"b was averaged over all support vectors, as the mean of {formula}. Those with "
-            f"α = {bound} are not on the margin; average over 0 < α < {bound} only, which gives {best:.6g}."
+            f"α = {bound} are not on the margin; average over 0 < α < {bound} only, which gives "
+            f"{best:.6g}."
         )
         yield Mistake("b from bounded rows", sentence, replace(answer, b=None))
 
