@@ -1,5 +1,6 @@
 import io
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import pytest
 
@@ -44,3 +45,9 @@ def test_whatever_is_printed_says_that_the_polish_finished_an_answer(cli):
         assert "polish" in text
     assert "polish" not in repr(qpsvm.solve(problem, "interior-point", polish=False))
     assert "The polish finished" in cli("train moons:n=20 --solver pegasos --cv 2")[2]
+
+
+def test_one_of_a_kind_is_not_plural(cli):
+    Path("line.csv").write_text("x,y\n0,0\n2,1\n")
+    for command in ("train", "explain", "compare --solvers smo"):
+        assert "2 rows, 1 feature, " in cli(f"{command} line.csv")[1]

@@ -7,6 +7,7 @@ import typer
 
 from qpsvm.cli.options import Command, Format, option
 from qpsvm.cli.output import NOT_CERTIFIED, for_terminal, print_report, say, say_notes
+from qpsvm.reporting.spelling import counted
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,7 +46,9 @@ def run(
 
     if dry_run:
         names = experiment.planned_runs(spec, only=only or ())
-        print(to_json(names) if format == "json" else "\n".join([*names, f"{len(names)} runs"]))
+        print(
+            to_json(names) if format == "json" else "\n".join([*names, counted(len(names), "run")])
+        )
         return
     if out is None:
         raise ValueError("give --out DIR, or --dry-run")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qpsvm.cli.output import for_terminal, say_notes
+from qpsvm.reporting.spelling import counted
 
 _MOST_CLASSES = 30  # in a confusion matrix that is printed
 _MOST_WEIGHTS = 1000  # in JSON; a model file holds any number
@@ -102,11 +103,12 @@ def print_summary(
         what += f" from {column_title(result['label_column'] - 1, result['label_name'])}"
     count = len(result["certificates"])
     objective = f"objective {result['certificates'][0]['primal']:.10g}, gap"
-    print(f"{result['rows']} rows, {result['features']} features, {for_terminal(what)}")
+    size = f"{counted(result['rows'], 'row')}, {counted(result['features'], 'feature')}"
+    print(f"{size}, {for_terminal(what)}")
     print(f"k(x, z) = {result['kernel']}, {parameters}")
     figures = objective if count == 1 else f"{count} pairs of classes, worst gap"
     print(f"{result['status']}: {figures} {result['gap']:.1e}")
-    print(f"{result['support_vectors']} support vectors, by {result['solver']}")
+    print(f"{counted(result['support_vectors'], 'support vector')}, by {result['solver']}")
     if "b" in result:
         margin = f", margin 1/‖w‖ = {result['margin']:.6g}" if "margin" in result else ""
         print(f"b = {result['b'] + 0.0:.6g}{margin}")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from qpsvm.io.dataset import label_keys
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
+from qpsvm.reporting.spelling import counted
 
 _WORDS = {"accuracy": "accuracy", "rmse": "RMS error", "share_outside": "share outside"}
 
@@ -43,7 +44,7 @@ class Score:
 
     def __str__(self) -> str:
         if self.name == "rmse":
-            return f"{_WORDS[self.name]}: {self.value:.6g} ({self.rows} rows)"
+            return f"{_WORDS[self.name]}: {self.value:.6g} ({counted(self.rows, 'row')})"
         return f"{_WORDS[self.name]}: {100 * self.value:.6g}% ({self.total}/{self.rows})"
 
 

@@ -20,6 +20,7 @@ from qpsvm.kernels.points import Points, is_numeric_table
 from qpsvm.kernels.stored import StoredGram
 from qpsvm.numerics.arrays import Features, Matrix, as_features, positive
 from qpsvm.reporting.notebook import html_table
+from qpsvm.reporting.spelling import counted
 
 # A power multiplies its base's rounding error by the degree: here float64 keeps only six digits.
 MAX_DEGREE = 10**9
@@ -69,7 +70,7 @@ class Kernel(ABC):
             A = as_features(A, "A")
             B = A if B is None else as_features(B, "B")
         if A.shape[1] != B.shape[1]:
-            raise ValueError(f"A has {A.shape[1]} features but B has {B.shape[1]}")
+            raise ValueError(f"A has {counted(A.shape[1], 'feature')} but B has {B.shape[1]}")
         return self._gram(A, B).block(np.arange(A.shape[0]), np.arange(B.shape[0]))
 
     def __add__(self, other: Any) -> Kernel:

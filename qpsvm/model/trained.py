@@ -29,6 +29,7 @@ from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.released import renamed
+from qpsvm.reporting.spelling import counted
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
 _BATCH_VALUES = 2**21  # and likewise, their decision values
@@ -68,8 +69,9 @@ class Model:
         X = in_column_order(X, self.feature_names)
         X = Points.of(X) if isinstance(self.vectors, Points) else as_features(X)
         if X.shape[1] != self.n_features:
-            what = "kernel values" if isinstance(self.kernel, Precomputed) else "features"
-            raise ValueError(f"the model takes {self.n_features} {what} a row, not {X.shape[1]}")
+            what = "kernel value" if isinstance(self.kernel, Precomputed) else "feature"
+            width = counted(self.n_features, what)
+            raise ValueError(f"the model takes {width} a row, not {X.shape[1]}")
         if X.shape[0] == 0:
             return then(np.empty((0, len(self.functions))))
         batches = spans(X.shape[0], min(BATCH_ROWS, _BATCH_VALUES // len(self.functions) + 1))

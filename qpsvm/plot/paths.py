@@ -22,6 +22,7 @@ from qpsvm.plot.style import axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
+from qpsvm.reporting.spelling import counted
 from qpsvm.selection.path import SolutionPath
 from qpsvm.selection.sweep import along_path
 from qpsvm.solution.solution import Solution
@@ -131,7 +132,7 @@ def _draw_rows(
     named, others = np.sort(order[:_NAMED_LINES]), order[_NAMED_LINES:]
     if len(others):
         grey: dict[str, Any] = {"color": "0.8", "linewidth": 0.6, "marker": marker, "markersize": 2}
-        ax.plot(costs, paths[:, others], **grey)[0].set_label(f"{len(others)} other rows")
+        ax.plot(costs, paths[:, others], **grey)[0].set_label(counted(len(others), "other row"))
     for number, k in enumerate(named):
         style: dict[str, Any] = series(number) | {"marker": marker, "linewidth": 1.6}
         ax.plot(costs, paths[:, k], label=f"row {rows[k]}", **style)
@@ -199,4 +200,6 @@ def _finish_path(ax: Axes, path: SolutionPath) -> Axes:
     breakpoints, on_axis = path.breakpoints, ax.get_xaxis_transform()
     style: dict[str, Any] = {"markersize": 7, "markeredgewidth": 0.5, "label": "breakpoints"}
     ax.plot(breakpoints, np.full(len(breakpoints), 0.025), "k|", transform=on_axis, **style)
-    return finish(ax, [f"k = {kernel_words(path.problem.kernel)}: {len(breakpoints)} breakpoints"])
+    return finish(
+        ax, [f"k = {kernel_words(path.problem.kernel)}: {counted(len(breakpoints), 'breakpoint')}"]
+    )

@@ -27,6 +27,7 @@ from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION, Task
+from qpsvm.reporting.spelling import counted
 from qpsvm.solution.solution import Solution, Status
 
 _NOISE = 1e-7  # in another's answer, a smaller share of the largest α or of f counts as zero
@@ -118,7 +119,7 @@ def _headline(solution: Solution) -> str:
     problem = solution.problem
     if problem.task is REGRESSION:
         found = f"ε = {solution.epsilon:.3g}, " if problem.declaration.has_offset("epsilon") else ""
-        return f"{found}{len(solution.support)} support vectors"
+        return f"{found}{counted(len(solution.support), 'support vector')}"
     if math.isinf(solution.margin):
         return "constant classifier"
     if problem.task is CLASSIFICATION:

@@ -11,6 +11,7 @@ from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.numerics.arrays import Indices, Vector, as_vector, dense
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.reporting.spelling import counted
 
 
 def checked_answer(
@@ -48,9 +49,9 @@ def as_alpha(problem: BaseProblem, values: Any, name: str, multipliers: Any = No
         return as_vector(values, name, count)
     if len([] if multipliers is None else multipliers) != len(places):
         raise ValueError(
-            f"this problem has {len(places)} constraints, so {name} goes with as many multipliers, "
-            "an array for each, as in solution.multipliers. Or else append to it, flattened, "
-            "an α for each finite bound in order"
+            f"this problem has {counted(len(places), 'constraint')}, so {name} goes with as many "
+            "multipliers, an array for each, as in solution.multipliers. Or else append to it, "
+            "flattened, an α for each finite bound in order"
         )
     parts = [_own_alpha(problem, values, name)]
     for (constraint, terms, rows), prices in zip(

@@ -1,4 +1,4 @@
-"""Mathematical symbols in letters, for an output that cannot show them."""
+"""Words for output: plurals, and symbols in letters where they cannot be shown."""
 
 from __future__ import annotations
 
@@ -24,3 +24,8 @@ def _spelling(symbol: str) -> str:
     if symbol not in _SPELLINGS and name.startswith("GREEK"):
         return name.split()[-1].lower()
     return _SPELLINGS.get(symbol, symbol.encode("ascii", "backslashreplace").decode())
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "2 rows"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

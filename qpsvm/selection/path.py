@@ -33,6 +33,7 @@ from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute, solve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.machines.classification import Problem
+from qpsvm.reporting.spelling import counted
 from qpsvm.solution.solution import Solution, Status
 from qpsvm.solution.summary import why_not_certified
 from qpsvm.solvers.run import Run
@@ -94,7 +95,8 @@ class SolutionPath:
 
     def __repr__(self) -> str:
         notes = f", {len(self.skipped)} ranges skipped" if self.skipped else ""
-        return f"SolutionPath({len(self.breakpoints)} breakpoints, C ≤ {self.problem.C:g}{notes})"
+        count = counted(len(self.breakpoints), "breakpoint")
+        return f"SolutionPath({count}, C ≤ {self.problem.C:g}{notes})"
 
 
 def solution_path(problem: BaseProblem) -> SolutionPath:

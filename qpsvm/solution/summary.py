@@ -11,6 +11,7 @@ from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
+from qpsvm.reporting.spelling import counted
 from qpsvm.solution.solution import Solution, Status
 
 # A range of b narrower than this share of the decision values is a certified answer's own error.
@@ -31,7 +32,7 @@ def problem_line(problem: BaseProblem) -> str:
     if problem.task is CLASSIFICATION:
         task = f"class {problem.classes[1]} (+1) against {problem.classes[0]} (-1)"
     return (
-        f"{problem.X.shape[0]} rows, {problem.X.shape[1]} features, {task}\n"
+        f"{counted(problem.X.shape[0], 'row')}, {counted(problem.X.shape[1], 'feature')}, {task}\n"
         f"k(x, z) = {problem.kernel.formula}, {parameter_words(problem.parameters)}"
     )
 

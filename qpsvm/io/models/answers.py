@@ -30,6 +30,7 @@ from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, task_of
 from qpsvm.problems.parameters import FLAGS, LISTS, NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.reporting.spelling import counted
 from qpsvm.training.train import pair_problem
 
 LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
@@ -91,7 +92,8 @@ def answer_to(problem: BaseProblem, saved: SavedModel) -> StoredAnswer:
         model = model.widened(X.shape[1])  # its file shows only the features that it uses
     if X.shape[1] != model.n_features:
         hint = f". {penalised_intercept(constant)}" if constant else ""
-        raise ValueError(f"the model takes {model.n_features} features, not {X.shape[1]}{hint}")
+        width = counted(model.n_features, "feature")
+        raise ValueError(f"the model takes {width}, not {X.shape[1]}{hint}")
     (function,) = model.functions
     if problem.task is CLASSIFICATION:
         theirs, ours = label_keys(model.classes).tolist(), label_keys(problem.classes).tolist()

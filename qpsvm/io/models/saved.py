@@ -20,6 +20,7 @@ from qpsvm.numerics.arrays import Features, as_features, in_column_order
 from qpsvm.problems.machines.by_name import plain_machine
 from qpsvm.problems.parameters import as_written
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.reporting.spelling import counted
 from qpsvm.solution.solution import Solution
 
 
@@ -83,7 +84,8 @@ class SavedModel:
         extra = rows.shape[1] - model.n_features
         open_ended = not self._layout.exact_width  # then rows may use features unseen in training
         if extra < 0 or (extra > 0 and not (open_ended and model.vectors is not None)):
-            raise ValueError(f"the model takes {model.n_features} features, not {rows.shape[1]}")
+            width = counted(model.n_features, "feature")
+            raise ValueError(f"the model takes {width}, not {rows.shape[1]}")
         if self._scaling is not None:
             return model, self._scaling.apply(rows)
         return model.widened(rows.shape[1]) if extra else model, rows

@@ -13,6 +13,7 @@ from qpsvm.io.files import read_text
 from qpsvm.io.readers.heading import SHEET_ERROR
 from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Vector
+from qpsvm.reporting.spelling import counted
 
 Numbered = tuple[int, str]  # some text, and the line that it is on
 _STARRED = re.compile(r"\*|star", re.IGNORECASE)
@@ -45,7 +46,8 @@ def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
         lines = [(i, cell) for i, line in lines for cell in line.replace(mark, " ").split()]
     if len(lines) != n:
         needs = "its α" if per_row == 1 else "α - α*, or a line with α and α*"
-        raise ValueError(f"{path} has {len(lines)} values, but each of the {n} rows needs {needs}")
+        found = counted(len(lines), "value")
+        raise ValueError(f"{path} has {found}, but each of the {n} rows needs {needs}")
     return written_numbers(path, lines)
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric
+from qpsvm.reporting.spelling import counted
 
 LABEL_NAMES = ("y", "label", "class", "target")
 _SAMPLE_ROWS = 100  # enough to tell what kind of cells a column holds
@@ -113,7 +114,8 @@ def _trimmed(lines: list[Line]) -> tuple[list[Line], int]:
     for number, cells in lines:
         if len(cells) < end or any(cells[end:]):
             raise ValueError(
-                f"line {number} has {len(cells)} cells where others have {end}. If the lines were "
+                f"line {number} has {counted(len(cells), 'cell')} where others have {end}. "
+                "If the lines were "
                 "split wrongly, use --delimiter."
             )
     return [(number, cells[start:end]) for number, cells in lines], start

@@ -12,6 +12,7 @@ from qpsvm.io.readers.label_column import column_title, guess_label_column
 from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
+from qpsvm.reporting.spelling import counted
 
 
 def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) -> Dataset:
@@ -143,7 +144,8 @@ def _columns_like(
     features = [column for column in columns if column != label]
     if len(features) != layout.n_features:
         raise ValueError(
-            f"the model takes {layout.n_features} features, but there are {width} columns"
+            f"the model takes {counted(layout.n_features, 'feature')}, but the table has "
+            + counted(width, "column")
             + ("; see --label and --ignore" if len(features) > layout.n_features else "")
         )
     return label, features

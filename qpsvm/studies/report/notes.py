@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from qpsvm.kernels.mercer import ASSUMED
+from qpsvm.reporting.spelling import counted
 from qpsvm.studies.results import SHIFT_SECONDS, Results
 from qpsvm.studies.run.programs import COMMAND
 from qpsvm.studies.solver_options import missing_limits
@@ -15,7 +16,8 @@ def method_notes(results: Results) -> list[str]:
     compilation = "CVXPY's compilation, " if results.presentation.compilation else ""
     notes = [
         f"{len(results.records)} of {len(manifest['runs'])} runs are stored. Each has "
-        f"{settings['repeats']:g} repeat(s) on {settings['threads']:g} thread(s), within "
+        f"{counted(int(settings['repeats']), 'repeat')} on "
+        f"{counted(int(settings['threads']), 'thread')}, within "
         f"{settings['time_limit']:g} s and {settings['memory_limit_gb']:g} GB. Seeds: {seeds}.",
         "An answer is certified to a tolerance when its relative duality gap and every KKT "
         "residual are within it. Solvers mean different things by a tolerance, so a solver's time "

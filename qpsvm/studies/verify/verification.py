@@ -60,7 +60,8 @@ class Verification(Printable):
         }
         lists = ["\n".join([f"{title}:", *runs]) for title, runs in groups.items() if runs]
         counts = (
-            f"{len(self.agreed)} runs agree; {len(self.failed)} failed, "
+            f"{len(self.agreed)} {'run agrees' if len(self.agreed) == 1 else 'runs agree'}; "
+            f"{len(self.failed)} failed, "
             f"{len(self.missing)} missing, {len(self.hit_limit)} hit a limit, "
             f"{len(self.changed_status)} changed, {len(self.unchecked)} could not be checked."
         )
