@@ -14,13 +14,19 @@ def compare(
     reading: Any,
     solvers: Annotated[
         list[str] | None,
-        option("By default smo,osqp,ecos,scs,clarabel. Also libsvm and liblinear; svc is either."),
+        option(
+            "By default smo,osqp,ecos,scs,clarabel. Also interior-point, coordinate, mvp, "
+            "projected-gradient, pegasos, any CVXPY solver, and scikit-learn's libsvm or liblinear."
+        ),
     ] = None,
     forms: Annotated[str, option("primal, dual, or both.")] = "primal,dual",
     decompose: Annotated[bool, option("Give backends the dual in blocks.", "--decompose")] = False,
     no_presolve: Annotated[bool, option("Hand over the data as it is.", "--no-presolve")] = False,
     no_polish: Annotated[
         bool, option("Judge only each solver's own answer.", "--no-polish")
+    ] = False,
+    show_options: Annotated[
+        bool, option("List what each solver was handed.", "--show-options")
     ] = False,
     tol: Tol = 1e-8,
     time_limit: TimeLimit = 60.0,
@@ -48,6 +54,7 @@ def compare(
         decompose=decompose,
         presolve=not no_presolve,
         polish=not no_polish,
+        show_options=show_options,
     )
     whole = {"problem": result.title, "rows": result.rows, "notes": result.notes}
     print_report(result, format, result.rows, whole)

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from textwrap import fill, wrap
 from typing import Any
 
@@ -82,6 +83,7 @@ class TextTable:
     bold: frozenset[tuple[int, int]] = frozenset()  # cells, by row and column
     math: bool = False  # whether LaTeX takes $...$ in a cell for a formula
     heading_width: int | None = None  # in text and LaTeX, a longer heading is broken into lines
+    groups: Sequence[tuple[str, int]] = ()  # a title over each so many columns, from the first
 
     def text(self, width: int = 100) -> str:
         headings = [self._heading_lines(heading) for heading in self.header]
@@ -96,10 +98,23 @@ class TextTable:
             return cell + space if column < self.text_columns else space + cell
 
         lines.insert(depth, ["-" * size for size in widths])
-        return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in lines)
+        titles = []
+        for title, first, last in self._spans():
+            room = sum(widths[first:last]) + len(gap) * (last - first - 1)
+            titles.append(f" {title} ".center(room, "=") if title else " " * room)
+        body = [gap.join(map(padded, range(len(row)), row)) for row in lines]
+        return "\n".join(line.rstrip() for line in [gap.join(titles)] * bool(titles) + body)
+
+    def _spans(self) -> list[tuple[str, int, int]]:
+        """Return each group's title, its first column, and the column after its last."""
+        ends = accumulate(count for _, count in self.groups)
+        return [(title, end - n, end) for (title, n), end in zip(self.groups, ends, strict=True)]
 
     def markdown(self) -> str:
-        lines = [list(map(markdown_text, self.header)), *self._cells(markdown_text, "**{}**")]
+        header = list(self.header)
+        for title, first, last in self._spans():  # Markdown has no cell that spans columns
+            header[first:last] = [f"{title}: {h}" if title else h for h in header[first:last]]
+        lines = [list(map(markdown_text, header)), *self._cells(markdown_text, "**{}**")]
         lines.insert(1, self._alignments("---", "--:"))
         return "\n".join(f"| {' | '.join(row)} |" for row in lines)
 
@@ -109,6 +124,10 @@ class TextTable:
         headings = map(self._latex_heading, self.header, self._alignments("l", "r"))
         head, *body = (" & ".join(row) + r" \\" for row in (headings, *cells))
         opening = r"\begin{tabular}{" + "".join(self._alignments("l", "r")) + "}"
+        if spans := self._spans():
+            titles = (rf"\multicolumn{{{b - a}}}{{c}}{{{latex_text(t)}}}" for t, a, b in spans)
+            rules = "".join(rf"\cmidrule(lr){{{a + 1}-{b}}}" for title, a, b in spans if title)
+            head = f"{' & '.join(titles)} \\\\\n{rules}\n{head}"
         lines = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
         return "\n".join(lines)
 
@@ -146,6 +165,9 @@ class TextTable:
             return f"<tr>{''.join(cells)}</tr>"
 
         head = line("th", list(map(html.escape, self.header)))
+        if self.groups:
+            titles = (f'<th colspan="{n}">{html.escape(title)}</th>' for title, n in self.groups)
+            head = f"<tr>{''.join(titles)}</tr>{head}"
         body = "\n".join(line("td", row) for row in self._cells(html.escape, "<strong>{}</strong>"))
         return f"<table>\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,36 +16,21 @@ from qpsvm.formulation.backends import find_backend, how_to_install
 from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.reporting.tables import Page, Printable, TextTable, number
 from qpsvm.solution.solution import Solution, Status
 from qpsvm.solution.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, ONE_FORM, Solver, check_request, own_form
 from qpsvm.solvers.run import new_run
+from qpsvm.studies.comparison import COLUMNS, Comparison
 from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, why_unsupported
 from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.timing import Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
 from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 DEFAULT_SOLVERS = ("smo", "osqp", "ecos", "scs", "clarabel")
-COLUMNS = (
-    "solver", "form", "decomposed", "solver_status", "status", "raw_gap", "gap", "kkt", "support",
-    "b", "alpha_distance", "decision_distance", "iterations", "seconds", "objective", "message",
-    "raw_error", "raw_certified", "raw_seconds", "options",
-)  # fmt: skip
 # With more dual variables a backend may overrun a time limit badly, and must be killable.
 _OWN_PROCESS_VARIABLES = 300
-_SHORT_STATUS = {
-    "iteration_limit": "iter limit",
-    "time_limit": "time limit",
-    "user_limit": "limit",
-    "optimal_inaccurate": "inaccurate",
-    "unsupported": "n/a",
-}
 
 
 class _Answered(NamedTuple):
@@ -58,38 +43,6 @@ class _NoAnswer(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True, repr=False)
-class Comparison(Printable):
-    """Prints as a table. `rows` has a dict for each solver and form; `notes` qualify them."""
-
-    title: str
-    rows: list[dict[str, Any]]
-    notes: list[str]
-    polished: bool = True
-
-    def to_frame(self) -> pd.DataFrame:
-        import pandas as pd
-
-        return pd.DataFrame(self.rows, columns=list(COLUMNS))
-
-    def _page(self) -> Page:
-        own = ["solver", "form", "says", "passes", "error", "iter", "time"]
-        final = ["polished"] if self.polished else []
-        header = [*own, *final, "gap", "SVs", "b", "Δα", "Δf"]
-        table = TextTable(header, [_cells(row, self.polished) for row in self.rows], 4)
-        legend = (
-            "Up to time, the solver's own answer. says: its own status. passes: it is certified. "
-            "error: the smallest tolerance at which it would be. time: seconds. "
-        )
-        if self.polished:
-            legend += "From polished on, that answer after our polish: is it certified now? "
-        legend += (
-            "Δα, Δf: largest difference from SMO's α (as a share of its largest) and decision "
-            "values (as a share of their scale, which is 1 in svc)."
-        )
-        return Page([self.title, table, "\n".join([*self.notes, legend])])
-
-
 def compare(
     problem: BaseProblem,
     *,
@@ -100,6 +53,7 @@ def compare(
     presolve: bool = True,
     decompose: bool = False,
     polish: bool = True,
+    show_options: bool = False,
 ) -> Comparison:
     """Run each solver on each form that it has. A solver that fails gets a row that says so.
 
@@ -112,11 +66,14 @@ def compare(
         tol, presolve, polish: As in `solve`.
         time_limit: Seconds for each row.
         decompose: A backend gets the whole QP unless this is true. It applies to the dual.
+        show_options: Add a note of the options that each solver was handed. Its row has them too.
 
     Returns:
         A table with `to_frame`, `to_markdown` and `to_latex`. The `raw_` columns are about the
         solver's own answer, and the others about that answer after our polish, if `polish` is
-        true. Each time is that of a single run; for timings to quote, use `experiment.run`.
+        true. `alpha_distance` and `decision_distance` are the largest differences from SMO's
+        answer, or else from that of "auto", as shares of the largest α and of f's scale. Each time
+        is that of a single run; for timings to quote, use `experiment.run`.
 
     >>> import qpsvm
     >>> result = compare(qpsvm.Problem([[0], [2]], [-1, 1]), solvers=["interior-point"])
@@ -138,10 +95,8 @@ def compare(
     notes = []
     if reference is None:
         reference = execute(problem, "auto", new_run(tol, time_limit))
-        if reference.stats.solver != "smo":
-            notes.append(f"Δα and Δf are measured from {reference.stats.solver}, not SMO.")
     if reference.status != "optimal":
-        notes.append("The reference for Δα and Δf is itself not certified.")
+        notes.append("The answer from which differences are measured is itself not certified.")
     notes += caveats(reference)
 
     rows = []
@@ -157,12 +112,13 @@ def compare(
             notes += _notes_on(name, setup.solver, problem, outcome.trial)
         rows.append(row)
     handed: dict[Any, Any] = {row["solver"]: row["options"] for row in rows if row["options"]}
-    notes += [f"{name} got {_in_words(options)}." for name, options in handed.items()]
+    if show_options:
+        notes += [f"{name} got {_in_words(options)}." for name, options in handed.items()]
     if any(row["decomposed"] for row in rows):
-        notes.append("dual*: decomposed into blocks by the working-set loop.")
+        notes.append("dual* was solved a block of rows at a time.")
     notes += [f"{row['solver']} {row['form']}: {row['message']}" for row in rows if row["message"]]
     title = f"{problem_line(problem)}, tol = {tol:g}"
-    return Comparison(title, rows, list(dict.fromkeys(notes)), polish)
+    return Comparison(title, rows, list(dict.fromkeys(notes)), polish, tol)
 
 
 def _setups(
@@ -303,27 +259,3 @@ def _in_words(options: dict[str, Any]) -> str:
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in options.items()
     )
-
-
-def _cells(row: dict[str, Any], polished: bool) -> list[str]:
-    def verdict(passes: bool) -> str:
-        if row["status"] == "unsupported":
-            return "n/a"
-        return "yes" if passes else "NO"
-
-    has_no_alpha_distance = row["b"] is not None and row["alpha_distance"] is None
-    return [
-        row["solver"][:14],
-        row["form"] + ("*" if row["decomposed"] else ""),
-        _SHORT_STATUS.get(row["solver_status"], row["solver_status"])[:10],
-        verdict(row["raw_certified"]),
-        number(row["raw_error"], ".0e"),
-        number(row["iterations"], ".0f" if (row["iterations"] or 0) < 10**6 else ".0e"),
-        number(row["raw_seconds"], ".3f" if (row["raw_seconds"] or 0) < 10 else ".1f"),
-        *([verdict(row["status"] == "optimal")] if polished else []),
-        number(row["gap"], ".0e"),
-        number(row["support"], ".0f"),
-        number(row["b"], ".4g"),
-        "n/a" if has_no_alpha_distance else number(row["alpha_distance"], ".0e"),
-        number(row["decision_distance"], ".0e"),
-    ]

@@ -33,7 +33,7 @@ def test_compare_fits_a_terminal(cli):
         "compare iris --classes 1,2 --kernel rbf --solvers smo interior-point", *BACKENDS
     )
     polished = [
-        line.split()[7] for line in out.splitlines() if re.match(r"\S+ +(primal|dual) ", line)
+        line.split()[-1] for line in out.splitlines() if re.match(r"\S+ +(primal|dual) ", line)
     ]
     assert (code, polished) == (0, ["yes"] * (3 + 2 * len(BACKENDS)))
     assert max(map(len, out.splitlines())) <= 100
@@ -63,7 +63,7 @@ def test_compare_in_machine_formats(cli):
         ("compare wdbc -C 0", 2, "C must be a positive"),
         ("compare wdbc -C 1 --hard", 2, "not both"),
         ("compare moons:n=x", 2, "takes n, d"),
-        ("train wdbc", 2, "--model"),
+        ("train wdbc --scale standard", 0, "will not be saved"),
         ("train wdbc --model no/folder/m", 2, "does not exist"),
         ("train wdbc --cv 1", 2, "--cv"),
         ("train wdbc --cv 2 --class-weight 7=1", 2, "--class-weight"),
@@ -150,7 +150,7 @@ def test_a_label_written_for_a_spreadsheet_stays_text(cli):
         ("1/2\n1/2\n1\n0\n", 0, "Optimal"),
         ("[0.5, 0.5, 1, 0]", 0, "Optimal"),
         ("-0.5 -0.5 1 0", 1, "y·α"),
-        ("0.5 0.5 0.5 0.5", 1, "Rows that break"),
+        ("0.5 0.5 0.5 0.5", 1, "rows break their KKT condition"),
     ],
 )
 def test_check_an_alpha(cli, text, code, message):

@@ -56,7 +56,7 @@ def test_scikit_learn_enters_with_the_same_problem_or_not_at_all(name, kernel):
     else:
         assert theirs["status"] == "unsupported"
         assert "has no estimator" in repr(comparison)
-        assert " NO " not in repr(comparison)
+        assert repr(comparison).split("\n\n")[1].endswith("n/a")
 
 
 def test_own_answers_are_shown_apart_from_polished_ones():
@@ -69,7 +69,18 @@ def test_own_answers_are_shown_apart_from_polished_ones():
     assert (libsvm["raw_certified"], libsvm["status"]) == (False, "optimal")
     unpolished = qpsvm.compare(problem, tol=1e-10, polish=False, **settings)
     assert unpolished.rows[1]["status"] == "inaccurate"
-    assert "polished" not in repr(unpolished)
+    assert "polish" not in repr(unpolished)
+
+
+def test_the_table_explains_itself_in_every_format():
+    problem = qpsvm.Problem(*blobs(40), kernel=qpsvm.RBF(1.0))
+    settings = {"solvers": ["smo", "libsvm"], "tol": 1e-10, "time_limit": None}
+    result = qpsvm.compare(problem, **settings)
+    for text in (repr(result), result.to_markdown(), result.to_latex(), result._repr_html_()):
+        assert "own answer" in text and "after polish" in text and "optimal" not in text
+    assert "Of 2 runs, 1 reached 1e-10 unaided, and 2 after the polish." in repr(result)
+    assert " got " not in repr(result)
+    assert "smo got tol=1e-10" in repr(qpsvm.compare(problem, show_options=True, **settings))
 
 
 def test_an_answer_with_no_alpha_is_judged_on_its_own_w():

@@ -1,0 +1,91 @@
+"""What `compare` returns, and how it reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from qpsvm.reporting.spelling import counted
+from qpsvm.reporting.tables import Page, Printable, TextTable, number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = (
+    "solver", "form", "decomposed", "solver_status", "status", "raw_gap", "gap", "kkt", "support",
+    "b", "alpha_distance", "decision_distance", "iterations", "seconds", "objective", "message",
+    "raw_error", "raw_certified", "raw_seconds", "options",
+)  # fmt: skip
+# What a solver says of itself. The word "optimal" is kept for what the certificate says.
+_CLAIMS = {
+    "optimal": "success",
+    "converged": "success",
+    "optimal_inaccurate": "nearly",
+    "iteration_limit": "its limit",
+    "user_limit": "its limit",
+    "time_limit": "time limit",
+    "returned": "nothing",
+    "unsupported": "n/a",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Printable):
+    """Prints as a table. `rows` has a dict for each solver and form; `notes` qualify them."""
+
+    title: str
+    rows: list[dict[str, Any]]
+    notes: list[str]
+    polished: bool = True
+    tol: float = 1e-8
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=list(COLUMNS))
+
+    def _page(self) -> Page:
+        header = ["solver", "form", "iterations", "seconds", "it claims", "true error", "certified"]
+        groups = [("", 2), ("the solver's own answer", 5)]
+        if self.polished:
+            header += ["true error", "certified"]
+            groups.append(("after polish", 2))
+        cells = [_cells(row)[: len(header)] for row in self.rows]
+        table = TextTable(header, cells, 2, groups=groups)
+        meaning = "The true error is the worst of the duality gap and the KKT residuals."
+        return Page([self.title, table, "\n".join([meaning, *self.notes]), self._finding()])
+
+    def _finding(self) -> str:
+        runs = [row for row in self.rows if row["status"] != "unsupported"]
+        if not runs:
+            return "None of these solvers takes this problem."
+        unaided = [row for row in runs if row["raw_certified"]]
+        final = [row for row in runs if row["status"] == "optimal"]
+        words = f"Of {counted(len(runs), 'run')}, {len(unaided)} reached {self.tol:g} unaided"
+        words += f", and {len(final)} after the polish." if self.polished else "."
+        if len(unaided) > 1:
+            quickest = min(unaided, key=lambda row: row["raw_seconds"])
+            words += f" The quickest unaided was {quickest['solver']} on the {quickest['form']}."
+        if final:
+            words += f" The optimum's objective is {final[0]['objective']:.7g}"
+            distance = max(row["decision_distance"] for row in final)
+            words += f", and the certified models agree to {distance:.0e}." if final[1:] else "."
+        return words
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    def verdict(passes: bool) -> str:
+        return "n/a" if row["status"] == "unsupported" else "yes" if passes else "no"
+
+    error = None if row["gap"] is None else max(abs(row["gap"]), row["kkt"] or 0.0)
+    return [
+        row["solver"][:18],
+        row["form"] + ("*" if row["decomposed"] else ""),
+        number(row["iterations"], ".0f"),
+        number(row["raw_seconds"], ".3f" if (row["raw_seconds"] or 0) < 10 else ".1f"),
+        _CLAIMS.get(row["solver_status"], row["solver_status"].replace("_", " "))[:11],
+        number(row["raw_error"], ".0e"),
+        verdict(row["raw_certified"]),
+        number(error, ".0e"),
+        verdict(row["status"] == "optimal"),
+    ]
