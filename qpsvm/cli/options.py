@@ -132,12 +132,36 @@ def problem_options(
 
 
 _GROUPS: dict[str, Callable[..., Any]] = {"stated": problem_options, "reading": reading_options}
+_SECTIONS = "Arguments", "Options", "Problem", "Data", "Output"
+_MORE_DATA = "scale", "classes", "positive", "test"
+_OUTPUT = "format", "plot", "output", "out", "max_rows", "show_options"
 
 
 class Command(TyperCommand):
-    """A command that notices when an option is given two values. The parser keeps only the last."""
+    """A command whose help is in sections, and that notices an option with two values."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[Any]] = {title: [] for title in _SECTIONS}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                sections[self._section_of(parameter)].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+    def _section_of(self, parameter: Any) -> str:
+        if parameter.param_type_name == "argument":
+            return "Arguments"
+        if parameter.name in (*inspect.signature(reading_options).parameters, *_MORE_DATA):
+            return "Data"
+        if parameter.name in (*inspect.signature(problem_options).parameters, "class_weight"):
+            return "Problem"
+        is_written = parameter.name == "model" and self.name in ("train", "tune")
+        return "Output" if is_written or parameter.name in _OUTPUT else "Options"
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """The parser itself would keep only the last value."""
         options = [p for p in self.params if p.param_type_name == "option" and not p.multiple]
         options = [p for p in options if not getattr(p, "is_flag", False)]
         collector = copy.copy(self)

@@ -182,3 +182,19 @@ def test_any_other_option_that_is_given_twice_says_which_value_counts(cli):
     assert code == 0
     assert "warning: --tol takes one value, but was given 1e-3 and 1e-6. The last" in err
     assert "-C" not in err
+
+
+def test_help_is_grouped_by_problem_data_and_output(cli):
+    text = cli("train --help")[1]
+    order = [
+        "Options:",
+        "--solver",
+        "Problem:",
+        "--lambda",
+        "Data:",
+        "--label",
+        "Output:",
+        "--format",
+    ]
+    places = [text.index(f"\n  {word}" if word[0] == "-" else word) for word in order]
+    assert places == sorted(places)
