@@ -134,10 +134,10 @@ def test_arff(cli, files):
     [
         ("2.5", "?", r"line 10, column 1 \(leaf size\): a value is missing"),
         ("FALSE,érable", "FALSE,?", "line 10.*label is missing"),
-        ("FALSE,érable", "FALSE,érable,{3}", "line 10 has 4 values for 3 attributes"),
+        ("FALSE,érable", "FALSE,érable,{3}", "line 10: a row's weight"),
         ("FALSE,érable", "FALSE,elm", "elm"),
-        ("2.5,FALSE,érable", "{0 2.5}", "line 10: sparse ARFF"),
-        ("NUMERIC", "STRING", "String attributes"),
+        ("2.5,FALSE,érable", "{0 2.5", "line 10: a sparse row is"),
+        ("NUMERIC", "RELATIONAL", "has the type 'relational'"),
     ],
 )
 def test_what_an_arff_file_lacks_is_named(tmp_path, old, new, message):

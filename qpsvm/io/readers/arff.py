@@ -1,15 +1,43 @@
-"""Weka's ARFF format, read by SciPy into the lines of a table."""
+"""Weka's ARFF format, cut into the lines of a table by the rules of Weka's own tokenizer.
+
+Spaces and commas both separate words, % begins a comment, and a brace is a word by itself. Within
+either kind of quotes, a backslash escapes the next character.
+"""
 
 from __future__ import annotations
 
-import html
-import io
 import re
+from typing import NamedTuple
 
-from qpsvm.io.readers.cells import Line, as_cell
+from qpsvm.io.readers.cells import Line
+from qpsvm.io.readers.numbers import TypedNumber, looks_numeric
+from qpsvm.reporting.spelling import counted
 
 _DATA_LINE = re.compile(r"(?im)^[ \t]*@data\b")
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_TOKEN = re.compile(
+    r"""(?P<comment>%.*)
+      | (?P<quote>['"]) (?P<quoted>(?:\\.|(?!(?P=quote))[^\\])*) (?P=quote)
+      | (?P<open>['"])
+      | [{}]
+      | [^\x00-\x20,%'"{}]+""",
+    re.VERBOSE,
+)
+_ESCAPE = re.compile(r"\\([0-3]?[0-7]{1,2}|.)")
+_ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+
+
+class _Word(NamedTuple):
+    text: str
+    is_quoted: bool = False
+
+
+_OPEN, _CLOSE, _UNKNOWN = _Word("{"), _Word("}"), _Word("?")
+
+
+class _Attribute(NamedTuple):
+    name: str
+    is_numeric: bool
+    values: list[str] | None  # those that a nominal attribute may take
 
 
 def is_arff(text: str) -> bool:
@@ -18,43 +46,85 @@ def is_arff(text: str) -> bool:
 
 def arff_lines(text: str) -> list[Line]:
     """Return the attributes' names, and then the rows."""
-    from scipy.io import arff
-
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
-    lines = [(number, line) for number, line in lines if line and not line.startswith("%")]
-    start = next(i for i, (_, line) in enumerate(lines) if _DATA_LINE.match(line)) + 1
-    width = sum(line.lower().startswith("@attribute") for _, line in lines[:start])
-    for number, line in lines[start:]:
-        _check_row(number, line, width)
-    # SciPy expects double quotes unless the first row has single ones, which Weka writes as needed.
-    lines[start:] = [(n, _QUOTED.sub(_in_double_quotes, line)) for n, line in lines[start:]]
-    # SciPy holds words as ASCII, so other letters pass through it as character references.
-    plain = "".join(line + "\n" for _, line in lines).replace("&", "&amp;")
-    plain = plain.encode("ascii", "xmlcharrefreplace").decode()
-    try:
-        rows, attributes = arff.loadarff(io.StringIO(plain))
-    except Exception as error:  # SciPy raises many kinds of error on a file that it cannot read
-        cause = html.unescape(str(error))
-        raise ValueError(f"cannot be read as ARFF ({cause}). Save it from Weka as CSV.") from None
-
-    def cell(value: object) -> str:
-        return html.unescape(value.decode()) if isinstance(value, bytes) else as_cell(value)
-
-    table = [(lines[start - 1][0], [html.unescape(name) for name in attributes.names()])]
-    for (number, _), row in zip(lines[start:], rows.tolist(), strict=True):
-        table.append((number, [cell(value) for value in row]))
+    attributes: list[_Attribute] = []
+    table: list[Line] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if not (words := _words(line)):
+                continue
+            if table:
+                table.append((number, _row(words, attributes)))
+            elif (keyword := words[0].text.lower()) == "@attribute":
+                attributes.append(_attribute(words[1:]))
+            elif keyword == "@data":
+                table.append((number, [attribute.name for attribute in attributes]))
+            elif keyword != "@relation":
+                raise ValueError(f"expected @attribute or @data, not {words[0].text[:40]!r}")
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
     return table
 
 
-def _in_double_quotes(quoted: re.Match[str]) -> str:
-    return f'"{quoted[0][1:-1]}"'
+def _words(line: str) -> list[_Word]:
+    words = []
+    for token in _TOKEN.finditer(line):
+        if token["open"]:
+            raise ValueError(f"a quote {token['open']} is left open")
+        if token["quote"]:
+            words.append(_Word(_ESCAPE.sub(_unescaped, token["quoted"]), is_quoted=True))
+        elif not token["comment"]:
+            words.append(_Word(token[0]))
+    return words
 
 
-def _check_row(number: int, line: str, width: int) -> None:
-    """Refuse a row of the wrong length, since SciPy drops spare values without a word."""
-    if line.startswith("{"):
-        raise ValueError(f"line {number}: sparse ARFF is not read. Save it from Weka as LIBSVM.")
-    unquoted = _QUOTED.sub("value", line).removesuffix(",")
-    count = len(unquoted.split("," if "," in unquoted else None))
-    if count != width:
-        raise ValueError(f"line {number} has {count} values for {width} attributes")
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    return chr(int(code, 8)) if code[0] in "01234567" else _ESCAPED.get(code, code)
+
+
+def _attribute(words: list[_Word]) -> _Attribute:
+    if len(words) < 2:
+        raise ValueError("an attribute needs a name and a type")
+    name, kind = words[0].text, words[1].text.lower()
+    if words[1] == _OPEN and words[-1] == _CLOSE:
+        return _Attribute(name, False, [word.text for word in words[2:-1]])
+    if kind not in ("numeric", "real", "integer", "string", "date"):
+        raise ValueError(
+            f"{name} has the type {kind!r}, not numeric, string, date or a list such as {{a,b}}"
+        )
+    return _Attribute(name, kind not in ("string", "date"), None)
+
+
+def _row(words: list[_Word], attributes: list[_Attribute]) -> list[str]:
+    if _OPEN in words[1:]:
+        raise ValueError("a row's weight, in braces at its end, is not read. Remove it.")
+    if words[0] == _OPEN:
+        words = _filled_in(words, attributes)
+    if len(words) != len(attributes):
+        width = counted(len(attributes), "attribute")
+        raise ValueError(f"there are {counted(len(words), 'value')} for {width}")
+    return [_cell(word, attribute) for word, attribute in zip(words, attributes, strict=True)]
+
+
+def _filled_in(words: list[_Word], attributes: list[_Attribute]) -> list[_Word]:
+    """A sparse row lists positions and values. The others are 0, or the first of their list."""
+    row = [_Word(attribute.values[0] if attribute.values else "0") for attribute in attributes]
+    positions = [int(word.text) if word.text.isdecimal() else -1 for word in words[1:-1:2]]
+    is_in_order = positions == sorted(set(positions)) and all(0 <= j < len(row) for j in positions)
+    if words[-1] != _CLOSE or len(words) % 2 or not is_in_order:
+        raise ValueError(
+            f"a sparse row is {{position value, ...}}, rising from 0 to {len(row) - 1}"
+        )
+    for position, word in zip(positions, words[2:-1:2], strict=True):
+        row[position] = word
+    return row
+
+
+def _cell(word: _Word, attribute: _Attribute) -> str:
+    if word == _UNKNOWN:
+        return ""
+    if attribute.values is not None and word.text not in attribute.values:
+        raise ValueError(f"{word.text[:40]!r} is not among the values of {attribute.name}")
+    if attribute.is_numeric and looks_numeric(word.text):
+        return TypedNumber(float(word.text))  # ARFF's decimal mark is always a point
+    return word.text

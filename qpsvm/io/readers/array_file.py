@@ -12,6 +12,7 @@ from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
 from qpsvm.io.files import MOST_FEATURES, refuse_if_large, refuse_if_large_unzipped
 from qpsvm.numerics.arrays import as_features, dense
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
+from qpsvm.reporting.spelling import counted
 
 # Other formats that are saved under the name .mat, by their first bytes.
 _NOT_READ = {
@@ -20,6 +21,7 @@ _NOT_READ = {
     b"Octave-1-": "Octave's binary format",
     b"\x89HDF": "HDF5",
     b"MATLAB 7.3": "MATLAB's 7.3 format",
+    b"\x1f\x8b": "a file packed with gzip, as by Octave's save -z",
 }
 
 
@@ -39,18 +41,37 @@ def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
             f"the labels, as in {path.name}:X,y"
         )
 
-    if np.shape(arrays[features])[1:] > (MOST_FEATURES,):
+    y = None if label is None else _as_labels(arrays[label], label, reading.task)
+    table, notes = _as_rows(arrays[features], features, y, reading)
+    if np.shape(table)[1:] > (MOST_FEATURES,):
         raise ValueError(f"{features} is wider than the limit of {MOST_FEATURES:,} features")
-    X, y, notes = as_features(arrays[features], features), None, []
-    if label is not None:
-        y = _as_labels(arrays[label], reading.task)
-        if len(y) != X.shape[0]:
-            raise ValueError(f"{features} has {X.shape[0]} rows but {label} has {len(y)} labels")
+    X = as_features(table, features)
+    if y is not None and len(y) != X.shape[0]:
+        rows, labels = counted(X.shape[0], "row"), counted(len(y), "label")
+        raise ValueError(f"{features} has {rows} but {label} has {labels}")
     if not given and features not in ("X", "x"):
         notes.append(f"the features are taken from the array {features}")
     if len(given) < 2 and label not in ("y", "Y", reading.label, None):
         notes.append(f"the labels are taken from the array {label}")
     return Dataset(X, y, Layout(X.shape[1]), notes)
+
+
+def _as_rows(array: Any, name: str, y: Any, reading: Reading) -> tuple[Any, list[str]]:
+    """Return a row for each point. Points may lie along the last axis, if only that fits."""
+    notes, shape = [], np.shape(array)
+    if y is not None and len(shape) > 1:
+        is_reversed = shape[0] != len(y) == shape[-1]
+    else:  # with no labels, the model's width may tell
+        width = reading.like.n_features if reading.like else None
+        is_reversed = len(shape) == 2 and shape[1] != width == shape[0]
+    if is_reversed:
+        array = array.T if len(shape) == 2 else np.moveaxis(array, -1, 0)
+        notes.append(f"{name} has its {shape[-1]} points in columns, so it is transposed")
+    if len(shape) > 2:
+        size = " × ".join(map(str, array.shape[1:]))
+        array = array.reshape(len(array), -1)
+        notes.append(f"each {size} image in {name} is read as a row")
+    return array, notes
 
 
 def load_arrays(path: Path) -> dict[str, Any]:
@@ -68,7 +89,11 @@ def load_arrays(path: Path) -> dict[str, Any]:
             )
     try:
         if path.suffix.lower() == ".mat":
-            return {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
+            return {
+                name: value
+                for name, value in loadmat(path, spmatrix=False).items()
+                if name[:2] != "__"
+            }
         if path.suffix.lower() == ".npy":
             return {"": np.load(path, allow_pickle=False)}
         refuse_if_large_unzipped(path)
@@ -84,8 +109,8 @@ def _features_name(arrays: dict[str, Any], label: str | None) -> str | None:
     for name in ("X" + ending, "x" + ending, "X", "x"):
         if name in arrays:
             return name
-    tables = [name for name, array in arrays.items() if np.ndim(array) == 2 and name != label]
-    matrices = [name for name in tables if min(arrays[name].shape) > 1]
+    tables = [name for name, array in arrays.items() if np.ndim(array) >= 2 and name != label]
+    matrices = [name for name in tables if sorted(arrays[name].shape)[-2] > 1]
     candidates = matrices or [name for name in tables if name[0] in "Xx"]
     return candidates[0] if len(candidates) == 1 else None
 
@@ -98,15 +123,27 @@ def _labels_name(arrays: dict[str, Any], features: str, needs_labels: bool) -> s
                 return name
         if not needs_labels:  # beside rows to predict, another vector may just number them
             return None
-    n = np.shape(arrays[features])[:1]
-    shapes = (n, (*n, 1), (1, *n))
-    vectors = [name for name in arrays if name != features and np.shape(arrays[name]) in shapes]
-    return vectors[0] if len(vectors) == 1 else None
+    shape = np.shape(arrays[features])
+    for n in (shape[:1], shape[-1:]):  # the second is for points in columns
+        shapes = (n, (*n, 1), (1, *n))
+        if vectors := [k for k in arrays if k != features and np.shape(arrays[k]) in shapes]:
+            return vectors[0] if len(vectors) == 1 else None
+    return None
 
 
-def _as_labels(array: Any, task: Task) -> NDArray[Any]:
-    y = np.ravel(dense(array))
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError(f"the label of row {np.argmin(np.isfinite(y))} is missing")
-    interpret = as_targets if task is REGRESSION else as_labels
-    return interpret([np.ravel(cell)[0] for cell in y] if y.dtype == object else y)
+def _as_labels(array: Any, name: str, task: Task) -> NDArray[Any]:
+    if array.dtype.names:
+        raise ValueError(f"{name} is a struct. Save its field of labels as an array of its own.")
+    if sum(length > 1 for length in array.shape) > 1:
+        raise ValueError(f"{name} must have one label for each row, but its shape is {array.shape}")
+    y: Any = np.ravel(dense(array))
+    if y.dtype == object:  # MATLAB's cell array holds each label as an array
+        for row, cell in enumerate(y):
+            if np.size(cell) != 1 or np.asarray(cell).dtype.kind not in "biufUS":
+                fault = "is not one number or word" if np.size(cell) else "is missing"
+                raise ValueError(f"the label of row {row} {fault}, in {name}")
+        y = [np.ravel(cell)[0] for cell in y]
+    is_missing = np.isin(np.char.strip(np.asarray(y).astype(str)), ["", "nan", "inf", "-inf"])
+    if is_missing.any():
+        raise ValueError(f"the label of row {is_missing.argmax()} is missing, in {name}")
+    return as_targets(y) if task is REGRESSION else as_labels(y)
