@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
+from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.trained import Model
@@ -61,6 +62,43 @@ class BaseSVM(BaseEstimator):
     form: str = "auto"
     warm_start: bool = False
     n_threads: int | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in COPIES_OF_THE_MODEL and hasattr(self, "_training"):
+            raise AttributeError(f"{name} only shows the certified model, and cannot be changed")
+        if name == "classes_" and hasattr(self, "_training"):
+            value = self._renamed_classes(value)
+        super().__setattr__(name, value)
+
+    def _renamed_classes(self, names: Any) -> NDArray[Any]:
+        training: Training = self.__dict__["_training"]
+        names, model = np.asarray(names), training.model
+        if names is model.classes:
+            return names
+        if names.shape != model.classes.shape:
+            raise ValueError(f"classes_ must stay a list of {len(model.classes)} labels")
+        self._training = replace(training, model=replace(model, classes=names))
+        return names
+
+    def _show(self, **attributes: Any) -> None:
+        """Set fitted attributes that are copies of the model."""
+        self.__dict__.update({name: frozen(value) for name, value in attributes.items()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_coef"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._show(**{name: state[name] for name in COPIES_OF_THE_MODEL if name in state})
+
+    def _weights_by_function(self, sign: float = 1.0) -> Matrix:
+        """Return a row w for each function. It may be huge, so it is built once, if asked for."""
+        check_is_fitted(self)
+        if "_coef" not in vars(self):
+            weights = np.array([function.dense_w for function in self._training.model.functions])
+            weights *= sign
+            self._show(_coef=weights)
+        return vars(self)["_coef"]
 
     def _parameters(self) -> dict[str, Any]:
         """Return the keywords of the machine's problem, but for those at their usual values."""
@@ -122,6 +160,7 @@ class BaseSVM(BaseEstimator):
     def _keep(self, training: Training, sample_weight: Vector) -> None:
         """Set the fitted attributes that every estimator has."""
         self._training = training
+        self.__dict__.pop("_coef", None)
         self._weighted = bool((sample_weight != 1).any())
         self.certificates_ = [pair.certificate for pair in training.pairs]
         self.fit_status_ = int(any(pair.complaint for pair in training.pairs))

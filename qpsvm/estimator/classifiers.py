@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
+from qpsvm.estimator.fitted import frozen
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate, released_probabilities
 from qpsvm.model.trained import Model
@@ -66,7 +67,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         self._keep_support(given.X, y)
         self.classes_, self.class_weight_ = training.model.classes, given.class_factors
         owners = np.searchsorted(self.classes_, y[self.support_])
-        self.n_support_ = np.bincount(owners, minlength=len(self.classes_)).astype(np.int32)
+        self._show(n_support_=np.bincount(owners, minlength=len(self.classes_)).astype(np.int32))
         self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
 
         def task_on(weights: Vector) -> TrainingTask:
@@ -97,6 +98,21 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         check_is_fitted(self)
         return self._training.model.predict(self._new_rows(X), self.n_threads, self.break_ties)
+
+    @property
+    def probA_(self) -> Vector:
+        """For each pair, its first class has the chance 1 / (1 + exp(A·f + B)), as in LIBSVM."""
+        return frozen(-self._sigmoid_table()[:, 0])
+
+    @property
+    def probB_(self) -> Vector:
+        """B of the same. Both are empty without `probability=True`."""
+        return frozen(self._sigmoid_table()[:, 1].copy())
+
+    def _sigmoid_table(self) -> Matrix:
+        check_is_fitted(self)
+        sigmoids = self._training.model.sigmoids
+        return np.empty((0, 2)) if sigmoids is None else sigmoids
 
     def _has_probability(self) -> bool:
         return self.probability not in (False, "deprecated")

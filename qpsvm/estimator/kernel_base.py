@@ -15,6 +15,7 @@ from sklearn.utils.validation import (
 )
 
 from qpsvm.estimator.base import BaseSVM, FitInput
+from qpsvm.estimator.fitted import WeightsOfSparseFit
 from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.names import named_kernel
 from qpsvm.kernels.points import Points
@@ -98,7 +99,7 @@ class KernelSVM(BaseSVM):
     def _adopt(self, given: FitInput, training: Training) -> None:
         self._keep(training, given.sample_weight)
         self._keep_support(given.X)
-        self.n_support_ = np.array([len(self.support_)], dtype=np.int32)
+        self._show(n_support_=np.array([len(self.support_)], dtype=np.int32))
         self.n_iter_: Any = training.pairs[0].stats.iterations
 
     def _keep_support(self, X: Features, y: Any = None) -> None:
@@ -111,13 +112,17 @@ class KernelSVM(BaseSVM):
             owners = np.searchsorted(model.classes, y)
             table = coefficient_table(replace(model, functions=functions), owners)
         self.shape_fit_ = X.shape[:1] if isinstance(X, Points) else X.shape
-        self.support_ = support.astype(np.int32)
         has_features = not (self._is_precomputed or isinstance(X, Points))
-        self.support_vectors_ = X[support] if has_features else np.empty((0, 0))
-        self.dual_coef_ = self._sign * table[:, support]
-        if sparse.issparse(X):
-            self.dual_coef_ = type(X)(self.dual_coef_)
-        self.intercept_ = self._sign * np.array([function.b for function in functions])
+        dual_coef = self._sign * table[:, support]
+        vectors: Features = X[support] if has_features else np.empty((0, 0))
+        if sparse.issparse(vectors):
+            vectors.sum_duplicates()  # SciPy would otherwise try to, once the values are locked
+        self._show(
+            support_=support.astype(np.int32),
+            support_vectors_=vectors,
+            dual_coef_=type(X)(dual_coef) if sparse.issparse(X) else dual_coef,
+            intercept_=self._sign * np.array([function.b for function in functions]),
+        )
 
     @property
     def _sign(self) -> float:
@@ -132,4 +137,5 @@ class KernelSVM(BaseSVM):
         model = self._training.model
         if not isinstance(model.kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._sign * np.array([function.dense_w for function in model.functions])
+        weights = self._weights_by_function(self._sign)
+        return weights.view(WeightsOfSparseFit) if sparse.issparse(self.dual_coef_) else weights

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.base import BaseSVM, FitInput, weigh_classes, with_main_parameters_first
+from qpsvm.estimator.fitted import frozen
 from qpsvm.kernels.definitions import Linear
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model
@@ -86,9 +87,7 @@ class LinearSVM(BaseSVM):
     @property
     def coef_(self) -> Matrix:
         """The weights w: a row for each function of a classifier, or a vector in regression."""
-        check_is_fitted(self)
-        weights = np.array([function.dense_w for function in self._training.model.functions])
-        weights.flags.writeable = False  # a change would not reach the model
+        weights = self._weights_by_function()
         return weights if is_classifier(self) else weights[0]
 
     @property
@@ -97,9 +96,7 @@ class LinearSVM(BaseSVM):
         check_is_fitted(self)
         if self._scaling is None:
             return 0.0
-        intercepts = np.array([function.b for function in self._training.model.functions])
-        intercepts.flags.writeable = False
-        return intercepts
+        return frozen(np.array([function.b for function in self._training.model.functions]))
 
     def _storable(self) -> tuple[Model, list[Certificate], dict[str, Any]]:
         model, certificates, parameters = super()._storable()
@@ -186,6 +183,27 @@ class LinearSVC(ClassifierMixin, LinearSVM):
     def _adopt(self, given: FitInput, training: Training) -> None:
         super()._adopt(given, training)
         self.classes_, self.class_weight_ = training.model.classes, given.class_factors
+        self._shows_sparse = False
+
+    def sparsify(self) -> Self:
+        """Make `coef_` a sparse matrix, until `densify` or the next fit. No prediction changes."""
+        return self._showing(is_sparse=True)
+
+    def densify(self) -> Self:
+        """Make `coef_` an array again."""
+        return self._showing(is_sparse=False)
+
+    def _showing(self, is_sparse: bool) -> Self:
+        check_is_fitted(self)
+        self._shows_sparse = is_sparse
+        self.__dict__.pop("_coef", None)
+        return self
+
+    def _weights_by_function(self, sign: float = 1.0) -> Any:
+        if getattr(self, "_shows_sparse", False) and "_coef" not in vars(self):
+            rows = [sparse.csr_matrix(function.w) for function in self._training.model.functions]
+            self._show(_coef=sparse.vstack(rows, format="csr"))
+        return super()._weights_by_function(sign)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return w·x + b; with more than two classes, a column for each."""

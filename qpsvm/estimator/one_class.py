@@ -36,7 +36,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def _adopt(self, given: FitInput, training: Training) -> None:
         super()._adopt(given, training)
-        self.offset_ = -self.intercept_
+        self._show(offset_=-self.intercept_)
 
     def decision_function(self, X: Any) -> Vector:
         """Return w·φ(x) - ρ, which is negative for an outlier."""

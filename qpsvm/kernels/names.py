@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -36,7 +37,12 @@ def named_kernel(name: str, X: Features, weights: Vector | None = None, **given:
     needed = parameters_of(name)
     if "gamma" in needed and values["gamma"] in ("scale", "auto"):
         variance = _variance(X, weights) if values["gamma"] == "scale" else 1.0
-        values["gamma"] = 1 / (X.shape[1] * variance) if variance > 0 else 1.0
+        values["gamma"] = gamma = 1 / (X.shape[1] * variance) if variance != 0 else 1.0
+        if not 0 < gamma < math.inf:
+            raise ValueError(
+                'gamma="scale" is 1 / (features × variance), which float64 cannot hold for values '
+                f"of the size {abs(X).max():.1g}. Scale the features."
+            )
     return KERNELS[name](**{key: values[key] for key in needed})
 
 
@@ -51,11 +57,12 @@ def describe(kernel: Any) -> dict[str, Any]:
     raise ValueError(f"only the kernels {', '.join(KERNELS)} can be written to a file")
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _variance(X: Features, weights: Vector | None) -> float:
     """Return the variance of all entries, with each row counted by its weight."""
     shares = np.ones(X.shape[0]) if weights is None else weights
     shares = shares / shares.sum() / X.shape[1]
-    mean = float(shares @ X.sum(axis=1))
+    mean = shares @ X.sum(axis=1)
     if not sparse.issparse(X):
         return float(shares @ squared_norms(X - mean))
     # Each entry that is not stored is 0, and so lies `mean` from the mean.
