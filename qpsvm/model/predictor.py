@@ -49,27 +49,31 @@ class Predictor:
 
     @cached_property
     def _weights(self) -> tuple[Features, UsedColumns | None, Vector]:
-        """A row w for each function, the columns that it is on, and each column's largest size."""
+        """A column w for each function, the features that it is on, and each one's largest size.
+
+        A feature's weights lie side by side, so a sparse row reads only those that it uses.
+        """
         rows = [function.w for function in self.functions]
         if not any(map(sparse.issparse, rows)):
-            return np.array(rows), None, abs(np.array(rows)).max(axis=0)
+            W = np.column_stack(rows)
+            return W, None, np.maximum(W.max(axis=1), -W.min(axis=1))
         W = sparse.vstack([w if sparse.issparse(w) else sparse.csr_array(w[None]) for w in rows])
         columns = UsedColumns.of(W := W.tocsr())
         W = W if columns is None else columns.narrow_rows(W)
-        return W, columns, dense(abs(W).max(axis=0)).ravel()
+        return W.T.tocsr(), columns, dense(abs(W).max(axis=0)).ravel()
 
     def _by_weights(self, features: Features) -> Matrix:
         W, columns, largest = self._weights
         features = features if columns is None else columns.narrow_rows(features)
-        values, unsure = np.empty((features.shape[0], W.shape[0])), np.arange(features.shape[0])
+        values, unsure = np.empty((features.shape[0], W.shape[1])), np.arange(features.shape[0])
         if len(self.functions) > 1:
-            values[:] = dense(features @ W.T) + self.intercepts
+            values[:] = dense(features @ W) + self.intercepts
             terms = np.diff(features.indptr) if sparse.issparse(features) else features.shape[1]
             error = (terms + 1) * UNIT_ROUNDOFF * (abs(features) @ largest)
             unsure = np.flatnonzero(error > PLAIN_ERROR)
             features = features[unsure]
         for number, b in enumerate(self.intercepts if len(unsure) else ()):
-            scores = precise_product(features, dense(W[[number]])[0])
+            scores = precise_product(features, dense(W[:, [number]])[:, 0])
             values[unsure, number] = (scores.high + b) + scores.low
         return values
 
