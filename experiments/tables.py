@@ -8,7 +8,10 @@ from pathlib import Path
 
 from qpsvm import experiment
 from qpsvm.reporting.tables import TextTable
+from qpsvm.studies.accuracy.report import AccuracyReport
+from qpsvm.studies.accuracy.results import AccuracyResults
 from qpsvm.studies.results import Results
+from qpsvm.studies.run.store import Store
 
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE / "README.md")
@@ -61,7 +64,16 @@ def svmguide1_table() -> TextTable:
     return TextTable(["Features", "C, γ", "Published", "Asked for 1e-3", "Asked for 1e-9"], rows, 2)
 
 
-TABLES = {"solvers": solvers_table, "sensitivity": sensitivity_table, "svmguide1": svmguide1_table}
+def multiclass_table() -> TextTable:
+    return AccuracyReport(AccuracyResults.read(HERE / "multiclass")).tables()[0].table
+
+
+TABLES = {
+    "multiclass": multiclass_table,
+    "solvers": solvers_table,
+    "sensitivity": sensitivity_table,
+    "svmguide1": svmguide1_table,
+}
 
 
 def updated(text: str) -> str:
@@ -71,7 +83,7 @@ def updated(text: str) -> str:
         return f"{match[1]}{TABLES[match[2]]().markdown()}\n"
 
     def count(match: re.Match[str]) -> str:
-        return f"{match[1]}{len(Results.read(HERE / match[2]).records)}"
+        return f"{match[1]}{len(Store(HERE / match[2]).manifest()['runs'])}"
 
     text = re.sub(r"(<!-- experiments/tables.py: (\w+) -->\n\n)(?:\|.*\n)+", table, text)
     return re.sub(r"(?m)^(\| \[\w+\]\((\w+)/report/tables.md\)[^|]*\| )\d+", count, text)
