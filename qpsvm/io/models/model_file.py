@@ -1,4 +1,27 @@
-"""The model file: versioned JSON with a checksum, and no code. docs/formats.md describes it."""
+"""The model file: versioned JSON with a checksum, and no code.
+
+Version 1 holds a classifier with a C, the hinge and an intercept. Version 2 adds the other
+machines, and a positive class that sorts first. Version 3 adds probabilities, the other losses, ℓ1,
+constraints, Crammer–Singer, and a machine that the user declared.
+
+`sha256` is that of `model`, as `json.dumps(model, sort_keys=True)` writes it. `model` has:
+
+    machine, task  The machine's name, "svc" if absent. Only a declared machine has a task.
+    one_vs_rest    Whether each class was set against the rest.
+    classes        Sorted, except that a class named as positive is second.
+    tie_order      The order of the classes in a model that came from LIBSVM or LIBLINEAR.
+    kernel         Its name and its numbers.
+    parameters     The machine's own, and where known `tol`, `class_weights`, `weighted` and the
+                   estimator's settings. Constraints and terms are counted. Infinity is "inf".
+    layout         The training file's width, column names, label column and first feature index.
+    selection      The groups of --classes.
+    scaling        The centre and the spread of each column.
+    vectors        The scaled support vectors: a list of rows, or CSR values, columns and starts.
+    machines       For each pair of classes i < j, positive for j: `rows` of the vectors, `coef`,
+                   `b` and `w`. In the ν classifier they are divided by ρ.
+    sigmoids       For each pair, a and c: its later class has the chance 1 / (1 + exp(-a·f - c)).
+    certificates   One for each of the machines.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,24 @@
 """A study's folder: `study.json` says what was asked, and `rows.jsonl` what was measured.
 
 Rows are only ever appended, one JSON object a line. A row counts while the manifest has its key,
-and until a later row has the same.
+and until a later row has the same. A field that a study lacks was not measured.
+
+The manifest has the `spec`'s text and its `spec_folder`, the settings and the `environment`, and:
+
+    problems     Each one's parameters and the hashes of its parsed data. A split is a problem.
+    optima       The certified `primal` and `dual` of each, and the range of its held-out score.
+    contestants  Each one's switches. `source_hash` covers its modules and its files.
+    runs         A list of problem, label, tolerance and key.
+
+A row has its `key`, `seed`, `host` and `environment`, the measured columns of results.csv, and:
+
+    options      All that the solver was handed. `got_tolerance` and the like say if it got each.
+    points       The path of its own iterates: `iteration`, `seconds`, `compile_seconds`, `primal`,
+                 `gap`, `error` and the held-out score. `path` has a function's in the oldest form.
+
+Version 2 adds machines, seeds and paths. Version 3 adds commands, `lambda`, and accuracy studies.
+Those have `"kind": "accuracy"`, and a fold in place of a tolerance. Their rows have the held-out
+`score`, the `chosen` cell and its `cross_validated` score, `tied`, `edges` and `support`.
 """
 
 from __future__ import annotations
