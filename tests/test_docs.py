@@ -7,6 +7,9 @@ import doctest
 import json
 import os
 import re
+import shlex
+import subprocess
+from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
@@ -19,6 +22,7 @@ from tests.helpers import HERE
 ROOT = HERE.parent
 PAGES = [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES_WITH_CODE = [page for page in PAGES if "```py" in page.read_text(encoding="utf-8")]
+PAGES_WITH_COMMANDS = [page for page in PAGES if "\nqpsvm " in page.read_text(encoding="utf-8")]
 STEP = re.compile(r"```(python|pycon)\n(.*?)```|\]\((images/[\w-]+\.png)\)", re.DOTALL)
 
 
@@ -69,15 +73,36 @@ def test_examples_run_and_give_what_the_page_shows(page):
     pyplot.close("all")
 
 
-def test_the_example_spec_is_valid(tmp_path):
-    (tmp_path / "study.toml").write_text(blocks(ROOT / "docs/experiments.md", "toml")[0])
-    assert len(experiment.planned_runs(tmp_path / "study.toml")) == 3 * 8 * 3
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES_WITH_COMMANDS, ids=lambda page: page.name)
+def test_commands_run(page, cli):
+    for spec in blocks(page, "toml")[:1]:
+        Path("study.toml").write_text(spec)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("qpsvm "):
+            code, _, err = cli("", *shlex.split(line)[1:])
+            is_marking = line.startswith(("qpsvm check", "qpsvm explain")) and "--exact" not in line
+            assert code == is_marking, (line, err)  # each example of marking has a wrong answer
+        elif ".venv" not in line:  # CI itself runs the README's two commands
+            subprocess.run(line, shell=True, check=True)
+
+
+def test_the_example_specs_are_valid(tmp_path):
+    counts = []
+    for spec in (spec for page in PAGES for spec in blocks(page, "toml")):
+        (tmp_path / "study.toml").write_text(spec)
+        counts.append(len(experiment.planned_runs(tmp_path / "study.toml")))
+    assert counts == [3, 10, 5]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)", page.read_text(encoding="utf-8")):
+        text = (page.parent / (name or page.name)).read_text(encoding="utf-8").lower()
+        titles = [re.sub(r"[^\w -]", "", title) for title in re.findall(r"(?m)^#+ (.*)", text)]
+        assert anchor in [title.replace(" ", "-") for title in titles], (name, anchor)
 
 
 def test_the_readme_tables_are_those_of_the_stored_studies():
