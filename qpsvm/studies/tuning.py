@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
@@ -61,6 +62,15 @@ class _StatedSVC(SVC):
 @dataclass(kw_only=True, eq=False, repr=False)
 class _StatedSVR(SVR):
     intercept: bool = True
+
+
+class _FirstOfEquals(GridSearchCV):
+    """scikit-learn lets the rounding of a mean break a tie. Here the earlier cell wins."""
+
+    def _keep_results(self, *arguments: Any) -> None:
+        super()._keep_results(*arguments)
+        means = np.array([float(f"{mean:.12g}") for mean in self.cv_results_["mean_test_score"]])
+        self.cv_results_["rank_test_score"] = rankdata(-np.nan_to_num(means, nan=-np.inf), "min")
 
 
 class _Scaler(TransformerMixin, BaseEstimator):
@@ -151,7 +161,7 @@ class Tuning:
         pipeline = Pipeline([*steps, ("svm", self._estimator(prepared).set_params(**solving))])
         grid = {f"svm__{name}": values for name, values in self.whole_grid(y).items()}
         folds = shuffled_folds(self.recipe.task, y, self.folds, self.seed)
-        search = GridSearchCV(pipeline, grid, scoring=self.scoring(y), cv=folds, **options)
+        search = _FirstOfEquals(pipeline, grid, scoring=self.scoring(y), cv=folds, **options)
         return search.fit(prepared.data.X, y)
 
     def scoring(self, y: Any) -> Any:

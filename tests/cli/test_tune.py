@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import qpsvm
-from qpsvm.studies.tuning import parse_values
+from qpsvm.studies.tuning import Tuning, parse_values
 from tests.helpers import public
 
 
@@ -96,3 +96,13 @@ def test_the_practical_guides_accuracy_on_svmguide1(cli):
     files = public("svmguide1"), "--test", public("svmguide1.t")
     out = cli("tune --kernel rbf --scale minmax --format json", *files)[1]
     assert json.loads(out)["test_accuracy"] == pytest.approx(0.969, abs=0.004)
+
+
+def test_a_tie_goes_to_the_smallest_c_whatever_the_rounding(cli, monkeypatch):
+    scores = {1.0: [0.3, 0.2, 0.1], 10.0: [0.1, 0.2, 0.3]}  # the second adds up to a little more
+    assert np.mean(scores[1.0]) < np.mean(scores[10.0])
+    monkeypatch.setattr(
+        Tuning, "scoring", lambda *_: lambda fitted, X, y: scores[fitted[-1].C].pop(0)
+    )
+    out = cli("tune moons:n=30 -C 1,10 --cv 3 --format json")[1]
+    assert json.loads(out)["best"] == {"C": 1}
