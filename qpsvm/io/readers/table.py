@@ -14,6 +14,8 @@ from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.reporting.spelling import counted
 
+_ROW_NAMES = ("id", "index", "row", "no", "nr")
+
 
 def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) -> Dataset:
     notes: list[str] = []
@@ -69,6 +71,9 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
                 notes.append("some labels differ only in case, and count as different classes")
     if X is None:
         X = numbers_in(features)
+    for name, column in zip(chosen or [], X.T, strict=False):
+        if reading.like is None and name.lower() in _ROW_NAMES and len(set(column)) == len(column):
+            notes.append(f"{name} is read as a feature; if it only names the rows, --ignore {name}")
     label_name = names[label] if names and label is not None else None
     return Dataset(X, y, Layout(len(features), chosen, label_name, label, ignored), notes)
 
