@@ -23,7 +23,8 @@ _README = """\
 # {title}
 
 A qpsvm study: `results/study.json` says what was asked, and `results/rows.jsonl` what was measured.
-It was run with Python {python}. In the folder where this file was unpacked:
+It was run with Python {python}. Install qpsvm from its source, at the version that
+`requirements.txt` names. Then, in the folder where this file was unpacked:
 
     pip install -r requirements.txt
     qpsvm experiment verify results    # run it again, and compare with the stored rows

@@ -84,8 +84,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
         number(row["iterations"], ".0f"),
         number(row["raw_seconds"], ".3f" if (row["raw_seconds"] or 0) < 10 else ".1f"),
         _CLAIMS.get(row["solver_status"], row["solver_status"].replace("_", " "))[:11],
-        number(row["raw_error"], ".0e"),
+        number(row["raw_error"], ".1e"),
         verdict(row["raw_certified"]),
-        number(error, ".0e"),
+        number(error, ".1e"),
         verdict(row["status"] == "optimal"),
     ]

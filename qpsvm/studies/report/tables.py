@@ -63,11 +63,11 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
         if line.problems < summary.problems.max():  # over fewer problems, it cannot be compared
             cells = {heading: Cell(cell.text) for heading, cell in cells.items()}
         false_claims = f"{line.claims - line.true_claims}/{line.claims}" if line.claims else ""
-        cells["claimed to have met it, but had not"] = Cell(false_claims)
+        cells["runs that claimed to have met it, but had not"] = Cell(false_claims)
         rows.append([Cell(line.name), *cells.values()])
     caption = (
-        f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, whatever tolerance "
-        "the solver was asked for. A failure counts as the time limit."
+        f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, from a run at any "
+        "tolerance or a point of its path. A failure counts as the time limit."
     )
     columns = map(_with_best_in_bold, zip(*rows, strict=True))
     grid = ["solver", *cells], list(zip(*columns, strict=True))
@@ -199,9 +199,7 @@ def _score_tables(
     if any("±" in cell.text for cell in cells.values()):
         caption += " The ± is the standard deviation over a row's splits, or if it has none, seeds."
     if any(exact.values()):
-        caption += (
-            f" The exact optimum's {heading} is proved to be as given, wherever a solver stops."
-        )
+        caption += f" The first column is proven to hold the exact optimum's {heading}."
     else:
         exact = {}
     yield from _by_problem(results, f"{score}-{answer}", caption, cells, exact)
