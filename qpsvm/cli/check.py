@@ -84,7 +84,8 @@ def check(
         if isinstance(report, Exception):
             if is_single:
                 raise report
-            say(f"error: {report}")  # one bad file should not stop the marking of the others
+            # One bad file should not stop the marking of the others.
+            say(f"error: {report}" if name in str(report) else f"error: {name}: {report}")
         elif is_single and format == "table":
             print(for_terminal(f"\n{report!r}" if results else repr(report)))
         results.append(_result(name, report, tol))
@@ -129,7 +130,11 @@ def _of_numbers(
     problem = recipe.problem(prepared, row_weights(recipe.machine, class_weight, prepared.y))
     for name, read in readers:
         try:
-            yield name, explain(problem, **read(problem), **marking)
+            answer = read(problem)
+            report = explain(problem, **answer, **marking)
+            if problem.intercept and answer["alpha"] is None and answer.get("b") is None:
+                report.findings.append("No b was found in this answer, so the best one is used.")
+            yield name, report
         except QPSVMError:  # a fault of the problem, and so of every answer
             raise
         except (ValueError, OSError) as error:

@@ -39,6 +39,8 @@ def test_every_way_of_saving_the_optimum_is_optimal(cli, folder):
         "starred.txt": f"lambda = 0.1\nw2* = {w2}\nw1* = {w1}\nb* = {b}",
         "numbered.csv": pd.DataFrame([[w1, w2, b]]).to_csv(index=False),
         "sorted.json": pd.DataFrame({"a": alpha}).sort_values("a").to_json(double_precision=15),
+        "prose.txt": f"w_opt ≈ [{w1}, {w2}]\noffset: {b}\nI used scikit-learn.",
+        "typed.txt": f"w = ({w1}; {w2})\nb = {b}".replace(".", ","),
         "bare.txt": f"{w1} {w2} {b}",
         "rows.txt": f"w {w1} {w2}\nb {b}\n",
         "only-w.txt": f"w\r\n{w1}\r\n{w2}\r\n",
@@ -71,14 +73,17 @@ def test_every_way_of_saving_the_optimum_is_optimal(cli, folder):
     (folder / ".DS_Store").write_bytes(b"\0")
     code, rows = marks(cli)
     assert {name: row["findings"] for name, row in rows.items() if row["optimal"] != "True"} == {}
+    assert "No b was found" in rows["only-w.txt"]["findings"]
     assert (code, len(rows)) == (0, len(texts) + 7)
 
 
 def test_a_bad_file_costs_one_row_and_the_sheet_holds_no_formula(cli, folder):
     bad = {
-        "=cmd.txt": ("w = 1, 2, 3", "w must have 2 entries"),
+        "=cmd.txt": ("w = 1, 2, 3, 4", "w must have 2 entries"),
         "series.csv": ("0\n1.5\n2.0\n", "could be a heading"),
         "accounts.csv": ("w1,w2,b\n1.5,(2.25),0.5\n", "'(2.25)' is not a number"),
+        "bishop.txt": ("w0 = 1\nw1 = 2\nw2 = 3", "name it b"),
+        "equation.txt": ("f(x) = 1.5 x1 - 1.4 x2 - 1.8", "an equation is not read"),
         "empty.txt": ("", "0 values"),
         "nan.json": ('{"w": [NaN, 1]}', "nan"),
         "nested.json": ('{"w": [[1], [2, 3]]}', "nested.json"),

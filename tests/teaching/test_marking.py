@@ -18,7 +18,7 @@ def test_a_line_is_marked_and_predicts():
 
 
 @every_machine
-def test_a_rounded_optimum_is_correct_and_its_neighbour_to_fewer_decimals(name):
+def test_a_rounded_optimum_is_correct_and_its_neighbour_less_so(name):
     problem = machine(name, 12)
     best = qpsvm.solve(problem)
     b, nudge = round(best.b, 3), 0.002 * np.eye(3)[0]
@@ -28,7 +28,7 @@ def test_a_rounded_optimum_is_correct_and_its_neighbour_to_fewer_decimals(name):
         assert report.verdict in ("correct to three decimals", "optimal")
         assert "off by" not in repr(report) and len(report.findings) == 1
     neighbour = qpsvm.explain(problem, w=(best.w + nudge).round(3), b=b)
-    assert neighbour.verdict == "correct to two decimals"
+    assert neighbour.verdict in ("correct to two decimals", "correct to a solver's usual accuracy")
     assert not qpsvm.explain(problem, w=(best.w + 100 * nudge).round(3), b=b).passed
 
 

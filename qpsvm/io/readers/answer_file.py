@@ -56,6 +56,8 @@ def _as_answer(parts: dict[str, Vector], problem: BaseProblem, width: int | None
     if "" in parts and not parts.keys() & {"alpha", "w", "dual_coef_"}:
         parts = parts | _by_count(parts[""], problem, width, "b" in parts)
     alpha, w, b = parts.get("alpha"), parts.get("w"), parts.get("b")
+    if w is not None and b is None and features is not None and len(w) == features.shape[1] + 1:
+        raise ValueError("w has one entry too many. If that is the intercept, name it b")
     if b is not None and len(b := np.unique(b[~np.isnan(b)])) != 1:  # a column may repeat it
         raise ValueError(f"b must be one number, but there are {len(b)}")
     rows = parts.get("support_", parts.get("index"))

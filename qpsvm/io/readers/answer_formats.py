@@ -21,15 +21,16 @@ _SPELLINGS = {
     "alpha": ("alpha", "alphas", "α", "multipliers"),
     "perhaps alpha": ("a", "lambda", "lambdas"),  # these also name other things
     "alpha*": ("alphastar", "αstar"),
-    "w": ("w", "weight", "weights", "coef", "wstar"),
-    "b": ("b", "bias", "intercept", "bstar"),
+    "w": ("w", "weight", "weights", "coef", "theta"),
+    "b": ("b", "bias", "biasterm", "intercept", "offset"),
     "dual_coef_": ("dualcoef",),
     "support_": ("support",),
     "": ("", "arr"),  # pandas and NumPy number the arrays that have no name
 }
 _PART_OF = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
-_ASSIGNMENT = re.compile(r"([^\W\d][\w*]*)\s*(?:=|:|<-)")
+_ASSIGNMENT = re.compile(r"([^\W\d][\w*]*)\s*(?:=|≈|:|<-)")
 _PRINTED_AROUND_NUMBERS = re.compile(r"(?m)#.*$|np\.\w+|array|\bc(?=\()|[][(){}]")
+_WORDS_AFTER = re.compile(r"\n[ \t]*[^\W\d].*", re.DOTALL)  # a line of prose ends the numbers
 _FORMATS = "text, CSV, .xlsx, JSON, .mat, .npy or .npz"
 
 
@@ -69,8 +70,12 @@ def _of_text(path: Path, text: str, problem: BaseProblem, width: int | None) -> 
     bare = _PRINTED_AROUND_NUMBERS.sub(" ", text).replace("'", "")
     _, *pieces = _ASSIGNMENT.split(bare)
     if any(map(part_named, pieces[::2])):  # such as "w = [1, 2]" and "b = 3"
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        return [(name, _listed(path, values)) for name, values in pairs if part_named(name)]
+        decimal_commas = bool(re.search(r"\d *; *[-−\d]", bare)) and not re.search(r"\d\.\d", bare)
+        values = [_WORDS_AFTER.sub("", piece) for piece in pieces[1::2]]
+        pairs = zip(pieces[::2], values, strict=True)
+        return [(k, _listed(path, v, decimal_commas)) for k, v in pairs if part_named(k)]
+    if re.search(r"(?m)^[^#]*(f\(x\)|\d *\*? *x_?\d.*=)", text[:1000]):
+        raise ValueError("an equation is not read. Give the numbers, as in w = 1, -2 and b = 3")
     lines, _ = text_lines(text, None)
     cells = [cell for _, row in lines for cell in row if cell]
     has_names = any(part_named(cell) for cell in cells if not looks_numeric(cell))
@@ -106,10 +111,11 @@ def _is_even(lines: list[Line]) -> bool:
     return len(widths) == 1 or not any(looks_numeric(row[0]) for _, row in lines)
 
 
-def _listed(path: Path, text: str) -> Vector:
-    """Return the numbers in a list. Beside a semicolon and no point, a comma is a decimal mark."""
-    has_decimal_commas = ";" in text.strip().rstrip(";") and "." not in text
-    cells = re.split(r"[\s;]+" if has_decimal_commas else r"[\s;,]+", text)
+def _listed(path: Path, text: str, decimal_commas: bool = False) -> Vector:
+    """Return the numbers in a list. Between semicolons, a comma is a decimal mark."""
+    if decimal_commas or (";" in text.strip().rstrip(";") and "." not in text):
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    cells = re.split(r"[\s;,]+", text)
     lines = [line.strip() for line in text.strip().splitlines()]
     if len(lines) > 1 and all(looks_numeric(line) and " " not in line for line in lines):
         cells = lines  # one on each line
@@ -146,7 +152,10 @@ def _of_table(path: Path, lines: list[Line]) -> Named:
 
 def part_named(name: str) -> str | None:
     """Return which part of an answer a name means. w1 and w_2 are entries of w."""
-    return _PART_OF.get(re.sub(r"[\W\d_]", "", name.lower().replace("*", "star")))
+    letters = re.sub(r"[\W\d_]", "", name.lower().replace("*", "star"))
+    return _PART_OF.get(
+        letters, _PART_OF.get(re.sub(r"(?<=.)(star|opt|optimal|hat)$", "", letters))
+    )
 
 
 def number_in(name: str) -> int:

@@ -281,7 +281,8 @@ def _other_costs(answer: Submission) -> Iterator[Mistake]:
     if not 0 < estimate < math.inf:
         return
     # People choose round numbers, so the roundest is tried first.
-    for C in dict.fromkeys(float(f"{estimate:.{digits}g}") for digits in (1, 2, 3, 12)):
+    rounded = [float(f"{estimate:.{digits}g}") for digits in (1, 2, 3, 12)]
+    for C in dict.fromkeys([10.0 ** round(math.log10(estimate)), *rounded]):
         name, stated = "another C", f"not {problem.parameters['C']:g}"
         if problem.hard:
             kind = "margin" if problem.dual.loss.is_hard_margin else "tube"

@@ -37,7 +37,8 @@ def verdict_on(
         return verdict_by_certificate(answer.certificate, tol)
     error, by_decimals = answer.error, _verdict_by_decimals(answer)
     verdict = _verdict_by_error(answer.certificate, error, tol, pass_mark)
-    is_short = bool(answer.written_decimals())
+    # An answer with more digits than are right is better described by its error, if that passes.
+    is_short = any(answer.is_within(10.0**-decimals) for decimals in answer.written_decimals())
     if by_decimals and error <= (pass_mark or math.inf) and (is_short or error > USUAL_ACCURACY):
         verdict = by_decimals
     mistakes = common_mistakes(answer)
@@ -81,17 +82,17 @@ def _verdict_by_decimals(answer: Submission) -> Verdict | None:
             words, how = f"correct to about {_decimal_words(decimals)}", "cut off, not rounded"
         else:
             continue
-        why = f"these are an optimum's numbers, {how}"
+        why = f"these are an optimum's numbers, {how}. A certificate would need more digits"
         if decimals not in written:
             why = f"its numbers differ from an optimum's by up to {answer.largest_difference:.2g}"
-        finding = f"{words.capitalize()}: {why}. A certificate would need more digits."
+        finding = f"{words.capitalize()}: {why}."
         return Verdict(words, [finding], [], answer.error)
     return None
 
 
 def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if answer.is_off_by_its_last_digit():
-        yield "It may be an optimum that was cut short, but it has too few digits to tell."
+        yield "Each number is right but for its last digit. It has too few digits to pass."
         return
     if answer.alpha is not None:
         yield from _broken_dual_constraints(answer, answer.alpha)
