@@ -12,7 +12,7 @@ B_HELP = "The intercept, such as -2 or 1/3; by default the best."
 PassMark = Annotated[
     float | None,
     option(
-        "The largest relative error that passes. By default 0.01, or rounded numbers.",
+        "The largest relative error that passes. By default 0.05.",
         metavar="ERROR",
     ),
 ]

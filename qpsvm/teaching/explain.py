@@ -177,8 +177,8 @@ def explain(
         alpha, b, w, multipliers: The answer, as in `certify`. A line needs only `w` and `b`.
         tol: What the certificate must reach for the verdict "optimal".
         max_rows: How many rows are printed; `to_frame` has them all. Rows count from 0.
-        pass_mark: The largest `error` that passes, such as 0.001 or 0.05. By default that is 0.01,
-            and an optimum's numbers also pass if they were rounded or cut off.
+        pass_mark: The largest `error` that passes, such as 0.001. By default that is 0.05, and
+            an α also passes if it is an optimum's, rounded or cut off.
 
     Returns:
         An `Explanation`. It names a usual mistake only if undoing that makes the answer right.

@@ -62,12 +62,22 @@ def test_a_better_answer_never_gets_a_worse_verdict(seed):
     assert nearer.passed >= qpsvm.explain(problem, w=rounded, b=best.b).passed
 
 
+def test_few_digits_or_a_tiny_gap_do_not_excuse_a_useless_line():
+    X, y = qpsvm.load_data("wine", classes="0,1")
+    unscaled = qpsvm.Problem(X[:, [0, 12]], y)
+    best = qpsvm.solve(unscaled)
+    assert not qpsvm.explain(unscaled, w=best.w.round(1), b=round(best.b, 1)).passed
+    assert qpsvm.explain(unscaled, w=1.01 * best.w, b=1.01 * best.b).passed
+    tiny = noisy(0, C=1e-7)
+    assert not qpsvm.explain(tiny, w=-qpsvm.solve(tiny).w, b=0).passed
+
+
 def test_the_pass_mark_decides():
     problem = noisy(1)
     best = qpsvm.solve(problem)
     for share, pass_mark, verdict in (
         (0.2, None, "not optimal"),
-        (0.2, 0.5, "correct to the pass mark"),
+        (0.2, 0.5, "correct to within 50%"),
         (0.002, None, USUAL),
         (0.002, 0.0001, "not optimal"),
     ):

@@ -29,6 +29,7 @@ from qpsvm.teaching.marking.certify import (
 MOST_DECIMALS = 8  # the optimum itself is seldom known to more
 # LIBSVM stops at a KKT violation of 1e-3, and the error of its answer is a few times that.
 USUAL_ACCURACY = 1e-2
+_GROSS_ERROR = 0.2  # at a tiny C, even -w has a tiny gap
 # Rounding must keep some of an optimum, or zeros would be correct whenever the optimum is small.
 _COARSEST_SHARE = 0.05
 _TIE = 1 + 1e-6  # 0.0625 may be rounded either way, and the optimum has an error of its own
@@ -123,11 +124,15 @@ class Submission:
     def error(self) -> float:
         """How far the answer is from an optimum, as a share: 0.01 is about two digits.
 
-        It is measured directly, or else by the certificate, whichever is less. Near the optimum
-        the gap is about the square of the model's error.
+        Near the optimum, the gap is about the square of that. A solver cannot see an error that
+        hardly changes the gap, so such a one is forgiven, unless it is gross.
         """
         by_gap = math.sqrt(self.certificate.worst)
-        return min(by_gap, self._distance()) if self.optimum.is_known else by_gap
+        if not self.optimum.is_known:
+            return by_gap
+        distance = self._distance()
+        is_unseen = by_gap <= USUAL_ACCURACY and distance <= _GROSS_ERROR
+        return min(by_gap, distance) if is_unseen else distance
 
     def _distance(self) -> float:
         """Return the largest relative error of f, of w, and of α's constraints and objective."""
@@ -139,7 +144,8 @@ class Submission:
             errors.append(ratio(best.objective - figures.dual, best.assessment.scale))
         if self.w is not None and best.w is not None:
             errors.append(self._error_of_f(problem.data.features @ self.w))
-            errors.append(ratio(float(np.linalg.norm(self.w - best.w)), best.assessment.norm))
+            if math.isfinite(best.margin):  # otherwise w = 0, and f alone shows the error
+                errors.append(float(np.linalg.norm(self.w - best.w)) / best.assessment.norm)
         return float(np.nan_to_num(np.max(errors), nan=math.inf, posinf=math.inf))
 
     def _error_of_f(self, scores: Vector) -> float:
@@ -148,7 +154,8 @@ class Submission:
         b = self.problem.best_offsets(scores, self.b).b
         differences = scores + b - (true + np.clip(b, *best.b_interval))
         # The unit is the margin, unless f varies by less. A far row may err in proportion.
-        unit = min(best.decision_scale, float(np.ptp(true)) / 2) or best.decision_scale
+        spread = float(np.ptp(true)) / 2 if math.isfinite(best.margin) else 0.0
+        unit = min(best.decision_scale, spread) or best.decision_scale
         return float((abs(differences) / np.maximum(abs(true - np.median(true)), unit)).max())
 
     def written_decimals(self) -> list[int]:

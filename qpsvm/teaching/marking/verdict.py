@@ -19,6 +19,7 @@ from qpsvm.teaching.marking.submission import MOST_DECIMALS, USUAL_ACCURACY, Sub
 
 OPTIMAL, NOT_OPTIMAL = "optimal", "not optimal"
 SOLVERS_ACCURACY = "correct to a solver's usual accuracy"
+DEFAULT_PASS_MARK = 0.05  # about what cutting w and b off at two decimals costs, on scaled data
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight")
 
 
@@ -35,12 +36,14 @@ def verdict_on(
     """Whether an answer passes depends on how near it is, never on how it is written."""
     if answer.certificate.passes(tol):
         return verdict_by_certificate(answer.certificate, tol)
-    error, by_decimals = answer.error, _verdict_by_decimals(answer)
-    verdict = _verdict_by_error(answer.certificate, error, tol, pass_mark)
-    # An answer with more digits than are right is better described by its error, if that passes.
+    error, mark = answer.error, pass_mark or DEFAULT_PASS_MARK
+    verdict = _verdict_by_error(answer.certificate, error, tol, mark)
+    # An answer with more digits than are right is better described by its error.
     is_short = any(answer.is_within(10.0**-decimals) for decimals in answer.written_decimals())
-    if by_decimals and error <= (pass_mark or math.inf) and (is_short or error > USUAL_ACCURACY):
-        verdict = by_decimals
+    # Rounding α can spoil f, as its terms cancel. Where α is what was asked for, its digits count.
+    digits_suffice = answer.w is None and pass_mark is None and error > mark
+    if digits_suffice or (is_short and error <= mark):
+        verdict = _verdict_by_decimals(answer) or verdict
     mistakes = common_mistakes(answer)
     reasons = [mistake.sentence for mistake in mistakes]
     if verdict.words == NOT_OPTIMAL and not mistakes:
@@ -55,19 +58,18 @@ def verdict_by_certificate(
     error = math.sqrt(figures.worst)
     if figures.passes(tol):
         return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [], error)
-    return _verdict_by_error(figures, error, tol, pass_mark)
+    return _verdict_by_error(figures, error, tol, pass_mark or USUAL_ACCURACY)
 
 
-def _verdict_by_error(
-    figures: Certificate, error: float, tol: float, pass_mark: float | None
-) -> Verdict:
+def _verdict_by_error(figures: Certificate, error: float, tol: float, mark: float) -> Verdict:
     measure = "duality gap" if figures.worst <= 2 * figures.gap else "largest KKT residual"
     uncertified = f"The {measure} is {figures.worst:.2g}, above the tolerance of {tol:g}."
-    if error > (pass_mark or USUAL_ACCURACY):
-        missed = f" Its error is {error:.2g}, above the pass mark." if pass_mark else ""
-        opening = f"Not optimal. {uncertified}" if math.isfinite(figures.worst) else "Not optimal."
-        return Verdict(NOT_OPTIMAL, [opening + missed], [], error)
-    words = SOLVERS_ACCURACY if error <= USUAL_ACCURACY else "correct to the pass mark"
+    if error > mark:
+        missed = f"Not optimal: its error is {error:.2g}, above the pass mark of {mark:g}."
+        is_finite = math.isfinite(error + figures.worst)
+        finding = f"{missed} {uncertified}" if is_finite else "Not optimal."
+        return Verdict(NOT_OPTIMAL, [finding], [], error)
+    words = SOLVERS_ACCURACY if error <= USUAL_ACCURACY else f"correct to within {100 * mark:g}%"
     finding = f"{words.capitalize()}: its error is {error:.2g}. {uncertified}"
     return Verdict(words, [finding], [], error)
 
