@@ -64,9 +64,11 @@ class BaseSVM(BaseEstimator):
     n_threads: int | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in COPIES_OF_THE_MODEL and hasattr(self, "_training"):
+        # A user's subclass may give these attributes a meaning of its own.
+        is_ours = type(self).__module__.startswith("qpsvm.")
+        if is_ours and name in COPIES_OF_THE_MODEL and hasattr(self, name):
             raise AttributeError(f"{name} only shows the certified model, and cannot be changed")
-        if name == "classes_" and hasattr(self, "_training"):
+        if is_ours and name == "classes_" and hasattr(self, "_training"):
             value = self._renamed_classes(value)
         super().__setattr__(name, value)
 

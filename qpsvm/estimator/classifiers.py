@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
-from qpsvm.estimator.fitted import frozen
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate, released_probabilities
 from qpsvm.model.trained import Model
@@ -81,6 +80,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
                 training.model, task, task_on, counted, self.random_state, self.n_threads
             )
             self._training = replace(training, model=replace(training.model, sigmoids=sigmoids))
+        self._show_sigmoids()
 
     def _suited_to(self, y: Any, weights: Vector) -> Self:
         """Change any parameter that a fold with these weights does not allow."""
@@ -99,20 +99,16 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         check_is_fitted(self)
         return self._training.model.predict(self._new_rows(X), self.n_threads, self.break_ties)
 
-    @property
-    def probA_(self) -> Vector:
-        """For each pair, its first class has the chance 1 / (1 + exp(A·f + B)), as in LIBSVM."""
-        return frozen(-self._sigmoid_table()[:, 0])
-
-    @property
-    def probB_(self) -> Vector:
-        """B of the same. Both are empty without `probability=True`."""
-        return frozen(self._sigmoid_table()[:, 1].copy())
-
-    def _sigmoid_table(self) -> Matrix:
-        check_is_fitted(self)
+    def _show_sigmoids(self) -> None:
+        """As in LIBSVM, a pair's first class has the chance 1 / (1 + exp(A·f + B))."""
         sigmoids = self._training.model.sigmoids
-        return np.empty((0, 2)) if sigmoids is None else sigmoids
+        slopes, intercepts = np.empty((2, 0)) if sigmoids is None else sigmoids.T
+        self._show(probA_=-slopes, probB_=intercepts.copy())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_training" in state and "probA_" not in state:
+            self._show_sigmoids()
 
     def _has_probability(self) -> bool:
         return self.probability not in (False, "deprecated")

@@ -78,3 +78,17 @@ def test_proba_and_probb_give_the_probabilities_by_libsvms_formula():
 def test_data_near_the_float_limit_is_told_to_be_scaled(size, form):
     with pytest.raises(ValueError, match="Scale the features"):
         qpsvm.SVC().fit(form(size * X), Y)
+
+
+def test_a_subclass_keeps_its_own_attributes():
+    class Encoded(qpsvm.SVC):
+        def fit(self, X, y):
+            labels, codes = np.unique(y, return_inverse=True)
+            super().fit(X, codes)
+            self.classes_, self.offset_, self.probA_ = labels, 1, 2
+            return self
+
+        def predict(self, X):
+            return self.classes_[super().predict(X)]
+
+    assert Encoded().fit(X, Y).predict(X).tolist() == qpsvm.SVC().fit(X, Y).predict(X).tolist()
