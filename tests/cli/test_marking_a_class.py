@@ -41,6 +41,9 @@ def test_every_way_of_saving_the_optimum_is_optimal(cli, folder):
         "sorted.json": pd.DataFrame({"a": alpha}).sort_values("a").to_json(double_precision=15),
         "prose.txt": f"w_opt ≈ [{w1}, {w2}]\noffset: {b}\nI used scikit-learn.",
         "typed.txt": f"w = ({w1}; {w2})\nb = {b}".replace(".", ","),
+        "entries.txt": f"w[0] = {w1}\nw[1] = {w2}\nb = {b}\n||w|| = 1.34",
+        "reset.csv": pd.DataFrame({"alpha": alpha}).sort_values("alpha").reset_index().to_csv(),
+        "kept.json": pd.DataFrame({"alpha": alpha}).query("alpha > 0").to_json(double_precision=15),
         "bare.txt": f"{w1} {w2} {b}",
         "rows.txt": f"w {w1} {w2}\nb {b}\n",
         "only-w.txt": f"w\r\n{w1}\r\n{w2}\r\n",
@@ -66,6 +69,7 @@ def test_every_way_of_saving_the_optimum_is_optimal(cli, folder):
     np.savetxt(folder / "savetxt.txt", alpha)
     np.save(folder / "array.npy", alpha)
     np.savez(folder / "unnamed.npz", alpha)
+    np.savez(folder / "b-first.npz", b, w)
     np.savez(folder / "fitted.npz", **fitted)
     savemat(folder / "workspace.mat", {"w": w[:, None], "b": b, "C": 1.0})
     savemat(folder / "only.mat", {"x": alpha})
@@ -74,7 +78,7 @@ def test_every_way_of_saving_the_optimum_is_optimal(cli, folder):
     code, rows = marks(cli)
     assert {name: row["findings"] for name, row in rows.items() if row["optimal"] != "True"} == {}
     assert "No b was found" in rows["only-w.txt"]["findings"]
-    assert (code, len(rows)) == (0, len(texts) + 7)
+    assert (code, len(rows)) == (0, len(texts) + 8)
 
 
 def test_a_bad_file_costs_one_row_and_the_sheet_holds_no_formula(cli, folder):
@@ -84,6 +88,7 @@ def test_a_bad_file_costs_one_row_and_the_sheet_holds_no_formula(cli, folder):
         "accounts.csv": ("w1,w2,b\n1.5,(2.25),0.5\n", "'(2.25)' is not a number"),
         "bishop.txt": ("w0 = 1\nw1 = 2\nw2 = 3", "name it b"),
         "equation.txt": ("f(x) = 1.5 x1 - 1.4 x2 - 1.8", "an equation is not read"),
+        "rho.txt": ("w = 1, 2\nrho = 3", "rho is -b"),
         "empty.txt": ("", "0 values"),
         "nan.json": ('{"w": [NaN, 1]}', "nan"),
         "nested.json": ('{"w": [[1], [2, 3]]}', "nested.json"),

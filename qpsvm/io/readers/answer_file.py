@@ -40,12 +40,12 @@ def _parts(named: Named) -> dict[str, Vector]:
     """Join the arrays of each part, and drop those that are no part, such as a student's name."""
     found: dict[str, list[Any]] = {}
     for name, values in sorted(named, key=lambda entry: number_in(entry[0])):
-        if (part := "index" if name == "index" else part_named(name)) is not None:
+        if (part := part_named(name)) is not None:
             found.setdefault(part, []).append(np.ravel(np.array(dense(values), dtype=np.float64)))
     for other in ("perhaps alpha", "alpha*"):  # a star may also mean "optimal"
         if other in found and not found.keys() & {"alpha", "w", "dual_coef_"}:
             found["alpha"] = found.pop(other)
-    if not found.keys() - {"index", "b", "support_"}:
+    if not found.keys() - {"index", "b", "rho", "support_"}:
         names = ", ".join(dict.fromkeys(name[:20] for name, _ in named[:8])) or "nothing"
         raise ValueError(f"it holds {names}, but no alpha, w or dual_coef_")
     return {part: np.concatenate(arrays) for part, arrays in found.items()}
@@ -56,6 +56,8 @@ def _as_answer(parts: dict[str, Vector], problem: BaseProblem, width: int | None
     if "" in parts and not parts.keys() & {"alpha", "w", "dual_coef_"}:
         parts = parts | _by_count(parts[""], problem, width, "b" in parts)
     alpha, w, b = parts.get("alpha"), parts.get("w"), parts.get("b")
+    if alpha is None and b is None and "rho" in parts:
+        raise ValueError("it gives rho and no b. LIBSVM's rho is -b, so give that as b")
     if w is not None and b is None and features is not None and len(w) == features.shape[1] + 1:
         raise ValueError("w has one entry too many. If that is the intercept, name it b")
     if b is not None and len(b := np.unique(b[~np.isnan(b)])) != 1:  # a column may repeat it

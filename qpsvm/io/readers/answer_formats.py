@@ -25,12 +25,16 @@ _SPELLINGS = {
     "b": ("b", "bias", "biasterm", "intercept", "offset"),
     "dual_coef_": ("dualcoef",),
     "support_": ("support",),
+    "index": ("index", "row"),
+    "rho": ("rho",),
     "": ("", "arr"),  # pandas and NumPy number the arrays that have no name
 }
 _PART_OF = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
 _ASSIGNMENT = re.compile(r"([^\W\d][\w*]*)\s*(?:=|≈|:|<-)")
 _PRINTED_AROUND_NUMBERS = re.compile(r"(?m)#.*$|np\.\w+|array|\bc(?=\()|[][(){}]")
-_WORDS_AFTER = re.compile(r"\n[ \t]*[^\W\d].*", re.DOTALL)  # a line of prose ends the numbers
+_WORDS_AFTER = re.compile(
+    r"\n[ \t]*([^\W\d]|[|‖]).*", re.DOTALL
+)  # a line of prose ends the numbers
 _FORMATS = "text, CSV, .xlsx, JSON, .mat, .npy or .npz"
 
 
@@ -38,6 +42,10 @@ def named_arrays(path: Path, problem: BaseProblem, width: int | None) -> Named:
     suffix = path.suffix.lower()
     if suffix in (".mat", ".npz", ".npy"):
         arrays = load_arrays(path)
+        if list(arrays) == ["arr_0", "arr_1"]:  # b and w, in either order, or else b and α
+            first, second = arrays.values()
+            is_b_first = first.size < second.size
+            return [("b", first), ("", second)] if is_b_first else [("", first), ("b", second)]
         # Whatever its name, a file's only array is the answer.
         return [
             (name if part_named(name) or len(arrays) > 1 else "", a) for name, a in arrays.items()
@@ -61,13 +69,17 @@ def _of_json(content: Any) -> Named:
     named: Named = []
     for name, values in content.items():
         if isinstance(values, dict):
-            values = [values[row] for row in sorted(values, key=number_in)]
+            rows = sorted(values, key=number_in)
+            if part_named(name) in ("alpha", "dual_coef_") and "index" not in content:
+                named.append(("index", list(map(number_in, rows))))
+            values = [values[row] for row in rows]
         named.append((name, values))
     return named
 
 
 def _of_text(path: Path, text: str, problem: BaseProblem, width: int | None) -> Named:
-    bare = _PRINTED_AROUND_NUMBERS.sub(" ", text).replace("'", "")
+    bare = re.sub(r"(?<=\w)\[(\d+)\](?= *=)", r"\1", text)  # w[0] = 1
+    bare = _PRINTED_AROUND_NUMBERS.sub(" ", bare).replace("'", "")
     _, *pieces = _ASSIGNMENT.split(bare)
     if any(map(part_named, pieces[::2])):  # such as "w = [1, 2]" and "b = 3"
         decimal_commas = bool(re.search(r"\d *; *[-−\d]", bare)) and not re.search(r"\d\.\d", bare)
@@ -146,7 +158,8 @@ def _of_table(path: Path, lines: list[Line]) -> Named:
         if part_named(name) is not None:
             columns.append((name, numbers([(number, row[place]) for number, row in lines[1:]])))
     if heading[0] == "":  # the index that pandas writes says which rows these are
-        columns[0] = "index", columns[0][1]
+        has_own = any(part_named(name) == "index" for name in heading)
+        columns = columns[1:] if has_own else [("index", columns[0][1]), *columns[1:]]
     return columns
 
 
