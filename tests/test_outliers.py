@@ -78,10 +78,11 @@ def test_nor_are_ordinary_rows_among_many_that_hardly_count(kernel, weights):
 
 
 @KERNELS
-def test_two_heavy_rows_that_cancel_leave_the_model_to_the_others(kernel):
+@pytest.mark.parametrize("weight", [3e10, 1e11, 2e11, 7e11])
+def test_two_heavy_rows_that_cancel_leave_the_model_to_the_others(kernel, weight):
     mild, heavy = (
         qpsvm.solve(qpsvm.Problem(X, y, kernel=kernel, sample_weight=weights))
-        for X, y, weights in map(with_opposed_rows, (1e3, 1e11))
+        for X, y, weights in map(with_opposed_rows, (1e3, weight))
     )
     X = mild.problem.X
     assert heavy.decision_function(X) == pytest.approx(mild.decision_function(X), abs=1e-4)

@@ -19,6 +19,7 @@ import numpy as np
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.stacks import exact_total
 
 # float64 cannot hold an equality more exactly than this share of Σα.
 EQUALITY_ROUNDING = 8 * UNIT_ROUNDOFF
@@ -162,7 +163,7 @@ def compare_with_partners(
 
 def _rebalance(alpha: Vector, sign: Vector, upper: Vector, total: float) -> Vector:
     """Spread one group's excess over its free variables, else its non-zero ones, else all."""
-    excess = (alpha * sign).sum() - total
+    excess = exact_total(alpha * sign) - total
     if excess == 0:
         return alpha
     direction = -np.sign(excess) * sign

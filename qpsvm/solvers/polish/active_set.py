@@ -30,6 +30,7 @@ _OPERATIONS_PER_WORK = 10  # the kernel's walk counts in nanoseconds
 _CHEAP_FACE = 1e7  # a face of wide features is used only below this many operations
 _LONG_MOVE = 0.1  # a move of this share of α leaves its rounding in w, which one more round removes
 _TIE = 1e-6  # variables that meet their bounds this nearly together are fixed together
+_FREE_IMBALANCE = 1e-10  # of the free α's sum: far below any tolerance, far above its rounding
 _FEWEST_FREED = 16  # a round frees at most this many variables, or half as many as are free
 
 
@@ -112,8 +113,12 @@ class Polisher:
         return Answer(alpha.copy(), None, self._w_or_zero())
 
     def _is_imbalanced(self) -> bool:
-        rounding = 4 * UNIT_ROUNDOFF * (self.constraints.indicators @ self.alpha)
-        return bool((abs(self._imbalance()) > rounding).any())
+        indicators, is_free = self.constraints.indicators, self.constraints.is_free(self.alpha)
+        rounding = 4 * UNIT_ROUNDOFF * (indicators @ self.alpha)
+        # The rounding of a huge α on its bound can be a real error in the free ones.
+        of_free = _FREE_IMBALANCE * (indicators @ (self.alpha * is_free))
+        allowed = np.where(of_free > 0, np.minimum(rounding, of_free), rounding)
+        return bool((abs(self._imbalance()) > allowed).any())
 
     def _free(self) -> Indices:
         return np.flatnonzero(self.constraints.is_free(self.alpha))
