@@ -259,6 +259,7 @@ def test_ctrl_c_ends_the_search():
 
     if not hasattr(signal, "pthread_kill"):
         pytest.skip("needs POSIX signals")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         GridSearchCV(SVC(), {"gamma": np.linspace(1, 2, 300)}, scoring=score).fit(*blobs(300))
     assert len(calls) < 500
