@@ -12,6 +12,7 @@ from qpsvm.problems.base import BaseProblem
 
 ON_MARGIN = 1e-7  # above a certified answer's error, and below any real distance from the margin
 MOST_ROWS = 2000  # the test is cubic in the rows on the margin
+_MOST_LP_ENTRIES = 250_000  # a dense linear program of ten times this size takes minutes
 _ROUNDING = 1e-14  # of the largest α
 
 
@@ -44,6 +45,8 @@ def alpha_is_unique(problem: BaseProblem, answer: Assessment) -> bool | None:
     inward = changes[at_bound] * np.where(alpha[variables][at_bound] == 0, 1.0, -1.0)[:, None]
     if not at_bound.any() or np.linalg.matrix_rank(inward, tol=ON_MARGIN) < changes.shape[1]:
         return False  # the free variables can trade among themselves
+    if inward.size > _MOST_LP_ENTRIES:
+        return None
     from scipy.optimize import linprog
 
     # Otherwise the variables at a bound must all move inward; the optimum is 0 or at least 1.
