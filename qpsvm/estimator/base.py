@@ -170,12 +170,8 @@ class BaseSVM(BaseEstimator):
             return
         for pair in training.pairs:
             line = f"{pair.stats.solver}: {pair.status}, gap {pair.certificate.gap:.1e}"
-            print(
-                line,
-                *(note for note in pair.notes if note != ASSUMED_NOTE),
-                sep="\n",
-                file=sys.stderr,
-            )
+            notes = [note for note in pair.notes if note != ASSUMED_NOTE]
+            print(line, *notes, sep="\n", file=sys.stderr)
         if any(certificate.kernel_check == ASSUMED for certificate in self.certificates_):
             print(ASSUMED_NOTE, file=sys.stderr)
 

@@ -110,10 +110,8 @@ def timed_trial(
     watch = _Watch(run, listener, only_to_warm_up, setup.replay)
     outsider: ScikitLearn | Program | None = None  # these say for themselves how they ended
     if isinstance(solver, Program):
-        outsider, settings = (
-            solver,
-            {"tol": run.tol, "seed": run.seed, "time_limit": run.time_limit},
-        )
+        outsider = solver
+        settings = {"tol": run.tol, "seed": run.seed, "time_limit": run.time_limit}
         run.record_options(solver.values(problem, **settings | run.options))
         solver = _timed_by_itself(solver, run)
     elif callable(solver):

@@ -260,9 +260,8 @@ def _standardised_features(answer: Submission) -> Iterator[Mistake]:
         "This is the optimum for standardised features, each less its mean and over its standard "
         "deviation. The problem is on the features as they are."
     )
-    for ddof in range(
-        min(2, len(X))
-    ):  # NumPy divides by n, where pandas, R and MATLAB divide by n - 1
+    # NumPy divides by n, where pandas, R and MATLAB divide by n - 1.
+    for ddof in range(min(2, len(X))):
         deviations = X.std(axis=0, ddof=ddof)
         standard = (X - X.mean(axis=0)) / np.where(deviations > 0, deviations, 1.0)
         yield Mistake("standardised features", sentence, answer.to_other_problem(X=standard))
