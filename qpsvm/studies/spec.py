@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import tomllib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import cycle, product
@@ -14,102 +13,35 @@ from typing import Any
 
 from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import Recipe
-from qpsvm.kernels.names import KERNELS, parameters_of
+from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
-from qpsvm.problems.parameters import FLAGS, NUMBERS
+from qpsvm.problems.parameters import NUMBERS
 from qpsvm.solvers.request import NATIVE, ONE_FORM, own_form
 from qpsvm.solvers.textbook.attempt import TEXTBOOK
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
 from qpsvm.studies.run.programs import COMMAND, arguments_of
+from qpsvm.studies.spec_keys import (
+    FLAG,
+    KERNEL_PARAMETERS,
+    MACHINE_PARAMETERS,
+    NAMES,
+    PROBLEM_KEYS,
+    READING_KEYS,
+    SOLVER_KEYS,
+    STUDY_KEYS,
+    SWITCHES,
+    check_distinct,
+    check_keys,
+    check_parameters,
+    is_number,
+    listed,
+    one_of,
+)
 
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 MOST_RUNS = 10**6
 TEST_SHARE = 0.25  # of the rows, in a split that does not say
-
-
-def _number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
-
-
-def whole_number(least: int) -> tuple[Callable[[Any], bool], str]:
-    return (
-        lambda v: _number(v) and isinstance(v, int) and v >= least
-    ), f"a whole number from {least}"
-
-
-def one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
-    shown = ", ".join(f'"{w}"' if isinstance(w, str) else str(w).lower() for w in words)
-    return (lambda v: any(v == w and type(v) is type(w) for w in words)), f"one of {shown}"
-
-
-_TEXT = (lambda v: isinstance(v, str) and bool(v), "text")
-_POSITIVE = (lambda v: _number(v) and 0 < v < math.inf, "a positive number")
-_SHARE = (lambda v: _number(v) and 0 < v < 1, "a number between 0 and 1")
-_FLAG = one_of(True, False)
-_NAMES = (
-    lambda v: isinstance(v, list | tuple) and all(isinstance(name, str) for name in v),
-    "a list of names",
-)
-_COLUMN = (lambda v: type(v) in (str, int), "a column's name or position")
-# Each key's test, and the words for what it must be.
-_SWITCHES = {
-    "form": one_of("auto", "primal", "dual"),
-    "presolve": _FLAG,
-    "decompose": one_of(True, False, "auto"),
-    "polish": _FLAG,
-    "ladder": _FLAG,
-    "path": _FLAG,
-}
-STUDY_KEYS = _SWITCHES | {
-    "title": _TEXT,
-    "tiers": _SHARE,
-    "repeats": whole_number(1),
-    "time_limit": _POSITIVE,
-    "memory_limit_gb": _POSITIVE,
-    "threads": whole_number(1),
-    "seed": whole_number(0),
-}
-_SOLVER = _SWITCHES | {
-    "solver": _TEXT,
-    "command": _TEXT,
-    "label": _TEXT,
-    "options": (lambda v: isinstance(v, dict), "a table, as in { max_iter = 100 }"),
-    "grid": (
-        lambda v: isinstance(v, dict) and all(isinstance(x, list) and x for x in v.values()),
-        "a table of lists, as in { rho = [0.1, 1] }",
-    ),
-    "files": _TEXT,
-}
-READING_KEYS = {"label": _COLUMN, "ignore": _COLUMN, "header": _FLAG} | dict.fromkeys(
-    ("delimiter", "decimal", "encoding", "sheet"), _TEXT
-)
-_MACHINE_PARAMETERS = dict.fromkeys(FLAGS, _FLAG) | {
-    name: (lambda v, allows=parameter.allows: _number(v) and allows(v), parameter.must_be)
-    for name, parameter in NUMBERS.items()
-}
-PROBLEM_KEYS = READING_KEYS | _MACHINE_PARAMETERS
-PROBLEM_KEYS |= {
-    "name": _TEXT,
-    "data": _TEXT,
-    "test": _TEXT,
-    "build": (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:fair"'),
-    "split": whole_number(0),
-    "test_share": _SHARE,
-    "classes": (_TEXT[0], 'text such as "1,5" or "3,rest"'),
-    "positive": (lambda v: isinstance(v, str) or _number(v), "a label"),
-    "scale": one_of("none", "standard", "minmax"),
-    "multiply": _POSITIVE,
-    "lambda": _POSITIVE,
-    "machine": one_of(*MACHINES),
-    "kernel": one_of(*KERNELS),
-    "C": (lambda v: v == "hard" or (_number(v) and v > 0), 'a positive number, inf or "hard"'),
-    "gamma": (lambda v: v in ("scale", "auto") or _POSITIVE[0](v), 'a positive number or "scale"'),
-    "degree": whole_number(1),
-    "coef0": (lambda v: _number(v) and math.isfinite(v), "a number"),
-}
-_KERNEL_PARAMETERS = {"gamma", "degree", "coef0"}
-_NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "threads", "grid")
 _NOT_CROSSED = ("ignore", "test", "files")  # lists that are not grids
 
 
@@ -185,7 +117,7 @@ def parse_spec(text: str) -> Spec:
     problems, solvers = _entries(study, "problems", "data"), _entries(study, "solvers", "solver")
     report = study.pop("report", {})
     check_keys(study, STUDY_KEYS, "")
-    shared = {key: study.pop(key) for key in _SWITCHES if key in study}
+    shared = {key: study.pop(key) for key in SWITCHES if key in study}
     if "tiers" in study:
         study["tiers"] = tuple(sorted(set(listed(study["tiers"])), reverse=True))
     if "seed" in study:
@@ -204,10 +136,10 @@ def parse_report(
     table: Any, labels: list[str], problems: list[str], tiers: Sequence[float]
 ) -> Presentation:
     """Return what a `[report]` table asks for, or say what the study does not have."""
-    flag = (_FLAG[0], "true or false")
+    flag = (FLAG[0], "true or false")
     keys = {
-        "solvers": _NAMES,
-        "problems": _NAMES,
+        "solvers": NAMES,
+        "problems": NAMES,
         "tier": (lambda v: v is None or v in tiers, f"one of {list(tiers)}"),
         "columns": (one_of(1, 2)[0], "1 or 2"),
         "math": flag,
@@ -253,7 +185,7 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
             and not any("," in str(c) for c in pair)
         ):
             entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
-        check_keys(entry, PROBLEM_KEYS if name == "problems" else _SOLVER, key + ".")
+        check_keys(entry, PROBLEM_KEYS if name == "problems" else SOLVER_KEYS, key + ".")
         if "command" in entry:
             if main in entry:
                 raise ValueError(f"{key}: give solver or command, not both")
@@ -264,43 +196,11 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
     return entries
 
 
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def check_keys(
-    entry: dict[str, Any], keys: dict[str, Any], prefix: str, has_grids: bool = True
-) -> None:
-    for key, given in entry.items():
-        if key not in keys:
-            close = get_close_matches(key, keys, 1) or [k for k in keys if k.lower() == key.lower()]
-            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
-            if prefix and key in STUDY_KEYS:
-                hint = "it belongs at the top, before the first [[...]]"
-            raise ValueError(f"{prefix}{key}: unknown key; {hint}")
-        fits, words = keys[key]
-        is_grid = has_grids and key not in _NO_GRID and given != []
-        for value in listed(given) if is_grid else [given]:
-            if not fits(value):
-                raise ValueError(f"{prefix}{key} must be {words}, not {value!r}")
-
-
 def _grid(entry: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
     """Yield each combination, with the keys that have more than one value."""
     varied = [key for key, value in entry.items() if len(listed(value)) > 1]
     for values in product(*map(listed, entry.values())):
         yield dict(zip(entry, values, strict=True)), varied
-
-
-def check_parameters(key: str, entry: dict[str, Any]) -> None:
-    """Refuse a parameter that none of the entry's kernels or machines has."""
-    kernels, machines = entry.get("kernel", "linear"), entry.get("machine", "svc")
-    for name in sorted(_KERNEL_PARAMETERS.intersection(entry)):
-        if not any(name in parameters_of(kernel) for kernel in listed(kernels)):
-            raise ValueError(f"{key}.{name}: the kernel {kernels} has none")
-    for name in sorted(_MACHINE_PARAMETERS.keys() & entry.keys()):
-        if not any(name in MACHINES[machine].parameter_names for machine in listed(machines)):
-            raise ValueError(f"{key}.{name}: the machine {machines} has none")
 
 
 def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
@@ -319,7 +219,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     for values, varied in _grid(entry):
         kernel, machine = values.get("kernel", "linear"), MACHINES[values.get("machine", "svc")]
         known = {*parameters_of(kernel), *machine.parameter_names}
-        for unused in (_KERNEL_PARAMETERS | _MACHINE_PARAMETERS.keys()) - known:
+        for unused in (KERNEL_PARAMETERS | MACHINE_PARAMETERS.keys()) - known:
             values.pop(unused, None)
         if values.get("C") == math.inf:
             values["C"] = "hard"
@@ -410,12 +310,7 @@ def _tag(key: str, value: Any) -> str:
     if key in ("form", "machine", "kernel", "data", "solver") or value == "hard":
         return str(value)
     return (
-        f"{key}={value:g}" if _number(value) and float(f"{value:g}") == value else f"{key}={value}"
+        f"{key}={value:g}"
+        if is_number(value) and float(f"{value:g}") == value
+        else f"{key}={value}"
     )
-
-
-def check_distinct(names: list[tuple[str, str]], key: str) -> None:
-    for name, count in Counter(name for name, _ in names).items():
-        if count > 1:
-            places = " and ".join(place for other, place in names if other == name)
-            raise ValueError(f"{places} are both called {name!r}; give each its own {key}")

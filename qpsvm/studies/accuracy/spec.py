@@ -9,17 +9,16 @@ from typing import Any
 
 from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import NOT_GIVEN, Recipe
-from qpsvm.studies.spec import (
+from qpsvm.studies.spec import TEST_SHARE, parse_toml
+from qpsvm.studies.spec_keys import (
     PROBLEM_KEYS,
     READING_KEYS,
     STUDY_KEYS,
-    TEST_SHARE,
     check_distinct,
     check_keys,
     check_parameters,
     listed,
     one_of,
-    parse_toml,
     whole_number,
 )
 from qpsvm.studies.tuning import SCORES, TUNABLE, Tuning, parse_values
