@@ -190,7 +190,7 @@ def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dic
             if main in entry:
                 raise ValueError(f"{key}: give solver or command, not both")
             entry[main] = COMMAND
-        elif entry.get(main, COMMAND) == COMMAND and (name == "solvers" or main not in entry):
+        elif main not in entry or entry.get("solver") == COMMAND:
             raise ValueError(f"{key}.{main} is missing")
         entries.append((key, entry))
     return entries
