@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.io.dataset import Layout
+from qpsvm.io.models.model_text import split_at
 from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
 from qpsvm.model.decision_function import DecisionFunction
@@ -40,12 +41,9 @@ def is_liblinear_model(text: str) -> bool:
 
 def from_liblinear(text: str) -> tuple[SavedModel, list[str]]:
     """Return the model, and notes on what in the file is in doubt."""
-    lines = [words for line in text.splitlines() if (words := line.split())]
-    if ["w"] not in lines:
-        raise ValueError("it is cut short: the line w is missing")
-    start = lines.index(["w"]) + 1
-    header = {key: values for key, *values in lines[: start - 1]}
-    if len(header) < start - 1 or not header.keys() <= set(_KEYS):
+    header_lines, rows, notes = split_at("w", text, "weight")
+    header = {key: values for key, *values in header_lines}
+    if len(header) < len(header_lines) or not header.keys() <= set(_KEYS):
         raise ValueError(
             f"its header may have one line for each of {', '.join(_KEYS)}, and no other"
         )
@@ -55,7 +53,7 @@ def from_liblinear(text: str) -> tuple[SavedModel, list[str]]:
     d, bias = int(header["nr_feature"][0]), float(header["bias"][0])
     labels = np.array(header["label"] if kind == "svc" else [], dtype=np.int64)
     count = len(labels) if len(labels) > 2 or "crammer_singer" in parameters else 1
-    entries = [word for words in lines[start:] for word in words]
+    entries = [word for words in rows for word in words]
     W = as_vector(entries, "w", (d + (bias >= 0)) * count).reshape(-1, count).T
     intercepts = bias * W[:, d] if bias >= 0 else np.zeros(count)
     if kind == "one-class":
@@ -71,8 +69,6 @@ def from_liblinear(text: str) -> tuple[SavedModel, list[str]]:
         Linear(), np.sort(labels), np.empty((0, d)), functions, d, tie_order=rank, kind=kind,
         one_vs_rest=len(labels) > 2,
     )  # fmt: skip
-    is_whole = text.rstrip(" \t").endswith("\n")
-    notes = [] if is_whole else ["it has no final line break, so its last weight may be cut short"]
     return SavedModel(model, Layout(d, exact_width=False), parameters=parameters), notes
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.io.dataset import Layout, as_labels
+from qpsvm.io.models.model_text import split_at
 from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.prepare import Scaling
 from qpsvm.io.readers.sparse_text import parse_rows
@@ -135,13 +136,8 @@ def is_libsvm_model(text: str) -> bool:
 
 def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
     """Return the model, and notes on what in the file is unused or in doubt."""
-    lines = [words for line in text.splitlines() if (words := line.split())]
-    if ["SV"] not in lines:
-        raise ValueError("it is cut short: the line SV is missing")
-    start = lines.index(["SV"]) + 1
-    header, notes = _read_header(lines[: start - 1]), []
-    if not text.rstrip(" \t").endswith("\n"):
-        notes.append("it has no final line break, so its last support vector may be cut short")
+    header_lines, rows, notes = split_at("SV", text, "support vector")
+    header = _read_header(header_lines)
     kind = _our_name(_SVM_TYPES, header["svm_type"][0], "types")
     task = task_of(kind)
     has_sigmoids = task is CLASSIFICATION and {"probA", "probB"} <= header.keys()
@@ -151,7 +147,7 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
     numbers = {
         key: (int if key == "degree" else float)(header[key][0]) for key in parameters_of(name)
     }
-    rows, promised = lines[start:], int(header["total_sv"][0])
+    promised = int(header["total_sv"][0])
     if len(rows) != promised:
         raise ValueError(f"its header promises {promised} support vectors, and it has {len(rows)}")
 
