@@ -193,7 +193,9 @@ def _print_results(results: list[dict[str, Any]], format: str) -> None:
         text = to_csv(records, _CSV_COLUMNS).removesuffix("\n")
     else:
         for record, result in zip(records, results, strict=True):
-            reasons = result["findings"][result["verdict"] != _UNREADABLE :]
+            reasons = result["findings"]
+            if result["verdict"] != _UNREADABLE:
+                reasons = reasons[1:]  # the first finding states the verdict
             record["why"] = record["causes"] or "".join(reasons[:1])
         has_pairs = len({record["classes"] for record in records} - {""}) > 1
         header = ["answer", "classes", "verdict", "why"]
