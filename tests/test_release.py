@@ -123,14 +123,15 @@ def test_a_pickled_estimator_opens_whole(name, tmp_path):
         assert refitted.decision_function(X) == pytest.approx(decisions, abs=1e-6)
 
 
-ESTIMATORS = pickle.loads((HERE / "samples/estimators-ba97978.pickle").read_bytes())
-SOLUTIONS = {
-    f"{name}, {release}": stored
-    for release in ("e72aab4", "ba97978")
-    for name, stored in pickle.loads(
-        (HERE / f"samples/solutions-{release}.pickle").read_bytes()
-    ).items()
-}
+def samples_of(kind):
+    return {
+        f"{name}, {path.stem.partition('-')[2]}": stored
+        for path in sorted(HERE.glob(f"samples/{kind}-*.pickle"))
+        for name, stored in pickle.loads(path.read_bytes()).items()
+    }
+
+
+ESTIMATORS, SOLUTIONS, SEARCHES = map(samples_of, ("estimators", "solutions", "searches"))
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -152,7 +153,7 @@ def test_a_pickled_solution_opens_whole_and_its_problem_solves_again(name):
     for attribute, expected in facts.items():
         assert getattr(solution, attribute) == pytest.approx(expected, abs=1e-12), attribute
     assert qpsvm.explain(solution).verdict == "optimal"
-    assert qpsvm.certify(problem, solution.raw.alpha).gap < 1e-3
+    assert solution.raw.certificate.gap < 1e-3
     assert qpsvm.solve(problem).objective == pytest.approx(solution.objective, rel=1e-8)
 
 
@@ -164,10 +165,20 @@ def test_a_pickle_holds_nothing_that_is_laid_out_for_the_writers_processor():
         assert b"Gram" not in stored and b"panel_height" not in stored
 
 
-def test_a_releases_other_answers_open_from_pickles():
-    stored = pickle.loads((HERE / "samples/answers-ba97978.pickle").read_bytes())
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_pickled_search_opens_whole(name):
+    search, X, predictions, facts = SEARCHES[name]
+    assert search.predict(X) == pytest.approx(predictions, abs=1e-12)
+    assert {attribute: getattr(search, attribute) for attribute in facts} == facts
+    assert set(search.cv_results_["status"]) == {"optimal"}
+
+
+@pytest.mark.parametrize("release", ["ba97978", "eecd2be"])
+def test_a_releases_other_answers_open_from_pickles(release):
+    stored = pickle.loads((HERE / f"samples/answers-{release}.pickle").read_bytes())
     for name in ("loaded", "exact", "extended"):  # f = x1 - x2 - 1
         assert stored[name].decision_function([[5, 1]]) == pytest.approx([3], abs=1e-5)
     assert qpsvm.explain(stored["exact"]).verdict == "optimal"
-    assert str(stored["equation"]) == "x1 - x2 - 1 = 0"
-    assert stored["matrices"].variables[0] == "alpha[0]"
+    if release == "ba97978":
+        assert str(stored["equation"]) == "x1 - x2 - 1 = 0"
+        assert stored["matrices"].variables[0] == "alpha[0]"
