@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from qpsvm import released  # noqa: F401  (lets the pickles of earlier releases load)
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from qpsvm import experiment, plot, theory
