@@ -71,7 +71,7 @@ def test_wild_answers_fail_without_nan(kernel, C, size, b):
 
 def test_a_flat_stretch_of_the_loss_survives_rounding_in_the_costs():
     y = np.repeat([1.0, -1.0], [10, 1])
-    assert Loss(np.where(y > 0, 0.1, 1.0), 0 * y).best_offset(y, y) == (-1, 1)
+    assert Loss(np.where(y > 0, 0.1, 1.0)).best_offset(y, y) == (-1, 1)
 
 
 @given(st.integers(0, 10**6), st.floats(-9, 3), st.floats(-3, 3))

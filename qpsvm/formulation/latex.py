@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -72,7 +71,7 @@ def _dual_in_symbols(notation: Notation) -> list[str]:
     beta = notation.coefficient
     squared_norm = rf"\tfrac12 \sum_{{i,j}} {beta} {beta.replace('ᵢ', 'ⱼ')} k(xᵢ, xⱼ)"
     box = [
-        f"αᵢ{t.star} ≥ 0" if t.term.upper == math.inf else f"0 ≤ αᵢ{t.star} ≤ {t.cost}ᵢ"
+        f"αᵢ{t.star} ≥ 0" if t.term.squared or t.term.is_hard else f"0 ≤ αᵢ{t.star} ≤ {t.cost}ᵢ"
         for t in notation.terms
     ]
     return [notation.dual(squared_norm), *map(notation.equality, notation.offsets), *box]

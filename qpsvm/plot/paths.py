@@ -70,9 +70,8 @@ def alpha_path(
     is_free = np.array([np.isin(rows, solution.free) for solution in solutions])
     _draw_rows(ax, costs, paths, rows, is_free, marker=".")
     unit_terms = problem.replace(C=1.0).declaration.terms
-    bounds = {
-        read.cost: t.upper for read, t in zip(Notation(problem).terms, unit_terms, strict=True)
-    }
+    read_terms = zip(Notation(problem).terms, unit_terms, strict=True)
+    bounds = {read.cost: term.cost for read, term in read_terms if not term.squared}
     for symbol, upper in bounds.items():
         if upper < np.inf:
             ax.plot(costs, upper * costs, "k:", label=f"α = {symbol}")

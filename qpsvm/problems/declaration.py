@@ -45,15 +45,9 @@ class Term:
         return bool(self.cost == math.inf)
 
     @property
-    def upper(self) -> Any:
-        """The bound on the term's α. With `ridge` it is all that `Loss` needs."""
-        return math.inf if self.squared else self.cost
-
-    @property
-    def ridge(self) -> Any:
-        if self.is_hard:
-            return 0
-        return 1 / (2 * self.cost) if self.squared else self.huber / self.cost
+    def is_curved(self) -> bool:
+        """Whether its loss gives the dual a ridge."""
+        return bool(self.squared or self.huber) and not self.is_hard
 
 
 def at_least(bound: Any, **loss: Any) -> Term:

@@ -1,15 +1,18 @@
-"""What a term pays for its shortfall s. Two numbers give every loss: an upper bound and a ridge.
+"""What a term pays for its shortfall s, and what that becomes in the dual.
 
-    h(s) = the most of  αs - ½·ridge·α²  over  0 ≤ α ≤ upper
+    loss, at cost c     h(s) for s > 0                                upper    ridge
+    hinge               c·s                                           c        0
+    squared             c·s²                                          ∞        1 / 2c
+    Huber, of width δ   c·s² / 2δ up to δ, and then c·(s - δ/2)       c        δ / c
+    hard                ∞                                             ∞        0
 
-    loss, at cost c     upper    ridge     h(s) for s > 0
-    hinge               c        0         c·s
-    squared             ∞        1 / 2c    c·s²
-    Huber, of width δ   c        δ / c     c·s² / 2δ up to δ, and then c·(s - δ/2)
-    hard                ∞        0         ∞
+The shortfall is negative where there is room to spare. Its positive part is the slack ξ. In every
+row of the table,
 
-That α is the term's variable in the dual, which so gets the bound and the -½·ridge·α² as they are.
-The shortfall is negative where there is room to spare. Its positive part is the slack ξ.
+    h(s) = the most of  αs - ½·ridge·α²  over  0 ≤ α ≤ upper.
+
+That α is the term's variable in the dual. P uses only the formulas for h, and D uses only `upper`
+and `ridge`, so a mistake in either shows as a gap.
 """
 
 from __future__ import annotations
@@ -44,27 +47,55 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """The two numbers of each term. A term of zero weight has 0 for both, and pays nothing."""
+    """The loss of each term. A term of zero weight has a cost of 0, and pays nothing."""
 
-    upper: Vector
-    ridge: Vector
+    cost: Vector
+    squared: Any = False  # this and the next have one value for all terms, or one for each
+    huber: Any = 0.0
     is_hard_margin: bool = False  # every term is a hard y·f(x) ≥ 1, which scaling f up can meet
+
+    @classmethod
+    def joined(cls, *losses: Loss) -> Loss:
+        """Return the terms of several losses in one list."""
+        parts = [np.broadcast_arrays(loss.cost, loss.squared, loss.huber) for loss in losses]
+        cost, squared, huber = map(np.concatenate, zip(*parts, strict=True))
+        return cls(cost, squared, huber)
 
     def of(self, terms: Any) -> Loss:
         """Return the loss of some of the terms."""
-        return replace(self, upper=self.upper[terms], ridge=self.ridge[terms])
+        squared, huber = (v[terms] if np.ndim(v) else v for v in (self.squared, self.huber))
+        return Loss(self.cost[terms], squared, huber, self.is_hard_margin)
 
-    @cached_property
-    def has_ridge(self) -> bool:
-        return bool(self.ridge.any())
+    def in_units_of(self, unit: Any) -> Loss:
+        """Return the same payments as a function of s / unit."""
+        cost = self.cost * np.where(self.squared, unit * unit, unit)
+        return replace(self, cost=cost, huber=self.huber / unit)
 
     @cached_property
     def is_hard(self) -> Mask:
-        return (self.upper == math.inf) & (self.ridge == 0)
+        return self.cost == math.inf
 
     @cached_property
     def has_hard(self) -> bool:
         return bool(self.is_hard.any())
+
+    @cached_property
+    def _is_curved(self) -> Mask:
+        return (self.squared | (self.huber > 0)) & (self.cost > 0) & ~self.is_hard
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(self._is_curved.any())
+
+    @cached_property
+    def upper(self) -> Vector:
+        """The bound on each term's α."""
+        return np.where(self.squared & self._is_curved, math.inf, self.cost)
+
+    @cached_property
+    def ridge(self) -> Vector:
+        cost = np.where(self._is_curved, self.cost, 1)
+        return np.where(self._is_curved, np.where(self.squared, 1 / cost / 2, self.huber / cost), 0)
 
     def best_alpha(self, slack: Vector) -> Vector:
         """Return an α that attains h at these slacks. A hard term's is taken as 0."""
@@ -76,9 +107,13 @@ class Loss:
 
     def paid(self, shortfall: Vector) -> Vector:
         """Return h(s) for each term. A hard term pays nothing here, and must be met instead."""
-        slack = np.maximum(shortfall, 0.0)
-        alpha = self.best_alpha(slack)
-        return alpha * (slack - self.ridge * alpha / 2 if self.has_ridge else slack)
+        slack, cost = np.maximum(shortfall, 0), np.where(self.is_hard, 0, self.cost)
+        if not self.has_ridge:
+            return cost * slack
+        # The hinge is the Huber loss of width 0, which must not be divided by.
+        within, width = np.minimum(slack, self.huber), self.huber + (self.huber == 0)
+        huber = within * within / (2 * width) + (slack - within)
+        return np.where(self.squared, cost * slack * slack, cost * huber)
 
     def objective(self, squared_norm: Number, shortfall: Vector) -> Number:
         """Return ½‖w‖² plus the loss. It never falls when ‖w‖² or a shortfall grows."""
@@ -105,8 +140,9 @@ class Loss:
     def best_offset(self, kinks: Vector, sign: Vector, price: float = 0) -> Interval:
         """Return the b that minimise price·b plus the loss of the shortfalls sign·(kinks - b)."""
         if not self.has_hard:
-            search = _search_parabolas if self.has_ridge else _weighted_quantile
-            return search(self, kinks, sign, price)
+            if self.has_ridge:
+                return _search_parabolas(self, kinks, sign, price)
+            return _weighted_quantile(self.cost, kinks, sign, price)
         hard, soft = self.is_hard, ~self.is_hard
         low = float(kinks[hard & (sign > 0)].max(initial=-math.inf))
         high = float(kinks[hard & (sign < 0)].min(initial=math.inf))
@@ -118,14 +154,14 @@ class Loss:
         return Interval(*np.clip(best, low, high).tolist())
 
 
-def _weighted_quantile(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
+def _weighted_quantile(costs: Vector, kinks: Vector, sign: Vector, price: float) -> Interval:
     """With no ridge the loss is piecewise linear in b. This also takes a stack of problems.
 
     Between two kinks its slope is the price, plus the costs of the negative terms behind, less
     those of the positive terms ahead.
     """
     order, count = np.argsort(kinks, axis=0), len(kinks)
-    kinks, costs = pick(kinks, order), pick(loss.upper, order)
+    kinks, costs = pick(kinks, order), pick(costs, order)
     positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
     # Entry k is for the stretch just before kink k; the last is for the stretch after all.
     behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))

@@ -51,7 +51,7 @@ class TermNotation:
             return f"{alpha} = {self.cost} needs {self.measure} {relation} {required}"
         if term.huber:
             required += f" {self.towards_slack} δ{alpha}/{_factor('', self.cost)}"
-        elif term.ridge:
+        elif term.is_curved:
             required += f" {self.towards_slack} {alpha}/{_factor('2', self.cost)}"
         inside = f"{alpha} > 0" if term.squared or term.is_hard else f"0 < {alpha} < {self.cost}"
         return f"{inside} needs {self.measure} = {required}"
@@ -102,7 +102,7 @@ class Notation:
                 factor = "" if required == "1" else f"{required} "
                 parts.append(f"{'+' if first > 0 else '-'} {factor}Σ {net}")
         parts.append(f"- {squared_norm}")
-        ridged = [t for t in self.terms if t.term.ridge]
+        ridged = [t for t in self.terms if t.term.is_curved]
         for (cost, huber), group in groupby(ridged, lambda t: (t.cost, bool(t.term.huber))):
             squares = _signed_sum([(1, f"αᵢ{t.star}²") for t in group])
             parts.append(
@@ -121,7 +121,7 @@ class Notation:
     def b_on_free_row(self) -> str | None:
         """The value of b at which a row is on its bound, if one formula serves for every term."""
         required, score = self.terms[0].required, f"w·{self.point}"
-        if any(t.required != required or t.term.ridge for t in self.terms):
+        if any(t.required != required or t.term.is_curved for t in self.terms):
             return None
         if self.task is CLASSIFICATION:
             return f"{'' if required == '1' else required}yᵢ - {score}"

@@ -76,8 +76,9 @@ class Primal:
         sign = side_by_side([term.side * orientation for term in terms])
         margin = side_by_side([np.full_like(y, term.side * term.bound) for term in terms])
         loss = Loss(
-            side_by_side([np.where(has_weight, t.upper * nonzero_weights, 0) for t in terms]),
-            side_by_side([has_weight * t.ridge / nonzero_weights for t in terms]),
+            side_by_side([np.where(has_weight, t.cost * nonzero_weights, 0) for t in terms]),
+            side_by_side([np.full(y.shape, term.squared) for term in terms]),
+            side_by_side([np.full_like(y, term.huber) for term in terms]),
             task is not REGRESSION and all(t.is_hard and t.side == t.bound == 1 for t in terms),
         )
         offsets = []

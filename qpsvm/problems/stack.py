@@ -79,9 +79,9 @@ class ProblemStack(BaseProblem):
         """Return the intercepts that are best for these scores. It takes no loss with a ridge."""
         dual, ends = self.dual, []
         for members, total in dual.constraints.groups:
-            upper = dual.upper if len(dual.totals) == 1 else np.where(members, dual.upper, 0.0)
+            cost = dual.loss.cost if len(dual.totals) == 1 else members * dual.loss.cost
             ends.append(
-                replace(dual.loss, upper=upper).best_offset(dual.target - scores, dual.sign, total)
+                replace(dual.loss, cost=cost).best_offset(dual.target - scores, dual.sign, total)
             )
         return Offsets(
             np.mean([end.middle for end in ends], axis=0), Interval(*np.mean(ends, axis=0))

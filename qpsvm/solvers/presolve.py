@@ -18,7 +18,6 @@ from qpsvm.numerics.duplicates import first_equal
 from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
-from qpsvm.problems.loss import Loss
 from qpsvm.solvers.run import Answer, Origin
 
 _WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
@@ -105,20 +104,14 @@ def presolve(problem: BaseProblem, enabled: bool = True) -> Presolved:
         rows = data.kept[first == data.kept]
         merged_into = np.searchsorted(rows, first)
     dual = dual.on_rows(rows)
-    if len(rows) < len(data.kept):
-        dual = replace(dual, loss=_merged_loss(problem, dual, rows, merged_into))
+    if len(rows) < len(data.kept):  # a row that stands for several has the sum of their costs
+        costs = problem.kept_dual.loss.cost
+        costs = summed_by(dual.variables_of(merged_into), costs, dual.n_variables)
+        dual = replace(dual, loss=replace(dual.loss, cost=costs))
     if dual.features is not None and dual.features is not data.narrow_features:
         dual = replace(dual, gram=Linear()._gram(dual.features, dual.features))
     dual = _with_wild_targets_clipped(dual)
     return Presolved(problem, dual, rows, merged_into, shift, problem.target_shift, enabled)
-
-
-def _merged_loss(problem: BaseProblem, dual: Dual, rows: Indices, merged_into: Indices) -> Loss:
-    """Return the loss of rows that stand for several. Their weights and bounds add up."""
-    weights = problem.sample_weight
-    growth = summed_by(merged_into, weights[problem.kept], len(rows)) / weights[rows]
-    upper = summed_by(dual.variables_of(merged_into), problem.kept_dual.upper, dual.n_variables)
-    return replace(dual.loss, upper=upper, ridge=dual.ridge / growth[dual.row])
 
 
 def _with_wild_targets_clipped(dual: Dual) -> Dual:

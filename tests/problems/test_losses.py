@@ -1,6 +1,7 @@
 """The Huber, pinball and quantile losses and the hard tube, against outside truth."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import cvxpy as cp
@@ -12,26 +13,42 @@ from scipy.optimize import minimize_scalar
 
 import qpsvm
 from qpsvm.problems.loss import Loss
-from tests.helpers import blobs, every_solver, machine
+from tests.helpers import blobs, every_solver, machine, may_be_uncertified
 
 INF = math.inf
 
 
 @pytest.mark.parametrize(
-    ("upper", "ridge", "paid"),
-    [(3, 0, [0, 1.5, 6]), (INF, 1 / 6, [0, 0.75, 12]), (3, 1 / 3, [0, 0.375, 4.5])],
+    ("kind", "paid", "upper", "ridge"),
+    [
+        ({}, [0, 1.5, 6], 3, 0),
+        ({"squared": True}, [0, 0.75, 12], INF, 1 / 6),
+        ({"huber": 1.0}, [0, 0.375, 4.5], 3, 1 / 3),
+    ],
     ids=["hinge", "squared", "huber"],
 )
-def test_two_numbers_give_each_loss(upper, ridge, paid):
-    loss = Loss(np.full(3, float(upper)), np.full(3, float(ridge)))
+def test_each_loss_by_hand(kind, paid, upper, ridge):
+    loss = Loss(np.full(3, 3.0), **kind)
     assert loss.paid(np.array([-1, 0.5, 2])) == pytest.approx(paid)
+    assert (loss.upper[0], loss.ridge[0]) == pytest.approx((upper, ridge))
+
+
+@may_be_uncertified
+@pytest.mark.parametrize("name", ["squared", "huber", "squared svr", "quantile svr"])
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_the_certificate_itself_catches_a_wrong_ridge(name, factor, monkeypatch):
+    optimum, problem = qpsvm.solve(machine(name)).objective, machine(name)
+    right = vars(Loss)["ridge"].__get__
+    monkeypatch.setattr(Loss, "ridge", property(lambda loss: factor * right(replace(loss))))
+    solution = qpsvm.solve(problem, "interior-point")
+    assert solution.status != "optimal" and solution.objective >= optimum * (1 - 1e-8)
 
 
 @given(st.integers(0, 10**6))
 def test_the_best_offset_of_any_mixture_of_losses(seed):
     rng, n = np.random.default_rng(seed), 6
-    ridge, sign = rng.choice([0, 0.5, 2], n), np.resize([1.0, -1.0], n)
-    loss = Loss(np.where(ridge > 0, rng.choice([1, INF], n), 1.0), ridge)
+    squared, sign = rng.random(n) < 0.3, np.resize([1.0, -1.0], n)
+    loss = Loss(np.ones(n), squared, ~squared * rng.choice([0, 0.5, 2], n))
     kinks = rng.integers(-4, 5, n).astype(float)
 
     def paid(b):

@@ -89,9 +89,7 @@ def test_a_wrong_reduction_is_caught(name, factor, monkeypatch):
 
     def wrong(self, target_shift=0.0):
         dual = right(self, target_shift)
-        return replace(
-            dual, loss=replace(dual.loss, upper=factor * dual.upper, ridge=dual.ridge / factor)
-        )
+        return replace(dual, loss=replace(dual.loss, cost=factor * dual.loss.cost))
 
     monkeypatch.setattr(type(problem), "reduce", wrong)
     assert qpsvm.solve(problem).status != "optimal"

@@ -119,7 +119,7 @@ class GeneralDual(Dual):
             features=features,
             sign=np.append(self.sign, np.tile([1.0, -1.0], d)),
             target=np.append(self.target, zeros),
-            loss=Loss(np.append(self.upper, self.l1_ratio / sizes), np.append(self.ridge, zeros)),
+            loss=Loss.joined(self.loss, Loss(self.l1_ratio / sizes)),
             factor=np.append(self.factor, zeros),
             l1_ratio=0.0,
         )
@@ -139,5 +139,5 @@ def best_intercept(loss: Loss, kinks: Vector, sign: Vector, factor: Vector) -> I
     if len(moves) == 0:
         return Interval(-math.inf, math.inf)
     e = factor[moves]
-    steeper = Loss(loss.upper[moves] * abs(e), loss.ridge[moves] / (e * e))
+    steeper = loss.of(moves).in_units_of(abs(e))
     return steeper.best_offset(kinks[moves] / e, sign[moves] * np.sign(e))

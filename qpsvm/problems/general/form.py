@@ -98,7 +98,7 @@ class GeneralForm(BaseProblem):
     @cached_property
     def kept(self) -> Indices:
         """The terms of positive cost."""
-        return np.flatnonzero(self.primal.loss.upper)
+        return np.flatnonzero(self.primal.loss.cost)
 
     @property
     def hard(self) -> bool:
@@ -170,7 +170,7 @@ class GeneralForm(BaseProblem):
     def _unit_from_targets(self) -> float:
         """Return the size of f that a typical term asks for."""
         sizes, targets = abs(self.on_points).sum(axis=1), abs(self.primal.level)
-        asks = (sizes > 0) & (targets > 0) & (self.primal.loss.upper > 0)
+        asks = (sizes > 0) & (targets > 0) & (self.primal.loss.cost > 0)
         asks[self.n_own :] = False  # a constraint's bound may be any distance away
         return float(np.median(targets[asks] / sizes[asks])) if asks.any() else 1.0
 
@@ -227,7 +227,7 @@ def _primal(own: Primal, constraints: Any, on_points: Any) -> GeneralPrimal:
         np.append(own.sign, sign),
         np.append(own.level, bounds[is_finite]),
         np.append(own.margin, zeros),
-        Loss(np.append(own.loss.upper, zeros + math.inf), np.append(own.loss.ridge, zeros)),
+        Loss.joined(own.loss, Loss(zeros + math.inf)),
         own.offsets,
         factor,
     )

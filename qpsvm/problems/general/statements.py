@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Vector, as_features, as_vector
-from qpsvm.problems.loss import Loss
 from qpsvm.problems.parameters import as_flag, checked
 
 
@@ -107,13 +106,6 @@ class Terms:
             raise ValueError(f"cost is negative at row {np.argmax(self.cost < 0)}")
         if self.squared and self.huber:
             raise ValueError("huber and squared are two different losses: choose one")
-
-    @property
-    def loss(self) -> Loss:
-        """A cost of 0 drops a term, as a weight of 0 drops a row."""
-        is_paid = self.cost > 0
-        ridge = is_paid * (0.5 if self.squared else self.huber) / np.where(is_paid, self.cost, 1)
-        return Loss(np.where(is_paid & self.squared, math.inf, self.cost), ridge)
 
     def __repr__(self) -> str:
         return f"Terms({self.A.shape[0]} × {self.A.shape[1]})"

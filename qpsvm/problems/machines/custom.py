@@ -84,11 +84,8 @@ class CustomProblem(BaseProblem):
     @cached_property
     def primal(self) -> Primal:
         groups = self.declaration.custom_terms
-        target, losses = np.concatenate([g.target for g in groups]), [g.loss for g in groups]
-        loss = Loss(
-            np.concatenate([loss.upper for loss in losses]),
-            np.concatenate([loss.ridge for loss in losses]),
-        )
+        target = np.concatenate([group.target for group in groups])
+        loss = Loss.joined(*(Loss(group.cost, group.squared, group.huber) for group in groups))
         sign, offsets = np.ones(len(target)), tuple(self.declaration.offsets)
         return Primal(sign, target, 0 * target, loss, offsets)
 

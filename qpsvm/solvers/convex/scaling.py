@@ -24,7 +24,8 @@ class Units:
 
     def applied_to(self, dual: Dual) -> Dual:
         """Return the dual in these units. Its kernel is left for the caller to divide."""
-        loss = replace(dual.loss, upper=dual.upper / self.alpha, ridge=dual.ridge / self.kernel)
+        loss = dual.loss.in_units_of(self.decision)
+        loss = replace(loss, cost=loss.cost / self.decision / self.alpha)
         offsets = tuple(replace(offset, price=offset.price / self.alpha) for offset in dual.offsets)
         return replace(dual, target=dual.target / self.decision, loss=loss, offsets=offsets)
 

@@ -64,7 +64,7 @@ class ExactSolution(Predicts):
         if "_primal" not in state:  # version 0.1.0 kept its working in another form
             del state["_qp"]
             state = vars(solve_exact(state["problem"])) | state
-        vars(self).update(state)
+        vars(self).update(state, _primal=_primal_in_fractions(state["problem"]))
 
     @cached_property
     def alpha_is_unique(self) -> bool:
@@ -145,7 +145,7 @@ def _primal_in_fractions(problem: BaseProblem) -> Primal:
     primal = Primal.declared(type(problem).declare(**exact), problem.task, y, weights, add_up=sum)
     # A declaration may hold plain numbers too.
     loss = replace(
-        primal.loss, upper=as_fractions(primal.loss.upper), ridge=as_fractions(primal.loss.ridge)
+        primal.loss, cost=as_fractions(primal.loss.cost), huber=as_fractions(primal.loss.huber)
     )
     return replace(
         primal, sign=primal.sign.astype(int), margin=as_fractions(primal.margin), loss=loss
@@ -201,14 +201,6 @@ def _offsets(problem: BaseProblem, ranges: list[Interval]) -> Any:
     return Offsets._make(as_fraction(v) if isinstance(v, float) else v for v in offsets)
 
 
-def _paid(shortfall: Any, upper: Any, ridge: Any) -> Any:
-    """Return the loss of one term, as in `problems/loss.py`."""
-    if shortfall <= 0:
-        return _ZERO
-    alpha = min(upper, shortfall / ridge) if ridge else upper
-    return alpha * shortfall - ridge * alpha**2 / 2
-
-
 def _proved_solution(
     problem: BaseProblem, primal: Primal, K: Any, qp: RationalQP, beta: Any
 ) -> ExactSolution:
@@ -223,7 +215,7 @@ def _proved_solution(
     offsets = _offsets(problem, _best_multipliers(qp, beta, gradient))
 
     shortfall = primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
-    paid = sum(map(_paid, shortfall, loss.upper, loss.ridge))
+    paid = sum(loss.paid(shortfall))
     objective = norm / 2 + paid + primal.offset_term(offsets)
     lower_bound = qp.target @ beta - norm / 2 - loss.ridge @ beta**2 / 2
     on_equalities = [sum(beta[group]) for group in qp.groups] == _totals(primal)
