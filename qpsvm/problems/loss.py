@@ -26,7 +26,7 @@ import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Vector
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.stacks import Number, choose, pick, total
+from qpsvm.numerics.stacks import Number, choose, exact_total, pick, total
 
 
 class Interval(NamedTuple):
@@ -141,7 +141,7 @@ class Loss:
         """Return the b that minimise price·b plus the loss of the shortfalls sign·(kinks - b)."""
         if not self.has_hard:
             if self.has_ridge:
-                return _search_parabolas(self, kinks, sign, price)
+                return _best_curved_offset(self, kinks, sign, price)
             return _weighted_quantile(self.cost, kinks, sign, price)
         hard, soft = self.is_hard, ~self.is_hard
         low = float(kinks[hard & (sign > 0)].max(initial=-math.inf))
@@ -162,14 +162,15 @@ def _weighted_quantile(costs: Vector, kinks: Vector, sign: Vector, price: float)
     """
     order, count = np.argsort(kinks, axis=0), len(kinks)
     kinks, costs = pick(kinks, order), pick(costs, order)
-    positive_costs = np.where(pick(sign, order) > 0, costs, 0.0)
+    is_positive = pick(sign, order) > 0
     # Entry k is for the stretch just before kink k; the last is for the stretch after all.
     behind, ahead = np.zeros((2, count + 1, *kinks.shape[1:]))
-    np.cumsum(costs - positive_costs, axis=0, out=behind[1:])
-    np.cumsum(positive_costs[::-1], axis=0, out=ahead[-2::-1])
+    np.cumsum(np.where(is_positive, 0.0, costs), axis=0, out=behind[1:])
+    np.cumsum(np.where(is_positive, costs, 0.0)[::-1], axis=0, out=ahead[-2::-1])
     slope = price + behind - ahead
     # A slope this small is only the rounding of the sums, and counts as flat.
     flat = (count + 4) * UNIT_ROUNDOFF * (abs(price) + behind + ahead)
+    flat[flat == math.inf] = 0.0  # an infinite slope is never flat
     falling, not_rising = (slope < -flat).sum(axis=0), (slope <= flat).sum(axis=0)
     low = pick(kinks, np.minimum(falling, count) - 1)
     high = pick(kinks, np.minimum(np.maximum(not_rising, 1), count) - 1)
@@ -178,32 +179,33 @@ def _weighted_quantile(costs: Vector, kinks: Vector, sign: Vector, price: float)
     )
 
 
-@np.errstate(invalid="ignore")  # ∞·0, in entries that are not used
-def _search_parabolas(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
-    """Between two breaks the loss is a parabola or a line. Bisection finds where it is least."""
+def _best_curved_offset(loss: Loss, kinks: Vector, sign: Vector, price: float) -> Interval:
+    """The loss is least either on a flat stretch, or at a single point."""
     # A term's α changes while b is between these two, and is constant on either side.
-    saturation = kinks - sign * (loss.ridge * loss.upper)
+    saturation = kinks - sign * np.where(loss.squared & (loss.cost > 0), math.inf, loss.huber)
     starts, ends = np.minimum(kinks, saturation), np.maximum(kinks, saturation)
+    # The true slope lies between those of hinges at the ends and of hinges at the starts. So it is
+    # flat exactly where the first no longer fall and the second do not yet rise.
+    low = _weighted_quantile(loss.upper, ends, sign, price).low
+    high = _weighted_quantile(loss.upper, starts, sign, price).high
+    if low <= high:
+        return Interval(low, high)
+
+    # Between two breaks the loss is a parabola or a line. Bisection finds where it is least.
     breaks = np.unique(np.concatenate([[-math.inf, math.inf], starts, ends]))
 
-    def minima(stretch: int) -> Interval:
-        """Return the least points of this stretch's parabola or line, if it went on for ever."""
+    def least_point(stretch: int) -> float:
+        """Return that of this stretch's parabola or line, if it went on for ever."""
         left, right = breaks[stretch : stretch + 2]
-        curved = (starts <= left) & (right <= ends)
+        curved = (starts <= left) & (right <= ends) & (loss.cost > 0)
         full = np.where(sign > 0, right <= starts, ends <= left)
-        slope, upper = price - sign[full] @ loss.upper[full], loss.upper[full].sum()
-        if curved.any():
-            weights, nearest = 1 / loss.ridge[curved], kinks[curved][0]
-            b = nearest + (weights @ (kinks[curved] - nearest) - slope) / weights.sum()
-            return Interval(b, b)
-        flat = (len(kinks) + 4) * UNIT_ROUNDOFF * (abs(price) + upper)
-        return Interval(
-            math.inf if slope < -flat else -math.inf, -math.inf if slope > flat else math.inf
-        )
+        slope = exact_total(-sign[full] * loss.upper[full], start=price)
+        if not curved.any():
+            return math.inf if slope < 0 else -math.inf
+        weights, nearest = 1 / loss.ridge[curved], kinks[curved][0]
+        return nearest + (weights @ (kinks[curved] - nearest) - slope) / weights.sum()
 
     stretches = range(len(breaks) - 2)  # the last is the answer if no other is
-    first = bisect_left(stretches, True, key=lambda k: minima(k).low < breaks[k + 1])
-    low = max(minima(first).low, breaks[first])
-    while first < len(stretches) and minima(first).high >= breaks[first + 1]:
-        first += 1  # the loss is flat here
-    return Interval(float(low), float(max(minima(first).high, breaks[first])))
+    first = bisect_left(stretches, True, key=lambda k: least_point(k) < breaks[k + 1])
+    b = float(max(least_point(first), breaks[first]))
+    return Interval(b, b)
