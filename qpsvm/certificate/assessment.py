@@ -154,7 +154,7 @@ def judge(
     )
 
     # A small gap alone is not enough, so each KKT condition is measured too.
-    sizes = problem.hard_term_size(upper.scale) if dual.loss.has_hard else 1.0
+    sizes = problem.hard_term_size(upper.scale, norm.value**0.5) if dual.loss.has_hard else 1.0
     residuals = {
         "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
         "primal_feasibility": infeasibility(dual.loss, shortfall, sizes, errors),

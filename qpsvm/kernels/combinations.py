@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.kernels.gram import Gram
-from qpsvm.numerics.arrays import Indices, Matrix, Vector, spans
+from qpsvm.numerics.arrays import Indices, Matrix, Vector, as_features, spans
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 
@@ -47,6 +47,13 @@ class CombinationGram(Gram):
             row = long[[place]]
             products[:, place] = self.points.times(every, row.indices.astype(np.intp), row.data)
         return products
+
+    def scaled(self, rows: Indices, factors: Vector) -> CombinationGram:
+        """Return the matrix of some rows of A, each times a factor, with no new pass over K."""
+        A = as_features(sparse.diags_array(factors) @ self.A[rows])
+        other = CombinationGram(self.points, A)
+        other.long_products = self._products_of(rows[other.is_long]) * factors[other.is_long]
+        return other
 
     def with_feature(self, feature: Vector) -> CombinationGram:
         other = copy.copy(self)

@@ -134,8 +134,8 @@ class BaseProblem(Frozen):
         """Return the model's coefficient for each of the points in `stated.data`."""
         return self.general.point_coef(alpha) if self.general else self.dual.coef(alpha)
 
-    def hard_term_size(self, scale: float) -> Any:
-        """Return what a miss of a hard term is measured against, given the objective's scale S.
+    def hard_term_size(self, scale: float, norm: float) -> Any:
+        """Return what a miss of a hard term is measured against, given the scale S and ‖w‖.
 
         Here that is the term's bound, or the targets' spread if that is smaller.
         """

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from qpsvm.certificate.dilution import dominant_rows
 from qpsvm.certificate.gap import UNDILUTED_GAP
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.numerics.arrays import Indices
+from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.reporting.spelling import counted
@@ -25,6 +28,15 @@ def named_rows(rows: Indices, most: int = 5) -> str:
         return f"row {rows[0]}"
     last = f"{len(rows) - most} more" if len(rows) > most + 1 else rows[-1]
     return f"rows {', '.join(map(str, rows[: min(most, len(rows) - 1)]))} and {last}"
+
+
+def named_terms(form: GeneralForm, weights: Vector) -> str:
+    """Return words such as "rows 0 and 3 of constraint 1", for the terms of positive weight."""
+    parts = {f"constraint {k}": rows for k, rows in enumerate(form.multipliers(weights))}
+    whose = "the terms" if form.declaration.custom_terms else "the data"
+    parts[whose] = form.own_multipliers(weights)
+    used = {name: np.flatnonzero(by_row) for name, by_row in parts.items() if by_row.any()}
+    return "; ".join(f"{named_rows(rows)} of {name}" for name, rows in used.items())
 
 
 def problem_line(problem: BaseProblem) -> str:
@@ -81,6 +93,13 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
     }.get(solution.status, f"Scale the features, {easier}, or try another solver.")
     if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
+    if (form := problem.general) is not None and solution.status is not Status.TIME_LIMIT:
+        is_at_stake = (solution.assessment.alpha > 0) | (solution.assessment.shortfall > 0)
+        if form.hard and (is_swamped := form.cancels & is_at_stake).any():
+            advice = (
+                f"Rounding swamps {named_terms(form, is_swamped.astype(float))}, whose entries nearly "
+                "cancel. For a slope or a curvature, take a longer step."
+            )
     if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
         answer, terms = solution.assessment, stated.dual.variables_of(stated.kept)
         point = answer.alpha[terms], answer.shortfall[terms], answer.norm**2, answer.scale

@@ -54,7 +54,9 @@ class GeneralReport(KKTReport):
         assert form is not None
         if not form.places:
             return []
-        sign, sizes = form.primal.sign, form.term_sizes
+        sign, sizes = form.primal.sign, np.ones(len(form.primal.sign))
+        if form.hard:
+            sizes[form.kept] = form.hard_term_size(model.scale, model.norm)
         for number, (place, prices) in enumerate(
             zip(form.places, form.multipliers(model.alpha), strict=True)
         ):

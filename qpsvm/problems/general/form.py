@@ -19,10 +19,10 @@ from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import (
     UNIT_ROUNDOFF,
     Indices,
+    Mask,
     Vector,
     as_features,
     dense,
-    squared_norms,
     summed_by,
 )
 from qpsvm.numerics.caching import cached_property
@@ -37,6 +37,8 @@ from qpsvm.problems.primal import Offsets, Primal
 # A row whose sum is below this share of its entries' sizes was meant to sum to 0.
 _MEANT_AS_ZERO = 256 * UNIT_ROUNDOFF
 _BOUND_SHARE = 1e-6  # of a bound counts toward its term's size, so that a huge one can be met
+_CANCELLED_SHARE = 1e-6  # below this, float64 has about as few digits left as the certificate needs
+_LONGEST_W = 100  # times the model's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +143,11 @@ class GeneralForm(BaseProblem):
             for constraint, terms, rows in self.places
         ]
 
+    def own_multipliers(self, alpha: Vector) -> Vector:
+        """Return the same for the machine's own terms: their β by row, or by custom term."""
+        beta = (self.primal.sign * alpha)[: self.n_own]
+        return beta.reshape(-1, max(len(self.declaration.terms), 1)).sum(axis=1)
+
     @cached_property
     def term_sizes(self) -> Vector:
         """What each term's function would be if every f(x) and every wₖxₖ were of ordinary size."""
@@ -154,18 +161,52 @@ class GeneralForm(BaseProblem):
         sizes = np.where(margins > 0, np.minimum(sizes, margins), sizes)
         return np.where(sizes > 0, sizes, self.unit)
 
-    def hard_term_size(self, scale: float) -> Vector:
-        """A miss must also be small as a distance in w, or mending it might cost much of S."""
-        dual, primal = self.dual, self.primal
-        if dual.features is None:
-            lengths = abs(self.on_points) @ np.sqrt(abs(self.data.gram.diagonal))
-        else:
-            lengths = np.sqrt(squared_norms(dual.features))
-        longest_w = min(math.sqrt(2 * scale), scale / dual.l1_ratio if dual.l1_ratio else math.inf)
-        reach = (
-            lengths * longest_w + abs(dual.factor) * self.unit + _BOUND_SHARE * abs(primal.level)
+    @cached_property
+    def cancels(self) -> Mask:
+        """The hard terms that are small differences of large parts, such as a short step's slope.
+
+        A kernel matrix holds squares of lengths, so it loses twice as many digits as features do.
+        """
+        share = self.dual.gram.diagonal / (self._uncancelled_lengths**2 + 1e-300)
+        most = _CANCELLED_SHARE if self.data.features is None else _CANCELLED_SHARE**2
+        return self.primal.loss.is_hard & (share < most)
+
+    @cached_property
+    def _uncancelled_lengths(self) -> Vector:
+        return abs(self.on_points) @ np.sqrt(abs(self.data.gram.diagonal))
+
+    @cached_property
+    def _lengths(self) -> Vector:
+        """‖a‖ for each term. Where its rounding matters, this is the least that it can be."""
+        squares = self.dual.gram.diagonal.copy()
+        for term in np.flatnonzero(self.cancels) if self.data.features is None else ():
+            row = self.on_points[[term]]
+            points = row.indices.astype(np.intp)
+            scores = self.data.gram.sums(points, points, row.data)
+            errors = scores.error + (len(points) + 2) * UNIT_ROUNDOFF * abs(scores.value)
+            squares[term] = row.data @ scores.value - abs(row.data) @ errors
+        return np.sqrt(np.maximum(squares, 0.0))
+
+    def hard_term_size(self, scale: float, norm: float) -> Vector:
+        """Return how far a model can move each term: ‖a‖ times the longest w worth having.
+
+        A longer w would cost all of S. Wild rows can make S huge, so the model's own ‖w‖ limits it
+        too.
+        """
+        dual, ordinary_norm = self.dual, self.unit / self.typical_point_length
+        longest_w = min(
+            math.sqrt(2 * scale),
+            scale / dual.l1_ratio if dual.l1_ratio else math.inf,
+            _LONGEST_W * max(norm, ordinary_norm),
         )
-        return np.fmin(self.term_sizes, reach)[self.kept]
+        movement = self._lengths * longest_w + abs(dual.factor) * self.unit
+        least = _BOUND_SHARE * abs(self.primal.level) + UNIT_ROUNDOFF * self.term_sizes
+        return np.fmin(self.term_sizes, movement + least)[self.kept]
+
+    @cached_property
+    def typical_point_length(self) -> float:
+        """The root mean square of ‖φ(x)‖ over the points in use."""
+        return math.sqrt(abs(self.data.gram.diagonal[self.data.kept]).mean()) or 1.0
 
     def _unit_from_targets(self) -> float:
         """Return the size of f that a typical term asks for."""

@@ -29,8 +29,8 @@ def presolve_general(form: GeneralForm, enabled: bool) -> Presolved:
 
     features, factor = dual.features, scale * dual.factor
     if features is None:
-        A = as_features(sparse.diags_array(scale) @ form.on_points[kept])
-        gram: Gram = CombinationGram(form.data.gram, A)
+        assert isinstance(form.dual.gram, CombinationGram)
+        gram: Gram = form.dual.gram.scaled(kept, scale)
     else:
         if (scale != 1).any():
             features = as_features(sparse.diags_array(scale) @ features)

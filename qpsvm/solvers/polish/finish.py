@@ -126,5 +126,5 @@ def _error_on_free_variables(presolved: Presolved, result: Assessment, scale: fl
     error = float(abs(misses).max(initial=0.0))
     if not result.is_feasible:  # a hard tube must be cleared by the certificate's rounding too
         miss = result.certificate.residuals["primal_feasibility"]
-        error = max(error, miss * presolved.problem.hard_term_size(result.scale))
+        error = max(error, miss * presolved.problem.hard_term_size(result.scale, result.norm))
     return error + 4 * UNIT_ROUNDOFF * (scale + abs(result.offsets.b))
