@@ -20,6 +20,7 @@ import numpy as np
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.numerics.stacks import OUTLIER_LEAP, Number, choose, largest_ordinary, ratio, total
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.loss import Loss
 from qpsvm.problems.primal import sum_by_row
 
 # S may be this many times the capped sum before a few rows are said to dominate it.
@@ -40,14 +41,15 @@ class Shares(NamedTuple):
 
 
 def shares_of(
-    dual: Dual, alpha: Vector, shortfall: Vector, squared_norm: Number, scale: Number
+    loss: Loss, unit: Number, alpha: Vector, shortfall: Vector, squared_norm: Number, scale: Number
 ) -> Shares | None:
     """Give each term its own loss, and of the rest of S a part in proportion to its α.
 
     A term is wild if what it would pay for one more unit of error is an outlier among the terms,
-    whether for its cost or for its shortfall. Return None if no term is.
+    whether for its cost or for its shortfall. Return None if no term is. Where no target sets
+    the `unit`, it is 0, and the margin ρ takes its place.
     """
-    loss, unit = dual.loss, dual.target_scale or ratio(squared_norm, total(alpha))
+    unit = unit or ratio(squared_norm, total(alpha))
     stakes = loss.paid(abs(shortfall) + unit)
     if stakes.max() <= OUTLIER_LEAP * stakes.min():
         return None
@@ -78,7 +80,7 @@ def undiluted_gap(
     Each term is convex in its shortfall, so it is largest at an end of the shortfall's range. An
     imbalance in α is worth its size for each unit that the offsets may yet move.
     """
-    shares = shares_of(dual, alpha, shortfall, squared_norm, scale)
+    shares = shares_of(dual.loss, dual.target_scale, alpha, shortfall, squared_norm, scale)
     if shares is None or not np.any(is_diluted := shares.undiluted_scale < scale):
         return None
     ends = (dual.loss.slackness(alpha, shortfall + side * error) for side in (-1, 1))
@@ -90,7 +92,7 @@ def dominant_rows(
     dual: Dual, alpha: Vector, shortfall: Vector, squared_norm: float, scale: float
 ) -> Indices:
     """Return the fewest rows without which S is not diluted, the largest first."""
-    shares = shares_of(dual, alpha, shortfall, squared_norm, scale)
+    shares = shares_of(dual.loss, dual.target_scale, alpha, shortfall, squared_norm, scale)
     assert shares is not None
     sizes = sum_by_row(shares.sizes, dual.n_rows)
     order = np.argsort(-sizes, kind="stable")

@@ -96,9 +96,10 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
     if (form := problem.general) is not None and solution.status is not Status.TIME_LIMIT:
         is_at_stake = (solution.assessment.alpha > 0) | (solution.assessment.shortfall > 0)
         if form.hard and (is_swamped := form.cancels & is_at_stake).any():
+            rows_at_fault = named_terms(form, is_swamped.astype(float))
             advice = (
-                f"Rounding swamps {named_terms(form, is_swamped.astype(float))}, whose entries nearly "
-                "cancel. For a slope or a curvature, take a longer step."
+                f"Rounding swamps {rows_at_fault}, whose entries nearly cancel. "
+                "For a slope or a curvature, take a longer step."
             )
     if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
         answer, terms = solution.assessment, stated.dual.variables_of(stated.kept)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.certificate.crammer_singer import CrammerSinger
+from qpsvm.certificate.gap import UNDILUTED_GAP
 from qpsvm.kernels.definitions import Linear
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.trained import Model
@@ -32,7 +33,9 @@ def train_crammer_singer(X: Features, y: Any, costs: Vector, run: Run) -> Traini
         status = run.limit_reached() or Status.INACCURATE
         complaint = (
             f"{run.solvers[0]} is not certified at tol={run.tol:g} ({status}): the gap is "
-            f"{certificate.gap:.2g} ± {certificate.rounding:.1g}. Scale the features, or lower C."
+            f"{certificate.gap:.2g} ± {certificate.rounding:.1g}, and undiluted gap is "
+            f"{certificate.residuals[UNDILUTED_GAP]:.2g}. Scale the features, lower C, or look for "
+            "a wild weight."
         )
     stats = Stats(run.solvers[0], "dual", False, run.iterations, 0, run.seconds)
     # The weights say all, so no support vector is kept.

@@ -47,3 +47,34 @@ def test_crammer_singer_warns_at_its_limit():
             wide, np.arange(30) % 3
         )
     assert fitted.fit_status_ == 1
+
+
+def with_opposed_rows(C, weight):
+    """Two copies of a row with different labels, whose pulls on the weights cancel."""
+    rows, y = ((X - X.mean(axis=0)) / X.std(axis=0))[np.r_[:150, 70, 70]], np.r_[Y, 1, 2]
+    return CrammerSinger(rows, y[:, None] == np.arange(3), C * np.r_[np.ones(150), weight, weight])
+
+
+@pytest.mark.parametrize(
+    ("mild", "wild"), [((1, 1e3), (1, 1e8)), ((1e-6, 1), (1e-12, 1)), ((1e-6, 1), (1e-30, 1))]
+)
+def test_crammer_singer_keeps_its_weights_under_heavy_rows_or_a_tiny_c(mild, wild):
+    weights = []
+    for C, weight in (mild, wild):
+        problem = with_opposed_rows(C, weight)
+        alpha, W = crammer_singer.solve_crammer_singer(problem, Run())
+        assert problem.certify(alpha, W).passes()
+        weights.append(W / C)
+    assert weights[1] == pytest.approx(weights[0], rel=1e-3, abs=1e-3)
+
+
+@pytest.mark.parametrize(("C", "weight"), [(1e-13, 1), (1, 1e13)])
+def test_crammer_singer_refuses_wrong_weights_whose_gap_is_tiny(C, weight):
+    problem = with_opposed_rows(C, weight)
+    alpha = problem.costs[:, None] * ~problem.is_own / 2  # each row pulls against both others alike
+    W = problem.X.T @ problem.coef(alpha)
+    if weight > 1:  # the light rows do nothing, and the heavy ones pull against each other
+        alpha = problem.costs[:, None] * np.r_[problem.is_own[:150], [[0, 0, 1], [0, 1, 0]]]
+        W = 0 * W
+    certificate = problem.certify(alpha, W)
+    assert certificate.gap < 1e-9 and not certificate.passes(1e-3)

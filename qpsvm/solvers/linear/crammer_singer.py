@@ -6,6 +6,8 @@ Both return α, and W with a column of weights for each class.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from qpsvm.certificate.crammer_singer import CrammerSinger
@@ -19,13 +21,23 @@ _MOST_NEWTON_WORK = 5e9  # rows × weights²: a step then takes about a quarter 
 _MOST_STEPS = 100
 _MOST_ROUNDS = 1000  # each a pass over all rows, and then some over those that still move
 _PASSES_A_ROUND = 10
+_SMALL_SCORE = 0.25  # two such scores differ by less than the margin of 1
 
 
 def solve_crammer_singer(problem: CrammerSinger, run: Run) -> tuple[Matrix, Matrix]:
     (n, d), k = problem.X.shape, problem.is_own.shape[1]
     is_narrow = max(n, k * d) * (k * d) ** 2 <= _MOST_NEWTON_WORK
     run.use("interior-point" if is_narrow else "coordinate")
-    return _interior_point(problem, run) if is_narrow else _row_ascent(problem, run)
+    solve = _interior_point if is_narrow else _row_ascent
+    # While no score can reach the margin, every row pays and the optimum is proportional to C. So a
+    # tiny C is raised, lest the margin's 1 swamp the scores, and the answer is scaled back.
+    lengths = np.sqrt(squared_norms(problem.X))
+    largest_score = float(problem.costs @ lengths * lengths.max())
+    if not 0 < largest_score < _SMALL_SCORE:
+        return solve(problem, run)
+    growth = _SMALL_SCORE / largest_score
+    alpha, W = solve(replace(problem, costs=growth * problem.costs), run)
+    return alpha * ~problem.is_own / growth, W / growth
 
 
 def _interior_point(problem: CrammerSinger, run: Run) -> tuple[Matrix, Matrix]:
@@ -36,7 +48,7 @@ def _interior_point(problem: CrammerSinger, run: Run) -> tuple[Matrix, Matrix]:
     for _ in range(_MOST_STEPS):
         if (gap := problem.estimated_gap(alpha, W)) < best_gap:
             best, best_gap = (alpha, W), gap
-        is_exhausted = np.sum(alpha * surplus) <= 1e-16 * alpha[~problem.is_own].sum()
+        is_exhausted = np.sum(alpha * surplus) <= 1e-16 * np.median(problem.costs)
         if gap <= run.tol / 10 or is_exhausted or run.limit_reached():
             break
         system = _NewtonSystem(X, alpha, surplus, X.T @ problem.coef(alpha) - W)
