@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +25,6 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
 from qpsvm.kernels.definitions import Kernel
-from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
 from qpsvm.numerics.threads import thread_pool
@@ -157,6 +157,8 @@ class BaseSVM(BaseEstimator):
             if isinstance(outcome, Exception):
                 raise outcome
             self._adopt(given, outcome)
+        if outcome.is_kernel_assumed:
+            warnings.warn(ASSUMED_NOTE, stacklevel=3)
         return outcome
 
     def _keep(self, training: Training, sample_weight: Vector) -> None:
@@ -172,8 +174,6 @@ class BaseSVM(BaseEstimator):
             line = f"{pair.stats.solver}: {pair.status}, gap {pair.certificate.gap:.1e}"
             notes = [note for note in pair.notes if note != ASSUMED_NOTE]
             print(line, *notes, sep="\n", file=sys.stderr)
-        if any(certificate.kernel_check == ASSUMED for certificate in self.certificates_):
-            print(ASSUMED_NOTE, file=sys.stderr)
 
     def _new_rows(self, X: Any) -> Any:
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)

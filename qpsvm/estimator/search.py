@@ -38,6 +38,7 @@ from qpsvm.numerics.threads import TINY_ROWS
 from qpsvm.reporting.progress import counting_bar
 from qpsvm.selection.folds import cross_validate
 from qpsvm.selection.winner import edges, rivals
+from qpsvm.solution.summary import ASSUMED_NOTE
 
 _KERNEL_PARAMETERS = ("", "kernel", "gamma", "degree", "coef0")  # "" is the last step itself
 _UNFINISHED = "time_limit"
@@ -301,6 +302,8 @@ def _report(outcomes: list[CellOutcome], statuses: list[str], error_score: Any) 
     if counts["inaccurate"]:
         message = f"{counts['inaccurate']} of {total} cells are not certified on every fold"
         warnings.warn(f'{message}; see cv_results_["status"]', NotCertifiedWarning, stacklevel=4)
+    if any(outcome.is_kernel_assumed for outcome in outcomes):
+        warnings.warn(ASSUMED_NOTE, stacklevel=4)
     if counts[_UNFINISHED]:
         message = f"time_limit left {counts[_UNFINISHED]} of {total} cells unfinished"
         warnings.warn(f"{message}; the best is chosen among the others", stacklevel=4)

@@ -54,6 +54,7 @@ class CellOutcome:
     score_range: tuple[float, float] = (np.nan, np.nan)  # holds the exact optimum's test score
     certificate: float = np.nan  # the worst
     is_certified: bool = True
+    is_kernel_assumed: bool = False
     fit_time: float = 0.0
     score_time: float = 0.0
     error: Exception | None = None  # why there is no model
@@ -175,7 +176,12 @@ class _Unit:
         for (cell, training), (test, train, ends) in zip(trained, scores, strict=True):
             worst = max(pair.certificate.worst for pair in training.pairs)
             is_certified = not any(pair.complaint for pair in training.pairs)
-            yield cell.number, CellOutcome(test, train, ends, worst, is_certified, *times)
+            yield (
+                cell.number,
+                CellOutcome(
+                    test, train, ends, worst, is_certified, training.is_kernel_assumed, *times
+                ),
+            )
 
     def _stated(self, machine: BaseSVM) -> FitInput:
         """Return the fold's training rows, with their kernel matrix if that is worth storing."""

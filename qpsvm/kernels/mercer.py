@@ -22,14 +22,13 @@ from scipy.linalg import eigh, lapack
 from qpsvm.errors import IndefiniteKernelError
 from qpsvm.kernels.factor import anchored
 from qpsvm.kernels.gram import Gram
+from qpsvm.kernels.stored import StoredGram
+from qpsvm.kernels.suspects import SchurComplement
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
 
 BY_CONSTRUCTION, TESTED, ASSUMED = "by construction", "tested", "assumed"
 
 FULL_TEST_ROWS = 4000  # the factorisation takes about a second at this size
-_SAMPLE_ROWS = 700  # of a larger problem, these many random rows are tested with the extreme ones
-_EXTREME_ROWS = 75  # by each measure of being extreme
-_LANDMARKS = 100  # every row of a larger problem is tested together with these many others
 _STRIP_ROWS = 256  # rows of K handled at once, so that no second n × n matrix is needed
 # The least allowance, as a share of each entry. It stands for the factorisation's own rounding.
 _FACTOR_ROUNDING = 8 * UNIT_ROUNDOFF
@@ -54,10 +53,26 @@ def entry_noise(resolution: float) -> float:
 
 
 def check_kernel(gram: Gram, rows: Indices, resolution: float, sums_to_zero: bool) -> KernelCheck:
-    """Test the kernel on `rows` or, if they are too many, on those most likely to fail."""
+    """Test the kernel on `rows` or, if they are too many, where it is likeliest to fail.
+
+    A matrix is in memory already, so every one of its entries is looked at.
+    """
     if len(rows) <= FULL_TEST_ROWS:
         return check_rows(gram, rows, resolution, sums_to_zero)
-    check_rows(gram, _suspect_rows(gram, rows, sums_to_zero), resolution, sums_to_zero)
+    complement = SchurComplement(gram, rows, sums_to_zero)
+    suspects = complement.extreme_rows()
+    if is_matrix := isinstance(gram, StoredGram):
+        suspects = np.union1d(suspects, complement.worst_pairs())
+    check_rows(gram, suspects, resolution, sums_to_zero)
+    if is_matrix:
+        c = complement.lowest_direction()
+        products = gram.sums(rows, rows, c[rows])
+        # If each entry is off by its noise, cᵀKc may fall by this much.
+        allowed = entry_noise(resolution) * float(abs(c[rows]) @ complement.sizes) ** 2
+        if (value := float(c[rows] @ products.value)) < -4 * allowed - abs(
+            c[rows]
+        ) @ products.error:
+            raise _indefinite(value, c)
     return KernelCheck(ASSUMED)
 
 
@@ -93,9 +108,13 @@ def check_rows(gram: Gram, rows: Indices, resolution: float, sums_to_zero: bool)
     assert failed_at is not None
     witness = np.zeros(gram.shape[0])
     witness[rows] = direction = _negative_direction(K, sizes, sums_to_zero, failed_at)
-    raise IndefiniteKernelError(
+    raise _indefinite(float(direction @ K @ direction), witness)
+
+
+def _indefinite(value: float, witness: Vector) -> IndefiniteKernelError:
+    return IndefiniteKernelError(
         "the kernel is not positive semidefinite on these rows: cᵀKc = "
-        f"{direction @ K @ direction:.3g} for the vector c in `witness`, so the problem is not "
+        f"{value:.3g} for the vector c in `witness`, so the problem is not "
         "convex and no optimum can be certified. Use another kernel or, if the values were "
         "computed in float32, pass them as float32 so that their rounding is allowed for.",
         witness,
@@ -160,25 +179,3 @@ def _asymmetric(K: Matrix, rows: Indices, i: int, j: int) -> IndefiniteKernelErr
         f"K[{rows[j]}, {rows[i]}] = {K[j, i]:.17g}",
         (int(rows[i]), int(rows[j])),
     )
-
-
-def _suspect_rows(gram: Gram, rows: Indices, sums_to_zero: bool) -> Indices:
-    """Return a random sample, and the rows that are extreme in any of four ways."""
-    sample = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
-    diagonal, landmarks = gram.diagonal[rows], sample[:_LANDMARKS]
-    distance, unexplained = np.empty((2, len(rows)))
-    inner = gram.block(landmarks, landmarks)
-    # In a valid kernel, no row's projection on the span of the landmarks is longer than the row.
-    centre = inner.mean(axis=1) if sums_to_zero else np.zeros(_LANDMARKS)
-    inner = (inner + inner.T) / 2 - centre - centre[:, None] + centre.mean()
-    values, vectors = eigh(inner)
-    basis = vectors[:, values > 1e-8 * values[-1]] / np.sqrt(values[values > 1e-8 * values[-1]])
-    for strip in spans(len(rows), 16 * _STRIP_ROWS):
-        cross = gram.block(rows[strip], landmarks)
-        own = cross.mean(axis=1) if sums_to_zero else np.zeros(len(cross))
-        distance[strip] = diagonal[strip] - 2 * own + centre.mean()
-        projections = (cross - centre - own[:, None] + centre.mean()) @ basis
-        unexplained[strip] = distance[strip] - (projections**2).sum(axis=1)
-    measures = diagonal, -diagonal, -distance, unexplained
-    extreme = [rows[np.argpartition(m, _EXTREME_ROWS)[:_EXTREME_ROWS]] for m in measures]
-    return np.unique(np.concatenate([sample, *extreme]))

@@ -23,6 +23,7 @@ from qpsvm.errors import (
     TrivialSolutionError,
 )
 from qpsvm.kernels.definitions import Kernel, Precomputed
+from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.of_answer import function_of
 from qpsvm.model.trained import Model
@@ -73,6 +74,10 @@ class Training:
     model: Model
     support: Indices  # grouped by class, as the model's vectors are
     pairs: list[Pair]
+
+    @property
+    def is_kernel_assumed(self) -> bool:
+        return any(pair.certificate.kernel_check == ASSUMED for pair in self.pairs)
 
     def warn(self) -> None:
         """Warn once if any solve is not certified."""

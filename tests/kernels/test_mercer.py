@@ -132,8 +132,8 @@ def test_without_a_zero_sum_the_kernel_must_be_valid_in_full(state):
 @pytest.fixture
 def too_large_to_test(monkeypatch):
     monkeypatch.setattr("qpsvm.kernels.mercer.FULL_TEST_ROWS", 100)
-    monkeypatch.setattr("qpsvm.kernels.mercer._SAMPLE_ROWS", 100)
-    monkeypatch.setattr("qpsvm.kernels.mercer._EXTREME_ROWS", 5)
+    monkeypatch.setattr("qpsvm.kernels.suspects._SAMPLE_ROWS", 100)
+    monkeypatch.setattr("qpsvm.kernels.suspects._EXTREME_ROWS", 5)
     rows, labels = blobs(600, 5)
     return qpsvm.RBF(0.2)(rows), labels
 
@@ -157,10 +157,57 @@ def test_the_support_rows_of_a_large_kernel_are_tested(too_large_to_test):
     K, labels = too_large_to_test
     i, j = qpsvm.solve(qpsvm.Problem(K, labels, kernel=qpsvm.Precomputed())).bounded[-2:]
     K[i, j] = K[j, i] = -1.5 * labels[i] * labels[j]
-    problem = qpsvm.Problem(K, labels, kernel=qpsvm.Precomputed())
+    problem = qpsvm.Problem(np.arange(600)[:, None], labels, kernel=looked_up(K))
     assert problem.check_kernel().grounds == "assumed"  # the first test misses these two rows
     with pytest.raises(qpsvm.IndefiniteKernelError):
         qpsvm.solve(problem)
+
+
+def looked_up(K):
+    return lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))]
+
+
+def check_matrix(K, intercept=True):
+    y = np.resize([1, -1], len(K))
+    return qpsvm.Problem(K, y, kernel=qpsvm.Precomputed(), intercept=intercept).check_kernel()
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("change", "is_mirrored"), [(2.5, True), (-2.5, True), (1e-9, False)])
+def test_every_entry_of_a_large_matrix_is_tested(too_large_to_test, intercept, change, is_mirrored):
+    for i, j in np.random.default_rng(0).integers(600, size=(5, 2)):
+        K = too_large_to_test[0].copy()
+        K[i, j] += change
+        K[j, i] += change * is_mirrored
+        with pytest.raises(qpsvm.IndefiniteKernelError):
+            check_matrix(K, intercept)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_negative_direction_that_no_few_rows_show_is_found(too_large_to_test, intercept):
+    v = np.random.default_rng(0).choice([-1, 1], 600) / 600**0.5
+    K = too_large_to_test[0] + np.eye(600) - 2 * np.outer(v, v)
+    with pytest.raises(qpsvm.IndefiniteKernelError) as refusal:
+        check_matrix(K, intercept)
+    c = refusal.value.witness
+    assert c @ K @ c < -0.1 and (not intercept or abs(c.sum()) < 1e-12)
+    assert check_matrix(K + 1.5 * np.outer(v, v), intercept).grounds == "assumed"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shift", [0, 1e4])
+@pytest.mark.parametrize(
+    "gram", [lambda A: A @ A.T, lambda A: 0 * A @ A.T, lambda A: -cdist(A, A, "sqeuclidean")]
+)
+def test_a_large_valid_matrix_is_not_refused(too_large_to_test, gram, shift, dtype):
+    assert check_matrix(gram(blobs(600)[0] + shift).astype(dtype)).grounds == "assumed"
+
+
+def test_an_estimator_says_that_its_kernel_is_assumed(too_large_to_test):
+    estimator = qpsvm.SVC(kernel="precomputed")
+    for fitted in (estimator, qpsvm.GridSearchCV(estimator, {"C": [1]}, cv=2, refit=False)):
+        with pytest.warns(UserWarning, match="its validity is assumed"):
+            fitted.fit(*too_large_to_test)
 
 
 def test_a_few_outlying_rows_of_a_large_kernel_are_tested():
