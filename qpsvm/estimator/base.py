@@ -11,7 +11,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -31,8 +30,9 @@ from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
 from qpsvm.problems.training_set import TrainingSet, as_weights
+from qpsvm.selection.folds import budget_in_force
 from qpsvm.solution.summary import ASSUMED_NOTE
-from qpsvm.solvers.run import as_count, new_run
+from qpsvm.solvers.run import Run, as_count, new_run
 from qpsvm.training.task import TrainingTask
 from qpsvm.training.train import Training, class_weights, train_along
 
@@ -128,7 +128,12 @@ class BaseSVM(BaseEstimator):
         weights: Vector,
         rest_weights: Vector | None = None,
     ) -> TrainingTask:
-        start_run = partial(new_run, self.tol, max_iter=self._iteration_limit(len(weights)))
+        tol, max_iter, budget = self.tol, self._iteration_limit(len(weights)), budget_in_force.get()
+
+        def start_run() -> Run:
+            run = new_run(tol, max_iter=max_iter)
+            return budget.limited(run) if budget else run
+
         data = TrainingSet.from_input(X, kernel, weights, copy=False)
         settings = {"solver": self.solver, "form": self.form}
         parameters = self._parameters()

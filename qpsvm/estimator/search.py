@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn import model_selection
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
@@ -24,7 +24,6 @@ from sklearn.utils import indexable
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.estimator.base import BaseSVM
 from qpsvm.estimator.search_folds import (
-    FROM_SQUARED_ERROR,
     CellOutcome,
     CostPath,
     FoldRows,
@@ -32,6 +31,8 @@ from qpsvm.estimator.search_folds import (
     SearchInput,
     fit_and_score,
     fit_other_steps,
+    fit_separately,
+    plain_score,
 )
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
@@ -47,9 +48,10 @@ _UNFINISHED = "time_limit"
 class GridSearchCV(model_selection.GridSearchCV):
     """`sklearn.model_selection.GridSearchCV`, with every fit certified, and much of it shared.
 
-    It takes any qpsvm estimator, alone or at the end of a `Pipeline`. Any other estimator goes to
-    scikit-learn's own search, which ignores the arguments below. With `n_jobs=None` it uses a
-    thread for each core.
+    It shares work among the fits of a qpsvm estimator, alone or at the end of a `Pipeline`, and
+    with `n_jobs=None` it then uses a thread for each core. Any other estimator, and any subclass,
+    is fitted separately for each cell and fold. A search with callbacks, or with a `_run_search` of
+    its own, is left to scikit-learn, and takes no limits.
 
     Args:
         time_limit: Seconds, not counting the refit. The cells that are not finished score NaN.
@@ -107,13 +109,18 @@ class GridSearchCV(model_selection.GridSearchCV):
         if not cells:
             raise ValueError("param_grid has no cells")
         estimators = [clone(self.estimator).set_params(**clone(cell, safe=False)) for cell in cells]
-        X, y = indexable(X, y)
-        routed = self._get_routed_params_for_fit(params)
-        if not self._can_share_work(estimators, routed.estimator.fit):
+        if _has_callbacks(self) or type(self)._run_search is not GridSearchCV._run_search:
+            if given := [name for name, limit in limits.items() if limit is not None]:
+                raise ValueError(
+                    "a search with callbacks or its own _run_search is run by scikit-learn, "
+                    f"which has no {given[0]}: leave out one or the other"
+                )
             super().fit(X, y, **params)
             self._judge_winner()
             return self
 
+        X, y = indexable(X, y)
+        routed = self._get_routed_params_for_fit(params)
         splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         every = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
         splits = splitter.split(X, y, **routed.splitter.split)
@@ -122,26 +129,25 @@ class GridSearchCV(model_selection.GridSearchCV):
             raise ValueError("cv gives no splits")
         scorer, metric = self._get_scorers()
         search = SearchInput(
-            X, y, {}, routed.scorer.score, scorer, self._plain_score(), self._last_step,
+            X, y, routed.estimator.fit, routed.scorer.score, scorer, self.scoring, self._last_step,
             self.return_train_score, len(folds),
         )  # fmt: skip
         table = [[CellOutcome(error=TimeoutError())] * len(folds) for _ in cells]
-        found = self._outcomes(
-            search, cells, estimators, folds, routed.estimator.fit, deadline, memory
-        )
-        with (
-            closing(found),
-            counting_bar(
-                len(cells) * len(folds), "fits", self.progress or self.verbose > 0
-            ) as count,
-        ):
+        found = self._outcomes(search, cells, estimators, folds, deadline, memory)
+        n_fits = len(cells) * len(folds)
+        if self.verbose > 0:
+            candidates = f"each of {len(cells)} candidates"
+            print(f"Fitting {len(folds)} folds for {candidates}, totalling {n_fits} fits")
+        with closing(found), counting_bar(n_fits, "fits", self.progress) as count:
             for cell, fold, outcome in found:
                 if outcome.error is not None and self.error_score == "raise":
                     raise outcome.error
                 table[cell][fold] = outcome
                 count()
+                if self.verbose > 1:
+                    print(_fit_line(cells[cell], f"{fold + 1}/{len(folds)}", outcome, self.verbose))
         self.n_splits_, self.scorer_ = len(folds), getattr(scorer, "_scorers", scorer)
-        self._keep_results(cells, table)
+        self._keep_results(cells, table, estimators)
         self._choose_and_refit(metric, X, y, routed.estimator.fit)
         return self
 
@@ -149,46 +155,50 @@ class GridSearchCV(model_selection.GridSearchCV):
     def _last_step(self) -> str | None:
         return self.estimator.steps[-1][0] if type(self.estimator) is Pipeline else None
 
-    def _can_share_work(self, estimators: list[Any], fit_params: dict[str, Any]) -> bool:
-        """A subclass with a `fit` of its own, or routed metadata, is left to scikit-learn."""
+    def _can_share_work(self, estimator: Any, fit_params: dict[str, Any]) -> bool:
+        """Only our own classes are known to do just what the shortcuts do in their place."""
         last, prefix = self._last_step, f"{self._last_step}__" if self._last_step else ""
-        machines = [estimator[-1] if last else estimator for estimator in estimators]
-        is_ours = all(
-            isinstance(machine, BaseSVM) and type(machine).fit.__module__.startswith("qpsvm.")
-            for machine in machines
-        )
+        machine = estimator[-1] if last else estimator
+        is_ours = isinstance(machine, BaseSVM) and type(machine).__module__.startswith("qpsvm.")
         own = [name for name in fit_params if name.startswith(prefix) or "__" not in name]
-        return is_ours and set(own) <= {f"{prefix}sample_weight"}
-
-    def _plain_score(self) -> str | None:
-        name = self.scoring
-        if is_classifier(self.estimator):
-            return "accuracy" if name is None or name == "accuracy" else None
-        name = "r2" if name is None else name
-        is_plain = isinstance(name, str) and name in FROM_SQUARED_ERROR
-        return name if is_plain and is_regressor(self.estimator) else None
+        return is_ours and not _has_callbacks(estimator) and set(own) <= {f"{prefix}sample_weight"}
 
     def _outcomes(
         self, search: SearchInput, cells: list[dict[str, Any]], estimators: list[Any],
-        folds: list[FoldRows], fit_params: dict[str, Any], deadline: float, memory: float | None,
+        folds: list[FoldRows], deadline: float, memory: float | None,
     ) -> Any:  # fmt: skip
         """Yield the numbers of a cell and a fold, and the outcome, as each is finished."""
-        last, others = self._last_step, dict(fit_params)
-        weights = others.pop(f"{last}__sample_weight" if last else "sample_weight", None)
-        work = partial(fit_and_score, replace(search, fit_params={"sample_weight": weights}))
+        sharing = {
+            number: cell
+            for number, cell in enumerate(cells)
+            if self._can_share_work(estimators[number], search.fit_params)
+        }
+        prefix = f"{self._last_step}__" if self._last_step else ""
+        others = {k: v for k, v in search.fit_params.items() if not k.startswith(prefix)}
+        own = {k.removeprefix(prefix): v for k, v in search.fit_params.items() if k not in others}
+        work = partial(fit_and_score, replace(search, fit_params=own))
         # On tiny problems the time goes to Python, where threads only wait for each other.
         is_in_threads = isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
         n_jobs = 1 if is_in_threads and len(folds[0].training) <= TINY_ROWS else self.n_jobs
-        for first, groups in _grouped(cells, estimators, last):
-            prepare = None
-            if last and len(estimators[first]) > 1:
-                prepare = partial(fit_other_steps, search, estimators[first], others)
-            units = cross_validate(work, groups, folds, prepare, n_jobs, deadline, memory)
+
+        def loops() -> Iterator[Any]:
+            for first, groups in _grouped(sharing, estimators, self._last_step):
+                prepare = None
+                if self._last_step and len(estimators[first]) > 1:
+                    prepare = partial(fit_other_steps, search, estimators[first], others)
+                yield cross_validate(work, groups, folds, prepare, n_jobs, deadline, memory)
+            if rest := [each for each in enumerate(estimators) if each[0] not in sharing]:
+                alone = partial(fit_separately, search)
+                yield cross_validate(alone, rest, folds, None, self.n_jobs, deadline, memory, False)
+
+        for units in loops():
             with closing(units):
                 for _, fold, outcomes in units:
                     yield from ((cell, fold, outcome) for cell, outcome in outcomes.items())
 
-    def _keep_results(self, cells: list[dict[str, Any]], table: list[list[CellOutcome]]) -> None:
+    def _keep_results(
+        self, cells: list[dict[str, Any]], table: list[list[CellOutcome]], estimators: list[Any]
+    ) -> None:
         outcomes = [outcome for row in table for outcome in row]
         statuses = [_status(row) for row in table]
         _report(outcomes, statuses, self.error_score)
@@ -207,11 +217,12 @@ class GridSearchCV(model_selection.GridSearchCV):
             results = self._format_results(
                 cells, self.n_splits_, list(map(as_scikit_learn, outcomes))
             )
-        results["worst_certificate"] = np.max(
-            [[o.certificate for o in row] for row in table], axis=1
-        )
         results["status"] = np.array(statuses)
-        if self._plain_score():
+        if set(statuses) & {"optimal", "inaccurate"}:
+            certificates = [[outcome.certificate for outcome in row] for row in table]
+            results["worst_certificate"] = np.max(certificates, axis=1)
+        machines = (e for e in estimators if self._can_share_work(e, {}))
+        if any(plain_score(self.scoring, machine) for machine in machines):
             ranges = np.mean([[outcome.score_range for outcome in row] for row in table], axis=1)
             results["lowest_test_score"], results["highest_test_score"] = ranges.T
         self.cv_results_ = results
@@ -246,17 +257,36 @@ class GridSearchCV(model_selection.GridSearchCV):
             self.edges_ = edges(self.cv_results_["params"], self.best_index_)
 
 
+def _has_callbacks(estimator: Any) -> bool:
+    """scikit-learn has no public way to ask this."""
+    return any("callbacks" in name and name.startswith("_") for name in vars(estimator))
+
+
+def _fit_line(cell: dict[str, Any], fold: str, outcome: CellOutcome, verbose: int) -> str:
+    """Return the line that scikit-learn's search prints for a fit."""
+    words = ", ".join(f"{name}={value}" for name, value in sorted(cell.items())) + ";"
+    scores = np.nan if outcome.error else outcome.test_scores
+    if verbose > 2 and isinstance(scores, dict):
+        words += "".join(f" {name}: (test={scores[name]:.3f})" for name in sorted(scores))
+    elif verbose > 2:
+        words += f", score={scores:.3f}"
+    start = f"[CV {fold}] END " if verbose > 2 else "[CV] END "
+    end = f"{words} total time= {outcome.fit_time + outcome.score_time:5.1f}s"
+    return start + end.rjust(80 - len(start), ".")
+
+
 def _grouped(
-    cells: list[dict[str, Any]], estimators: list[Any], last: str | None
+    cells: dict[int, dict[str, Any]], estimators: list[Any], last: str | None
 ) -> Iterator[tuple[int, list[list[CostPath]]]]:
     """For each setting of the other steps, yield one of its cells, and its paths by kernel."""
     tree: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for number, cell in enumerate(cells):
+    for number, cell in cells.items():
         of_steps, of_kernel, of_path = [], [], []
         for name, value in sorted(cell.items()):
             step, _, own = name.partition("__") if last else (None, None, name)
             # A grid hands out the same objects again and again, so identity tells equal values.
-            key = name, value if isinstance(value, Real | str) else id(value)
+            # The type counts too, since 1 often means a count where 1.0 means a share.
+            key = name, type(value), value if isinstance(value, Real | str) else id(value)
             if step != last:
                 of_steps.append(key)
             elif own.partition("__")[0] in _KERNEL_PARAMETERS:
@@ -285,6 +315,8 @@ def _status(folds: list[CellOutcome]) -> str:
     errors = [outcome.error for outcome in folds if outcome.error is not None]
     if errors:
         return _UNFINISHED if all(isinstance(e, TimeoutError) for e in errors) else "no_model"
+    if any(np.isnan(outcome.certificate) for outcome in folds):
+        return "no_certificate"
     return "optimal" if all(outcome.is_certified for outcome in folds) else "inaccurate"
 
 

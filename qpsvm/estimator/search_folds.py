@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
@@ -81,7 +81,7 @@ class SearchInput:
     fit_params: dict[str, Any]  # for the last step
     score_params: dict[str, Any]
     scorer: Any
-    plain_score: str | None  # the scorer's name, if decision values are all that it needs
+    scoring: Any  # as the user gave it
     last_step: str | None  # the name of the pipeline's last step
     scores_training: bool
     n_folds: int
@@ -97,6 +97,56 @@ class SearchInput:
     def features(self, estimator: Any, rows: Indices, training: Indices) -> Any:
         X = self.part(self.X, rows)
         return _safe_indexing(X, training, axis=1) if get_tags(estimator).input_tags.pairwise else X
+
+    def score(self, fitted: Any, fold: FoldRows, rows: Indices) -> Any:
+        """Hand the scorer a fitted estimator, as scikit-learn would."""
+        X, y = self.features(fitted, rows, fold.training), self.part(self.y, rows)
+        truth = () if y is None else (y,)
+        scores = self.scorer(fitted, X, *truth, **self.part(self.score_params, rows))
+        for score in scores.values() if isinstance(scores, dict) else ():
+            if isinstance(score, str):  # one of several scorers failed, and this is its traceback
+                raise ValueError(f"scoring failed: {score}")
+        return scores
+
+
+def plain_score(scoring: Any, machine: Any) -> str | None:
+    """Return the score's name, if it follows from this machine's decision values alone."""
+    if is_classifier(machine):
+        return "accuracy" if scoring is None or scoring == "accuracy" else None
+    name = "r2" if scoring is None else scoring
+    is_plain = isinstance(name, str) and name in FROM_SQUARED_ERROR
+    return name if is_plain and is_regressor(machine) else None
+
+
+def steps_of(estimator: Any) -> list[Any]:
+    """Return all that a row passes through, with nested pipelines unrolled."""
+    if not hasattr(estimator, "steps"):
+        return [] if estimator in (None, "passthrough") else [estimator]
+    return [inner for _, step in estimator.steps for inner in steps_of(step)]
+
+
+def fit_separately(
+    search: SearchInput, cell: tuple[int, Any], fold: FoldRows, _: SharedKernel, budget: Budget
+) -> dict[int, CellOutcome]:
+    """The general way, for any estimator: fit a clone of it, and share nothing."""
+    number, estimator = cell
+    fitted, started, rows = clone(estimator), time.perf_counter(), fold.training
+    try:
+        X, y = search.features(fitted, rows, rows), search.part(search.y, rows)
+        fitted.fit(X, *(() if y is None else (y,)), **search.part(search.fit_params, rows))
+        fit_time, machine = time.perf_counter() - started, steps_of(fitted)[-1]
+        if budget.is_spent:  # a solve may have been cut short
+            return {}
+        test = search.score(fitted, fold, fold.held)
+        train = search.score(fitted, fold, rows) if search.scores_training else None
+    except Exception as error:  # it is recorded, or raised, as `error_score` asks
+        return {number: CellOutcome(error=error)}
+    score_time = time.perf_counter() - started - fit_time
+    outcome = CellOutcome(test, train, fit_time=fit_time, score_time=score_time)
+    if isinstance(machine, BaseSVM) and hasattr(machine, "certificates_"):
+        worst = max(certificate.worst for certificate in machine.certificates_)
+        outcome = replace(outcome, certificate=worst, is_certified=not machine.fit_status_)
+    return {number: outcome}
 
 
 def fit_other_steps(
@@ -153,10 +203,8 @@ class _Unit:
     def along(self, path: CostPath) -> Iterator[tuple[int, CellOutcome]]:
         started, machine = time.perf_counter(), _with_cost(path.machine, path.cells[0].C)
         given = self._stated(machine)
-        new_run, is_plain = given.task.new_run, self._is_plain(machine)
-        task = replace(
-            given.task, new_run=lambda: self.budget.limited(new_run()), keeps_reach=is_plain
-        )
+        is_plain = self._is_plain(machine)
+        task = replace(given.task, keeps_reach=is_plain)
         trained: list[tuple[GridCell, Training]] = []
         for cell, found in zip(
             path.cells, machine._train_along(task, [cell.C for cell in path.cells]), strict=True
@@ -202,8 +250,7 @@ class _Unit:
                 self.stored = StoredRows(whole, fold.training, fold.held)
                 self.gram = SubsetGram(whole, fold.training)
         if self.gram is None and self.n_cells > 1:
-            run = self.budget.limited(given.task.new_run())
-            gram = with_kernel_cache(data, run, data.n_rows, self.n_cells).gram
+            gram = with_kernel_cache(data, given.task.new_run(), data.n_rows, self.n_cells).gram
             self.gram = gram if gram.is_stored else None
         if self.gram is None:
             return given
@@ -214,7 +261,7 @@ class _Unit:
         is_usual = not getattr(machine, "break_ties", False) and not getattr(
             machine, "constraints", ()
         )
-        return self.search.plain_score is not None and is_usual
+        return plain_score(self.search.scoring, machine) is not None and is_usual
 
     def _plain_scores(
         self, machine: BaseSVM, given: FitInput, trained: list[tuple[GridCell, Training]]
@@ -226,10 +273,10 @@ class _Unit:
         weights = None if weights is None else np.asarray(weights, float)
         trainings = [training for _, training in trained]
         found = held_out_values(given.task.data, trainings, machine._task_rows(X), self.stored)
-        if search.plain_score == "accuracy":
+        if (name := plain_score(search.scoring, machine)) == "accuracy":
             scores = [accuracies(trainings[0].model, each, y, weights) for each in found]
         else:
-            y, score = y.astype(float), FROM_SQUARED_ERROR[str(search.plain_score)]
+            y, score = y.astype(float), FROM_SQUARED_ERROR[str(name)]
             variance = float(np.average((y - np.average(y, weights=weights)) ** 2, weights=weights))
             if variance == 0 or np.ptp(y) == 0:  # scikit-learn has rules of its own for R² here
                 return None
@@ -249,7 +296,7 @@ class _Unit:
         training: Training,
         held: bool = True,
     ) -> tuple[Any, ...]:
-        """Hand the scorer a fitted estimator, as scikit-learn would."""
+        """Return the scores of the fitted estimator that this training makes."""
         search, fold = self.search, self.fold
         if not held and not search.scores_training:
             return None, None
@@ -257,20 +304,16 @@ class _Unit:
         fitted._adopt(given._replace(task=given.task.with_cost(cell.C)), training)
         if search.last_step is not None:
             fitted = Pipeline([*fold.steps, (search.last_step, fitted)])
-
-        def score(rows: Indices) -> Any:
-            X, y = search.features(fitted, rows, fold.training), search.part(search.y, rows)
-            truth = () if y is None else (y,)
-            return search.scorer(fitted, X, *truth, **search.part(search.score_params, rows))
-
-        on_training = score(fold.training) if search.scores_training else None
-        return score(fold.held) if held else None, on_training, (np.nan, np.nan)
+        on_training = search.score(fitted, fold, fold.training) if search.scores_training else None
+        return search.score(fitted, fold, fold.held) if held else None, on_training, (np.nan,) * 2
 
 
 def _with_cost(machine: BaseSVM, C: Any) -> BaseSVM:
     other: Any = copy.copy(machine)
     if hasattr(other, "C"):
         other.C = C
+    if hasattr(other, "random_state"):  # every fit starts from the same state, as a clone does
+        other.random_state = copy.deepcopy(other.random_state)
     return other
 
 

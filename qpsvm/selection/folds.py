@@ -12,6 +12,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -61,6 +62,10 @@ class Budget:
         return Budget, (self.deadline, self.memory, self.n_threads)
 
 
+# That of the unit which this thread is working on. An estimator keeps to it, wherever it is nested.
+budget_in_force: ContextVar[Budget | None] = ContextVar("budget", default=None)
+
+
 class SharedKernel:
     """A group's kernel matrix on all the rows, which the first fold to ask for it computes."""
 
@@ -90,19 +95,24 @@ def cross_validate(
     n_jobs: int | None = None,
     deadline: float = math.inf,
     memory_limit: float | None = None,
+    is_thread_safe: bool = True,
 ) -> Generator[tuple[int, int, Result], None, None]:
     """Yield the numbers of a group and a fold, and `work` on them, as each is finished.
 
     Args:
         prepare: Called once for each fold, as to scale its rows. `work` then gets its result.
-        n_jobs: As in joblib, whose backend in force is used. By default, a thread for each core.
+        n_jobs: As in joblib, whose backend in force is used. By default it is that of
+            `parallel_config`, or else a thread for each core.
         deadline: No unit is begun after this, and solves stop at it.
+        is_thread_safe: If not, joblib's own defaults hold: one job, or else processes.
     """
     from joblib import effective_n_jobs
+    from joblib.parallel import get_active_backend
     from sklearn.utils.parallel import Parallel, delayed
 
     cores = available_threads()
-    workers = min(effective_n_jobs(n_jobs or cores), len(groups) * len(folds)) or 1
+    n_jobs = n_jobs or get_active_backend()[1] or (cores if is_thread_safe else 1)
+    workers = min(effective_n_jobs(n_jobs), len(groups) * len(folds)) or 1
     # A shared matrix is let go after its last fold, so at most one more is held than are in use.
     memory = available_bytes(math.inf, memory_limit) / (workers + (workers > 1))
     budget = Budget(deadline, memory, max(cores // workers, 1))
@@ -121,7 +131,8 @@ def cross_validate(
         delayed(_run_unit)(work, *unit, budget)
         for unit in takewhile(lambda _: not budget.is_spent, units())
     )
-    parallel = Parallel(workers, prefer="threads", return_as="generator_unordered", batch_size=1)
+    prefer = "threads" if is_thread_safe else None
+    parallel = Parallel(workers, prefer=prefer, return_as="generator_unordered", batch_size=1)
     results = parallel(jobs)
     try:
         for result in results:  # noqa: UP028  (`yield from` would close them before the stop)
@@ -141,5 +152,9 @@ def _run_unit(
     kernel: SharedKernel,
     budget: Budget,
 ) -> tuple[int, int, Result]:
-    with thread_pool(budget.n_threads):
-        return g, f, work(group, fold, kernel, budget)
+    token = budget_in_force.set(budget)
+    try:
+        with thread_pool(budget.n_threads):
+            return g, f, work(group, fold, kernel, budget)
+    finally:
+        budget_in_force.reset(token)

@@ -114,7 +114,7 @@ def test_the_hard_margin_is_no_edge_of_the_grid():
     assert (search.best_params_, search.edges_) == ({"C": np.inf}, [])
 
 
-def test_a_search_left_to_scikit_learn_keeps_no_earlier_proof():
+def test_a_search_of_another_estimator_keeps_no_earlier_proof():
     search = GridSearchCV(SVC(), {"C": [0.01, 1]}, cv=3).fit(X, Y)
     assert search.tied_ == []
     assert search.set_params(estimator=LogisticRegression(max_iter=999)).fit(X, Y).tied_ is None
@@ -276,10 +276,10 @@ def test_memory_stays_under_the_limit_whatever_the_grid():
     assert peak < 4e7 < 12 * 8 * 900**2
 
 
-def test_any_other_estimator_goes_to_scikit_learn():
+def test_any_other_estimator_is_fitted_separately_and_not_called_optimal():
     search = GridSearchCV(LogisticRegression(max_iter=999), {"C": [1, 9]}).fit(X, Y)
     assert "worst_certificate" not in search.cv_results_
-    assert search.score(X, Y) > 0.9
+    assert search.score(X, Y) > 0.9 and set(search.cv_results_["status"]) == {"no_certificate"}
 
 
 @pytest.mark.slow
