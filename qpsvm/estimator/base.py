@@ -17,6 +17,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -24,6 +25,7 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
 from qpsvm.kernels.definitions import Kernel
+from qpsvm.kernels.points import Points
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
 from qpsvm.numerics.threads import thread_pool
@@ -47,6 +49,7 @@ class FitInput(NamedTuple):
     X: Features  # in the user's own storage
     sample_weight: Vector
     class_factors: Vector | None = None
+    attributes: Any = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -105,8 +108,27 @@ class BaseSVM(BaseEstimator):
     def _parameters(self) -> dict[str, Any]:
         """Return the keywords of the machine's problem, but for those at their usual values."""
         names = [name for name in MACHINES[self._machine].parameter_names if hasattr(self, name)]
-        given = {name: checked(name, getattr(self, name)) for name in names}
+        given = {name: getattr(self, name) for name in names}
+        if callable(given.get("constraints")):
+            given["constraints"] = self.constraints_
+        given = {name: checked(name, value) for name, value in given.items()}
         return without_neutral({k: v for k, v in given.items() if (k, v) not in FLAGS.items()})
+
+    def _build_constraints(self, X: Features, y: Any, attributes: Any, weights: Vector) -> None:
+        """If `constraints` is a function, call it on the rows of positive weight."""
+        if not callable(build := getattr(self, "constraints", None)):
+            return
+        rows = np.flatnonzero(weights)
+        if attributes is not None:
+            attributes = attributes if hasattr(attributes, "shape") else np.asarray(attributes)
+            if attributes.shape[:1] != weights.shape:
+                raise ValueError(
+                    f"attributes needs an entry for each of {len(weights)} rows, "
+                    f"but its shape is {attributes.shape}"
+                )
+            attributes = _safe_indexing(attributes, rows)
+        points = X[rows].items if isinstance(X, Points) else X[rows]
+        self.constraints_ = checked("constraints", build(points, y[rows], attributes))
 
     def _weights(self, sample_weight: Any, n: int) -> Vector:
         if isinstance(sample_weight, Real):  # scikit-learn's way to weight every row alike
@@ -140,7 +162,7 @@ class BaseSVM(BaseEstimator):
         task = TrainingTask(data, y, self._machine, parameters, start_run, settings, rest_weights)
         return replace(task, keeps_notes=True) if self.verbose else task
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
         """Check the parameters and the arguments of `fit`, and state what is to be trained."""
         raise NotImplementedError
 
@@ -153,9 +175,9 @@ class BaseSVM(BaseEstimator):
         """Set all the fitted attributes."""
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Training:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, attributes: Any = None) -> Training:
         """A search takes the same three steps, with many values of C in the second."""
-        given = self._checked(X, y, sample_weight)
+        given = self._checked(X, y, sample_weight, attributes)
         earlier = getattr(self, "_training", None) if self.warm_start else None
         with thread_pool(as_count(self.n_threads, "n_threads")):
             (outcome,) = self._train_along(given.task, [given.task.parameters.get("C")], earlier)

@@ -39,7 +39,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         self._fit(X, y, sample_weight).warn()
         return self
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
         multi_class = getattr(self, "multi_class", "ovo")
         for name, value in (
             ("decision_function_shape", self.decision_function_shape),
@@ -57,8 +57,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         weights = self._weights(sample_weight, len(y))
         combined, factors = weigh_classes(y, self.class_weight, weights)
         rows, kernel = self._rows_and_kernel(X, weights)
+        self._build_constraints(X, y, attributes, combined)
         task = self._task(rows, y, kernel, combined, combined if multi_class == "ovr" else None)
-        return FitInput(task, X, weights, factors)
+        return FitInput(task, X, weights, factors, attributes)
 
     def _adopt(self, given: FitInput, training: Training) -> None:
         task, y = given.task, given.task.y
@@ -70,8 +71,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
 
         def task_on(weights: Vector) -> TrainingTask:
-            parameters = copy.copy(self)._suited_to(y, weights)._parameters()
-            return replace(task, data=task.data.reweighted(weights), parameters=parameters)
+            fold = copy.copy(self)._suited_to(y, weights)
+            fold._build_constraints(given.X, y, given.attributes, weights)
+            return replace(task, data=task.data.reweighted(weights), parameters=fold._parameters())
 
         self.__dict__.pop("_sigmoids", None)  # of an earlier fit by version 0.1.0
         if self._has_probability():
@@ -148,8 +150,10 @@ class SVC(KernelClassifier):
 
     Args:
         squared, huber, pinball: The loss, as in `Problem`.
-        l1_ratio, constraints: As in `Problem`. Constraints need two classes. `dual_coef_` then
-            holds only the training rows' part of f.
+        l1_ratio, constraints: As in `Problem`. `constraints` may also be a function
+            (X, y, attributes) that returns the list, for each fit's own rows. Use that form in a
+            pipeline or a search. Constraints need two classes, and `dual_coef_` then holds only
+            the training rows' part of f.
         multi_class: "ovr" solves for each class against the rest, and predicts the largest f(x).
             `dual_coef_` and `intercept_` then have a row for each class.
         solver, form, n_threads: As in `qpsvm.solve`.
@@ -157,6 +161,7 @@ class SVC(KernelClassifier):
 
     Attributes:
         certificates_: A `Certificate` for each pair of classes, in the order of `intercept_`.
+        constraints_: The list that a function of `constraints` returned.
 
     >>> SVC(kernel="linear", C=10).fit([[0.0], [2.0]], ["no", "yes"]).coef_.tolist()
     [[1.0]]
@@ -171,6 +176,11 @@ class SVC(KernelClassifier):
     l1_ratio: float = 0.0
     constraints: Any = ()
     multi_class: str = "ovo"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, attributes: Any = None) -> Self:
+        """Solve and certify. `attributes` has an entry for each row, for `constraints` to use."""
+        self._fit(X, y, sample_weight, attributes).warn()
+        return self
 
 
 @with_main_parameters_first

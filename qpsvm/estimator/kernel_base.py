@@ -89,11 +89,12 @@ class KernelSVM(BaseSVM):
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         return rows, named_kernel(self.kernel, rows, weights, **numbers)
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
         """This and `_adopt` are for a machine that has no classes, and so only one problem."""
         X, y = self._training_data(X, y)
         weights = self._weights(sample_weight, X.shape[0])
         rows, kernel = self._rows_and_kernel(X, weights)
+        self._build_constraints(X, y, attributes, weights)
         return FitInput(self._task(rows, y, kernel, weights), X, weights)
 
     def _adopt(self, given: FitInput, training: Training) -> None:

@@ -170,7 +170,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
         self._fit(X, y, sample_weight).warn()
         return self
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
         for name, known in (("penalty", ("l2", "l1")), ("multi_class", ("ovr", "crammer_singer"))):
             if (value := getattr(self, name)) not in known:
                 raise ValueError(f"{name} must be {known[0]!r} or {known[1]!r}, not {value!r}")
@@ -234,7 +234,7 @@ class LinearSVR(RegressorMixin, LinearSVM):
         self._fit(X, y, sample_weight).warn()
         return self
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any) -> FitInput:
+    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         weights = self._weights(sample_weight, len(y))
         return FitInput(self._linear_task(X, y, weights), X, weights)

@@ -29,7 +29,7 @@ class SVR(KernelRegressor):
     """`sklearn.svm.SVR` with a certificate: a `RegressionProblem`. It adds what `SVC` adds.
 
     `squared`, `huber` and `quantile` choose the loss, and `C=inf` is the hard tube.
-    `l1_ratio` and `constraints` are as in `Problem`.
+    `l1_ratio` and `constraints` are as in `SVC`.
 
     >>> svr = SVR(kernel="linear", C=10, epsilon=0.5).fit([[0.0], [1.0]], [0.0, 2.0])
     >>> svr.predict([[2.0]]).round(6).tolist()
@@ -44,6 +44,11 @@ class SVR(KernelRegressor):
     quantile: float = 0.5
     l1_ratio: float = 0.0
     constraints: Any = ()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, attributes: Any = None) -> Self:
+        """Solve and certify. `attributes` has an entry for each row, for `constraints` to use."""
+        self._fit(X, y, sample_weight, attributes).warn()
+        return self
 
 
 @with_main_parameters_first

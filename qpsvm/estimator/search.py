@@ -20,10 +20,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
+from sklearn.utils.validation import has_fit_parameter
 
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.estimator.base import BaseSVM
 from qpsvm.estimator.search_folds import (
+    BY_ROW,
     CellOutcome,
     CostPath,
     FoldRows,
@@ -33,9 +35,11 @@ from qpsvm.estimator.search_folds import (
     fit_other_steps,
     fit_separately,
     plain_score,
+    steps_of,
 )
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
+from qpsvm.problems.general.statements import ValueConstraint
 from qpsvm.reporting.progress import counting_bar
 from qpsvm.selection.folds import cross_validate
 from qpsvm.selection.winner import edges, rivals
@@ -109,6 +113,8 @@ class GridSearchCV(model_selection.GridSearchCV):
         if not cells:
             raise ValueError("param_grid has no cells")
         estimators = [clone(self.estimator).set_params(**clone(cell, safe=False)) for cell in cells]
+        for estimator in estimators:
+            _refuse_untransformed_points(estimator)
         if _has_callbacks(self) or type(self)._run_search is not GridSearchCV._run_search:
             if given := [name for name, limit in limits.items() if limit is not None]:
                 raise ValueError(
@@ -161,7 +167,9 @@ class GridSearchCV(model_selection.GridSearchCV):
         machine = estimator[-1] if last else estimator
         is_ours = isinstance(machine, BaseSVM) and type(machine).__module__.startswith("qpsvm.")
         own = [name for name in fit_params if name.startswith(prefix) or "__" not in name]
-        return is_ours and not _has_callbacks(estimator) and set(own) <= {f"{prefix}sample_weight"}
+        if not is_ours or _has_callbacks(estimator):
+            return False
+        return set(own) <= {prefix + name for name in BY_ROW if has_fit_parameter(machine, name)}
 
     def _outcomes(
         self, search: SearchInput, cells: list[dict[str, Any]], estimators: list[Any],
@@ -255,6 +263,20 @@ class GridSearchCV(model_selection.GridSearchCV):
         if self.refit or not self.multimetric_:
             self.tied_ = rivals(self.cv_results_, self.best_index_)
             self.edges_ = edges(self.cv_results_["params"], self.best_index_)
+
+
+def _refuse_untransformed_points(estimator: Any) -> None:
+    """A pipeline transforms the rows that reach its last step, but not that step's constraints."""
+    *earlier, last = steps_of(estimator) or [None]
+    constraints = getattr(last, "constraints", ()) if isinstance(last, BaseSVM) else ()
+    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+    transforming = [step for step in earlier if hasattr(step, "transform")]
+    if transforming and any(isinstance(each, ValueConstraint) for each in listed):
+        raise ValueError(
+            f"the points of a fixed ValueConstraint would skip {type(transforming[0]).__name__}, "
+            "and so bound f in the wrong places. Build it from each fit's own rows, with a "
+            "function: constraints=lambda X, y, attributes: [ValueConstraint(X, ...)]"
+        )
 
 
 def _has_callbacks(estimator: Any) -> bool:

@@ -25,6 +25,7 @@ from qpsvm.solution.solution import Status
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.training.train import Training
 
+BY_ROW = ("sample_weight", "attributes")  # the arguments of our `fit`, after X and y
 # Scores that follow from the mean squared error and the targets' variance, and fall as it rises:
 FROM_SQUARED_ERROR: dict[str, Callable[[float, float], float]] = {
     "neg_mean_squared_error": lambda error, _: -error,
@@ -239,8 +240,8 @@ class _Unit:
             if fold.steps
             else search.features(machine, fold.training, fold.training)
         )
-        weights = search.part(search.fit_params.get("sample_weight"), fold.training)
-        given = machine._checked(X, search.part(search.y, fold.training), weights)
+        others = (search.fit_params.get(name) for name in BY_ROW)
+        given = machine._checked(X, *(search.part(v, fold.training) for v in (search.y, *others)))
         data = given.task.data
         if data.features is not None:
             return given

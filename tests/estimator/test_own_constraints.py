@@ -1,0 +1,79 @@
+"""Constraints that each fit builds from its own rows."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import qpsvm
+from qpsvm import SVC, SVR, GridSearchCV, ValueConstraint
+from tests.helpers import blobs
+
+X, Y = blobs(60)
+X = 100 * X + 500
+Z = X[:, 0] > 500
+
+
+def fair(X, y, attributes):
+    z = np.ravel(attributes)
+    return [ValueConstraint(X, (z - z.mean()) / len(z), low=-0.01, high=0.01)]
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.Series, pd.DataFrame])
+def test_a_fair_model_behind_a_scaler_is_fair(estimator, form, tmp_path):
+    model = make_pipeline(StandardScaler(), estimator(constraints=fair))
+    model.fit(X, Y, **{f"{model.steps[-1][0]}__attributes": form(Z)})
+    qpsvm.save(pickle.loads(pickle.dumps(model)), tmp_path / "model.json")
+    saved = qpsvm.load(tmp_path / "model.json")
+    assert np.mean((Z - Z.mean()) * saved.decision_function(X)) == pytest.approx(0.01)
+    assert saved.parameters["constraints"] == 1
+
+
+def test_a_search_scores_as_separate_fits_do():
+    model = make_pipeline(StandardScaler(), SVC(constraints=fair))
+    grid = {"svc__C": [1, 10], "svc__constraints": [(), fair]}
+    ours, theirs = (
+        library.GridSearchCV(model, grid, cv=3).fit(X, Y, svc__attributes=Z).cv_results_
+        for library in (qpsvm, model_selection)
+    )
+    assert ours["mean_test_score"] == pytest.approx(theirs["mean_test_score"])
+    assert ours["mean_test_score"][0] > ours["mean_test_score"][1]
+
+
+def test_no_held_out_row_reaches_a_constraint():
+    seen = []
+
+    def spy(rows, y, numbers):
+        assert np.array_equal(rows, X[numbers]) and np.array_equal(y, Y[numbers])
+        seen.append(set(numbers))
+        return []
+
+    folds, every = model_selection.StratifiedKFold(3), np.arange(60)
+    GridSearchCV(SVC(constraints=spy), {"C": [1, 9]}, cv=folds).fit(X, Y, attributes=every)
+    assert seen == [*(set(training) for training, _ in folds.split(X, Y)), set(every)]
+    seen.clear()
+    SVC(constraints=spy, probability=True).fit(X, Y, every >= 10, attributes=every)
+    assert sorted(map(len, seen)) == [40] * 5 + [50] and min(map(min, seen)) == 10
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_search_refuses_fixed_points_behind_a_scaler(is_nested):
+    machine = SVC(constraints=fair(X, Y, Z))
+    model = make_pipeline(StandardScaler(), make_pipeline(machine) if is_nested else machine)
+    with pytest.raises(ValueError, match=r"skip StandardScaler.*lambda X, y, attributes"):
+        GridSearchCV(model, {}).fit(X, Y)
+    assert GridSearchCV(model, {"standardscaler": ["passthrough"]}, cv=2).fit(X, Y).best_score_ > 0
+
+
+@pytest.mark.parametrize(
+    ("build", "attributes", "words"),
+    [(fair, Z[:9], "an entry for each of 60 rows"), (lambda *_: None, None, "must be a list of")],
+)
+def test_a_mistake_is_named(build, attributes, words):
+    with pytest.raises(ValueError, match=words):
+        SVC(constraints=build).fit(X, Y, attributes=attributes)
