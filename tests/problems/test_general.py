@@ -11,6 +11,7 @@ from scipy import sparse
 import qpsvm
 from experiments.robustness import general
 from qpsvm import CustomProblem, Problem, Terms, ValueConstraint, WeightConstraint
+from qpsvm.certificate.general import general_imbalance
 from tests.helpers import blobs, every_solver, may_be_uncertified
 
 X, Y = blobs(24)
@@ -301,3 +302,32 @@ def test_an_optimum_of_zero_is_certified(l1_ratio):
     assert (
         qpsvm.solve(qpsvm.RegressionProblem([[0], [1], [2]], [0, 0.1, 0.2], **given)).objective == 0
     )
+
+
+def test_an_alpha_beyond_the_l1_duals_bound_proves_no_more_than_the_optimum():
+    # P = |w| + 2·10·(1 - w)₊ is least at w = 1. With α = 5, v is 10 where at most 1 is allowed.
+    figures = qpsvm.certify(Problem([[-1], [1]], [-1, 1], C=10, l1_ratio=1), [5, 5], 0, w=[1])
+    assert figures.primal == 1 and figures.dual == pytest.approx(1) and not figures.passes(0.5)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1e-12])
+def test_a_tiny_gap_does_not_excuse_the_wrong_w_under_constraints(l1_ratio):
+    loose = WeightConstraint(np.eye(3), low=-9)
+    best = qpsvm.solve(Problem(X, Y, C=1e-11))
+    problem = best.problem.replace(constraints=[loose], l1_ratio=l1_ratio)
+    figures = qpsvm.certify(problem, best.alpha, w=-best.w, multipliers=[np.zeros(3)])
+    assert figures.gap < 1e-8 and figures.residuals["stationarity"] > 0.1
+
+
+def test_the_rounding_of_a_general_problems_equality_is_counted():
+    # Far from the origin, an α that misses Σ βe = 0 by two roundings lifts D above the optimum.
+    far = Problem([[1e12], [1e12 + 2]], [-1, 1], constraints=WeightConstraint([1], low=-9))
+    figures = qpsvm.certify(far, [0.5 + 2**-52, 0.5], w=[1], multipliers=[[0]])
+    assert figures.dual - figures.rounding * figures.primal <= 0.5 < figures.dual - 1e-4
+
+
+def test_the_bound_on_restoring_a_general_problems_equality():
+    form = Problem([[0], [1], [2]], [-1, 1, 1], constraints=WeightConstraint([1], low=-9)).stated
+    imbalance, changes = general_imbalance(form, np.array([0.5, 0.25, 0.375, 0]))
+    needed = np.array([0, 0.05, 0.075, 0])  # scales the heavier side by 4/5
+    assert (changes >= needed).all() and imbalance.mass >= needed.sum()
