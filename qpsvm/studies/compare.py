@@ -31,6 +31,7 @@ from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
 DEFAULT_SOLVERS = ("smo", "osqp", "ecos", "scs", "clarabel")
 # With more dual variables a backend may overrun a time limit badly, and must be killable.
 _OWN_PROCESS_VARIABLES = 300
+_REFERENCE_TOL = 1e-8  # so that the seven digits shown of the optimum are right
 
 
 class _Answered(NamedTuple):
@@ -89,13 +90,14 @@ def compare(
         outcomes = [_outcome(worker, problem, setup) for setup in setups]
 
     solved = [outcome.trial.solution for outcome in outcomes if isinstance(outcome, _Answered)]
-    # An unpolished answer is too rough to measure from.
-    by_smo = (s for s in solved if polish and s.stats.solver == "smo" and s.status == "optimal")
-    reference = next(by_smo, None)
+    # An unpolished answer is too rough to measure from, and so is one that only meets a loose tol.
+    strict = min(tol, _REFERENCE_TOL)
+    by_smo = (s for s in solved if polish and s.stats.solver == "smo")
+    reference = next((s for s in by_smo if s.certificate.passes(strict)), None)
     notes = []
     if reference is None:
-        reference = execute(problem, "auto", new_run(tol, time_limit))
-    if reference.status != "optimal":
+        reference = execute(problem, "auto", new_run(strict, time_limit))
+    if not reference.certificate.passes(tol):
         notes.append("The answer from which differences are measured is itself not certified.")
     notes += caveats(reference)
 
@@ -118,7 +120,15 @@ def compare(
         notes.append("dual* was solved a block of rows at a time.")
     notes += [f"{row['solver']} {row['form']}: {row['message']}" for row in rows if row["message"]]
     title = f"{problem_line(problem)}, tol = {tol:g}"
-    return Comparison(title, rows, list(dict.fromkeys(notes)), polish, tol)
+    return Comparison(title, rows, list(dict.fromkeys(notes)), polish, tol, _bracket(reference))
+
+
+def _bracket(reference: Solution) -> tuple[float, float]:
+    """Return two numbers between which the optimum is proven to lie."""
+    answer, figures = reference.assessment, reference.certificate
+    upper = figures.primal if reference.status is Status.OPTIMAL else answer.upper_bound
+    rounding = figures.rounding * answer.scale if math.isfinite(answer.scale) else 0.0
+    return figures.dual - rounding, upper + rounding
 
 
 def _setups(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ class Comparison(Printable):
     notes: list[str]
     polished: bool = True
     tol: float = 1e-8
+    optimum: tuple[float, float] = (-math.inf, math.inf)  # it is proven to lie between these
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd
@@ -67,7 +69,9 @@ class Comparison(Printable):
             quickest = min(unaided, key=lambda row: row["raw_seconds"])
             words += f" The quickest unaided was {quickest['solver']} on the {quickest['form']}."
         if final:
-            words += f" The optimum's objective is {final[0]['objective']:.7g}"
+            low, high = (f"{end:.7g}" for end in self.optimum)
+            value = low if low == high else f"between {low} and {high}"
+            words += f" The optimum's objective is {value}"
             distance = max(row["decision_distance"] for row in final)
             words += f", and the certified models agree to {distance:.0e}." if final[1:] else "."
         return words

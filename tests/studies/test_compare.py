@@ -1,6 +1,7 @@
 import math
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -159,3 +160,14 @@ def test_a_worker_survives_a_task_that_does_not(how):
     assert stop.value.status == how
     assert list(worker.stream(misbehave, "fine", seconds=60, memory=math.inf)) == ["ready", 1]
     worker.close()
+
+
+@pytest.mark.parametrize("polish", [True, False])
+def test_the_optimum_that_is_printed_is_not_a_rough_solvers(polish):
+    problem = qpsvm.Problem(*qpsvm.load_data("blobs:n=40,noise=0.8"))
+    best = qpsvm.solve(problem)
+    solvers = [lambda _: (None, best.b, 1.02 * best.w), "smo"]
+    result = qpsvm.compare(problem, solvers=solvers, tol=1e-2, polish=polish)
+    assert result.rows[0]["status"] == "optimal" and result.rows[0]["gap"] > 1e-5
+    assert f"objective is {best.objective:.7g}," in " ".join(str(result).split())
+    assert "between 1 and 1.01" in " ".join(str(replace(result, optimum=(1, 1.01))).split())
