@@ -121,14 +121,22 @@ def test_a_constraint_on_another_formulations_variable_is_refused():
     assert abs(qp.solve_with(bound <= 0.1, cp.abs(own) <= bound).w).max() == pytest.approx(0.1)
 
 
-def test_a_constraint_on_the_dual_reports_the_models_own_objective():
-    problem = qpsvm.Problem([[1], [-1]], [1, -1], C=2)
-    qp = qpsvm.formulate(problem)
-    with pytest.warns(qpsvm.NotCertifiedWarning, match="not a constraint on the model"):
-        result = qp.solve_with(qp.cvxpy.var_dict["alpha"] <= 0.25)
-    # w = 1/2 leaves slacks that sum to 1.
-    assert (result.objective, result.qp_objective) == pytest.approx((2.125, 0.375))
-    assert result.status == "inaccurate" and "optimal" not in repr(result)
+def test_a_bound_on_alpha_gives_the_machine_with_that_cost():
+    qp = qpsvm.formulate(qpsvm.Problem([[1], [-1]], [1, -1], C=2))
+    result = qp.solve_with(qp.cvxpy.var_dict["alpha"] <= 0.25)
+    # At C = 1/4, w = 1/2 leaves slacks that sum to 1.
+    assert (result.objective, *result.w) == pytest.approx((0.375, 0.5))
+
+
+def test_a_robust_machine_has_its_own_objective_and_the_backends_status():
+    import cvxpy as cp
+
+    problem = qpsvm.Problem([[1], [-1]], [1, -1], C=10)
+    qp = qpsvm.formulate(problem, form="primal")
+    w, b, xi = (qp.cvxpy.var_dict[name] for name in ("w", "b", "xi"))
+    # Each row may move by 0.9, so a margin of w / 10 is left. P = w²/2 + 20(1 - w/10).
+    result = qp.solve_with(cp.multiply(problem.y, problem.X @ w + b) >= 1 - xi + 0.9 * cp.norm(w))
+    assert (result.status, result.objective) == ("optimal", pytest.approx(18))
 
 
 def test_a_hard_margin_that_constraints_widen_keeps_its_own_objective():

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.assessment import assess
-from qpsvm.certificate.gap import Objective, primal_objective
-from qpsvm.errors import NotCertifiedWarning, QPSVMError
+from qpsvm.errors import QPSVMError
 from qpsvm.formulation import cvxpy_form
 from qpsvm.formulation.backends import find_backend, installed_backends
 from qpsvm.formulation.files import write_mat, write_qps
@@ -24,14 +21,10 @@ from qpsvm.kernels.factor import mercer_factor
 from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
 from qpsvm.numerics.memory import reserve
-from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
-from qpsvm.problems.primal import Offsets
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
-_SAME_OBJECTIVE = 1e-3  # of S: about the error of a first-order backend at its own tolerance
-_NO_OBJECTIVE = 1e-7  # backends' tolerances are absolute too, which shows where the optimum is 0
 
 
 class Point(NamedTuple):
@@ -50,9 +43,8 @@ class ExtendedSolution(Predicts):
         problem: The machine without those constraints.
         alpha, coef, w, b, rho, epsilon: As in a `Solution`. If the primal was solved on explicit
             features, `coef` is None: with constraints on w, w is no longer Σ βᵢ xᵢ.
-        objective: The machine's primal objective P, recomputed for this very model.
-        qp_objective: The value of the QP that was solved, as the backend reports it.
-        status: The backend's own, or "inaccurate" if the two objectives part.
+        objective, qp_objective: The value of the problem that was solved, with your constraints.
+        status: The backend's own word. qpsvm has not checked it.
     """
 
     problem: BaseProblem
@@ -64,15 +56,15 @@ class ExtendedSolution(Predicts):
     epsilon: float | None
     objective: float
     status: str
-    qp_objective: float = math.nan
+
+    @property
+    def qp_objective(self) -> float:
+        return self.objective
 
     def __repr__(self) -> str:
-        account = f"{self.status} by the backend's own account"
-        if self.status == "inaccurate":
-            account = f"inaccurate, since the QP's value of {self.qp_objective:.6g} is not its own"
         return (
-            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {account}. "
-            "qpsvm's certificate does not cover added constraints."
+            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {self.status} by "
+            "the backend's own account. qpsvm's certificate does not cover added constraints."
         )
 
 
@@ -141,8 +133,8 @@ class Formulation:
     ) -> ExtendedSolution:
         """Solve the QP with constraints of your own. No certificate covers the result.
 
-        To constrain the model, use the primal. A constraint on the dual changes the problem in
-        another way, so it warns if the model's objective is not the value of the QP.
+        To constrain the model, use the primal. A constraint on α is not one on the model: it
+        changes the loss or the penalty instead, and `objective` is then that other machine's.
 
         Args:
             constraints: CVXPY constraints on the variables of this `cvxpy.var_dict`, and perhaps
@@ -185,25 +177,9 @@ class Formulation:
             w, b = None, np.mean(self._features @ w + b - self._K @ coef[self._rows])
         elif self.form == "primal":
             coef = None
-        b, value = float(b), float(extended.value)
-        offsets = problem.offsets_from({k: float(v) for k, v in found.items()} | {"b": b})
-        objective, scale = _models_objective(problem, coef, w, offsets)
-        status, share = extended.status, max(_SAME_OBJECTIVE, 10 * (tol or 0))
-        allowed = share * scale + _NO_OBJECTIVE
-        if not abs(objective - value) <= allowed < math.inf:
-            status = "inaccurate"
-            warnings.warn(self._parting(objective, value), NotCertifiedWarning, stacklevel=2)
-        numbers = b, offsets.rho, offsets.epsilon, objective
-        return ExtendedSolution(problem, problem.shaped(alpha), coef, w, *numbers, status, value)
-
-    def _parting(self, objective: float, value: float) -> str:
-        cause = "Either a constraint forces a slack up, or the backend needs a smaller tol."
-        if self.form == "dual":
-            cause = (
-                "A constraint on α is not a constraint on the model, so this model need not be the "
-                'best that meets it. Use form="primal" to constrain the model.'
-            )
-        return f"the model's objective is {objective:.6g}, but the QP's is {value:.6g}. {cause}"
+        offsets = problem.offsets_from({k: float(v) for k, v in found.items()} | {"b": float(b)})
+        numbers = offsets.b, offsets.rho, offsets.epsilon, float(extended.value)
+        return ExtendedSolution(problem, problem.shaped(alpha), coef, w, *numbers, extended.status)
 
     def recover(self, x: Any = None, multipliers: Any = None) -> Point:
         """Return α, b and w from the solved CVXPY problem, or from a solution `x` of `matrices`.
@@ -301,19 +277,6 @@ class Formulation:
         return cvxpy_form.dual(
             self._dual, cvxpy_form.norm_by_features(self._features), self._features
         )
-
-
-def _models_objective(problem: BaseProblem, coef: Any, w: Any, offsets: Offsets) -> Objective:
-    """Return P and S of the model as it stands. A hard margin is only ever scaled up to be met."""
-    rows, dual = problem.kept, problem.kept_dual
-    if w is None:
-        scores = problem.data.gram.times(np.arange(len(coef)), rows, coef[rows])
-        squared_norm = float(coef @ scores)
-    else:
-        scores, squared_norm = problem.data.features @ w, float(w @ w)
-    shortfall = problem.primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
-    shortfall = np.maximum(shortfall[problem.dual.variables_of(rows)], 0.0)
-    return primal_objective(dual.loss, squared_norm, shortfall, problem.primal.offset_term(offsets))
 
 
 def formulate(problem: BaseProblem, *, form: str = "dual") -> Formulation:
