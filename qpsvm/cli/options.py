@@ -51,6 +51,9 @@ def reading_options(
     ignore: Annotated[
         list[str] | None, option("Columns to leave out: id, or 1,2,3.", metavar="COLUMNS")
     ] = None,
+    keep: Annotated[
+        list[str] | None, option("Columns like id that are features after all.", metavar="COLUMNS")
+    ] = None,
     header: Annotated[
         bool | None, option("Whether the first row names the columns.", "--header/--no-header")
     ] = None,
@@ -63,7 +66,7 @@ def reading_options(
 ) -> Any:
     from qpsvm.io.dataset import Reading
 
-    return Reading(label, ignore or (), header, delimiter, decimal, encoding, sheet)
+    return Reading(label, ignore or (), header, delimiter, decimal, encoding, sheet, keep or ())
 
 
 def problem_options(

@@ -43,10 +43,13 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    keep: Sequence[str] = ()  # columns that look like identifiers, but are features
     like: Layout | None = None  # read for this model; labels are then optional
     machine: str = "svc"  # regression reads real targets, and one-class needs no labels
     precomputed: bool = False  # the rows are kernel values, perhaps in LIBSVM's layout
     text_labels: bool = False  # keep a LIBSVM label such as 01 as text, as an older model has it
+    # A study that version 0.3 ran keeps its columns: the likeliest labels, and every identifier.
+    as_in_0_3: bool = False
 
     @property
     def task(self) -> Task:

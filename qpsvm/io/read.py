@@ -47,6 +47,7 @@ def load_data(
     positive: str | float | None = None,
     label: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -61,7 +62,8 @@ def load_data(
     Args:
         classes: The classes to keep: "1,5", "3,rest" or a list of labels.
         positive: One of two classes. y is then +1 for it and -1 for the other.
-        label, ignore: Columns, each by its name or its position from 1.
+        label, ignore, keep: Columns, each by its name or its position from 1. `keep` names any
+            that looks like an identifier, but is a feature.
         header, delimiter, decimal, encoding, sheet: As on the command line.
         machine: With "svr", y holds real targets. With "one-class" the file needs no labels,
             and y is all ones.
@@ -73,9 +75,12 @@ def load_data(
     >>> X.shape, y[[0, -1]].tolist()
     ((150, 4), [1, -1])
     """
-    columns = [str(column) for column in ([ignore] if isinstance(ignore, str | int) else ignore)]
+    ignored, kept = (
+        [str(column) for column in ([given] if isinstance(given, str | int) else given)]
+        for given in (ignore, keep)
+    )
     column = None if label is None else str(label)
-    reading = Reading(column, columns, header, delimiter, decimal, encoding, sheet)
+    reading = Reading(column, ignored, header, delimiter, decimal, encoding, sheet, kept)
     reading = replace(reading, machine=machine, precomputed=precomputed)
     if like is not None:
         reading = replace(reading, like=read_data(str(like), reading).layout)
@@ -150,10 +155,12 @@ def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
     if suffix in _NOT_READ:
         raise ValueError(_NOT_READ[suffix])
     if suffix in (".npz", ".mat"):
+        if reading.ignore and not reading.as_in_0_3:
+            raise ValueError("--ignore is for tables; save the array without those columns")
         return read_arrays(path, reading, arrays)
     text = read_text(path, reading.encoding)
     if is_arff(text):
-        return read_table(arff_lines(text), replace(reading, header=True))
+        return read_table(arff_lines(text), replace(reading, header=True), has_labels_last=True)
     if reading.delimiter is None and is_sparse_text(text):
         return read_sparse_text(text, reading)
     lines, delimiter = text_lines(text, reading.delimiter)

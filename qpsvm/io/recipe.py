@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -113,8 +112,8 @@ class Recipe:
         known = (*parameters_of(self.kernel), *MACHINES[self.machine].parameter_names)
         return [key for key in given if key not in known]
 
-    def load(self, folder: Path = Path()) -> Prepared:
-        return self.prepare(read_data(self.data, self.reading, folder))
+    def load(self) -> Prepared:
+        return self.prepare(read_data(self.data, self.reading))
 
     def prepare(self, data: Dataset) -> Prepared:
         if self.kernel == "precomputed" and (self.classes or self.scale):
@@ -134,10 +133,10 @@ class Recipe:
         X = scaling.apply(X) if scaling else X
         return X if self.multiply == 1 else X * self.multiply
 
-    def read_test(self, source: str, prepared: Prepared, folder: Path = Path()) -> Dataset:
+    def read_test(self, source: str, prepared: Prepared) -> Dataset:
         """Read held-out rows laid out like the training rows."""
         reading = replace(self.reading, like=prepared.data.layout)
-        test = read_data(source, reading, folder)
+        test = read_data(source, reading)
         if test.y is None:
             raise ValueError(f"{source} has no labels to test against; --label names their column")
         return test

@@ -12,8 +12,9 @@ from qpsvm.io.files import check_writable
 from qpsvm.studies.accuracy.jobs import plan_accuracy
 from qpsvm.studies.accuracy.results import holds_accuracy_study
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
+from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.run.jobs import Job, module_path, own_files, plan
-from qpsvm.studies.run.store import Store
+from qpsvm.studies.run.store import Store, line_of
 from qpsvm.studies.spec import parse_spec
 
 Sources: TypeAlias = dict[str, tuple[str, str | None]]
@@ -34,6 +35,7 @@ The spec is `{spec}`. Verifying runs any solver code that is beside it, so read 
 
 `data.json` has the hash of each problem's parsed data. A run whose data differ is not verified.
 Data sets that the spec names, such as `a1a`, are built in or are downloaded.
+Where a data file held more than the study used, a `.npz` file has the used part in its place.
 """
 
 
@@ -41,13 +43,13 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     """Write the archive, and return the names in it."""
     store = Store(folder)
     manifest, home, rows = store.manifest(), store.spec_folder(), store.rows()
-    records = [rows[run[-1]] for run in manifest["runs"] if run[-1] in rows]
+    records = [rows[key] for key in dict.fromkeys(r[-1] for r in manifest["runs"]) if key in rows]
     if not records:
         raise ValueError("the study has no stored rows yet")
-    sources, code = (_accuracy_inputs if holds_accuracy_study(folder) else _inputs)(manifest, home)
-    names = dict.fromkeys(name for pair in sources.values() for name in pair)
-    # A name that is no file is that of a data set.
-    data = [name for name in names if name and (home / Path(name).expanduser()).is_file()]
+    folder_of_data = DataFolder(home, manifest)
+    inputs = _accuracy_inputs if holds_accuracy_study(folder) else _inputs
+    sources, code = inputs(manifest, folder_of_data)
+    data = folder_of_data.files()
     check_writable(archive, *(home / name for name in [*code, *data]))
     if archive.suffix != ".zip":
         raise ValueError(f"{archive}: a bundle's name must end in .zip")
@@ -56,7 +58,8 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     packed = [name for name in data if with_data and _is_relative(name)]
 
     # Files keep their places relative to the spec, also those in a folder above it.
-    paths = [Path(os.path.normpath(home / name)) for name in [*code, *packed]]
+    files = {name: (home / name).read_bytes() for name in code} | folder_of_data.to_pack(packed)
+    paths = {Path(os.path.normpath(home / name)): content for name, content in files.items()}
     root = Path(os.path.commonpath([home, *(path.parent for path in paths)]))
     spec_folder = "spec" / home.relative_to(root)
     spec = (spec_folder / "study.toml").as_posix()
@@ -74,13 +77,13 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         "data.json": json.dumps(_data_hashes(manifest, sources), indent=1, ensure_ascii=False),
         spec: manifest["spec"],
         "results/study.json": json.dumps(moved, indent=1, ensure_ascii=False),
+        "results/rows.jsonl": "".join(line_of(record | {"host": None}) for record in records),
     }
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as bundle:
         for name, text in texts.items():
             bundle.writestr(name, text)
-        bundle.write(store.rows_path, "results/rows.jsonl")
-        for path in dict.fromkeys(paths):
-            bundle.write(path, "spec" / path.relative_to(root))
+        for path, content in paths.items():
+            bundle.writestr(f"spec/{path.relative_to(root).as_posix()}", content)
         return bundle.namelist()
 
 
@@ -97,16 +100,16 @@ def commands_in(manifest: dict[str, Any]) -> list[str]:
     ]
 
 
-def _inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
+def _inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:
     """Return each problem's data and test file, and the files of the user's code."""
-    jobs = plan(parse_spec(manifest["spec"]), home)
+    jobs = plan(parse_spec(manifest["spec"]), folder)
     _refuse_changes(manifest, jobs)
     sources = {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}
-    return sources, _solver_files(jobs, home)
+    return sources, _solver_files(jobs, folder.home)
 
 
-def _accuracy_inputs(manifest: dict[str, Any], home: Path) -> tuple[Sources, list[str]]:
-    jobs = plan_accuracy(parse_accuracy_spec(manifest["spec"]), home)
+def _accuracy_inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:
+    jobs = plan_accuracy(parse_accuracy_spec(manifest["spec"]), folder)
     for job in jobs:
         if job.facts not in manifest["problems"]:
             raise ValueError(f"the data of {job.source.name} {_CHANGED}")

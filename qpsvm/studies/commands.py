@@ -19,6 +19,7 @@ from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, h
 from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
 from qpsvm.studies.accuracy.verify import verify_accuracy
 from qpsvm.studies.bundle import commands_in, write_bundle
+from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.presentation import wildcard
 from qpsvm.studies.report.write import write_report
 from qpsvm.studies.results import Results
@@ -42,7 +43,7 @@ def planned_runs(spec: Location, *, only: Sequence[str] = ()) -> list[str]:
     >>> planned_runs("study.toml")
     ['four-points / smo / 1e-06']
     """
-    _, _, jobs = _read(Path(spec))
+    _, _, jobs = _read(Path(spec), DataFolder(Path(spec).parent))
     return [job.name for job in _selected(jobs, only)]
 
 
@@ -75,19 +76,19 @@ def run(
     >>> run("study.toml", "results").solver.unique().tolist()
     ['smo']
     """
-    text, parsed, jobs = _read(Path(spec))
-    chosen, store = _selected(jobs, only), Store(Path(out))
+    store, home = Store(Path(out)), Path(spec).parent
+    earlier = store.manifest() if store.manifest_path.exists() else {}
+    text, parsed, jobs = _read(Path(spec), data := DataFolder(home, earlier))
+    chosen = _selected(jobs, only)
     with store.locked():
         stored = {} if rerun else store.rows()
         waiting = list({job.key: job for job in chosen if job.key not in stored}.values())
         if isinstance(parsed, AccuracySpec):
-            store.write_manifest(
-                accuracy_manifest(text, parsed, jobs, Path(spec).parent, store.folder)
-            )
+            manifest = accuracy_manifest(text, parsed, jobs, home, store.folder)
         else:
-            known = store.manifest().get("optima", []) if store.manifest_path.exists() else []
-            manifest = manifest_of(text, parsed, jobs, Path(spec).parent, store.folder)
-            store.write_manifest(manifest | {"optima": optima(jobs, waiting, known)})
+            manifest = manifest_of(text, parsed, jobs, home, store.folder)
+            manifest["optima"] = optima(jobs, waiting, earlier.get("optima", []))
+        store.write_manifest(manifest | {"as_in_0_3": data.as_in_0_3})
         with closing(_rows(waiting, workers, scheduler, progress)) as rows:
             for _, row in rows:
                 store.append(row)
@@ -184,16 +185,16 @@ def verify(
     )
 
 
-def _read(path: Path) -> tuple[str, Spec | AccuracySpec, list[Any]]:
+def _read(path: Path, data: DataFolder) -> tuple[str, Spec | AccuracySpec, list[Any]]:
     if not path.is_file():
         raise ValueError(f"there is no spec {path}")
     text = read_text(path)
     try:
         if is_accuracy_spec(text):
             study = parse_accuracy_spec(text)
-            return text, study, plan_accuracy(study, path.parent)
+            return text, study, plan_accuracy(study, data)
         spec = parse_spec(text)
-        return text, spec, plan(spec, path.parent)
+        return text, spec, plan(spec, data)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

@@ -11,7 +11,6 @@ from itertools import cycle, product
 from pathlib import PurePath
 from typing import Any
 
-from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import Recipe
 from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
@@ -22,6 +21,7 @@ from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
 from qpsvm.studies.run.programs import COMMAND, arguments_of
 from qpsvm.studies.spec_keys import (
+    COLUMN_LISTS,
     FLAG,
     KERNEL_PARAMETERS,
     MACHINE_PARAMETERS,
@@ -37,12 +37,13 @@ from qpsvm.studies.spec_keys import (
     is_number,
     listed,
     one_of,
+    reading_of,
 )
 
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 MOST_RUNS = 10**6
 TEST_SHARE = 0.25  # of the rows, in a split that does not say
-_NOT_CROSSED = ("ignore", "test", "files")  # lists that are not grids
+_NOT_CROSSED = (*COLUMN_LISTS, "test", "files")  # lists that are not grids
 
 
 @dataclass(frozen=True)
@@ -208,7 +209,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
     check_parameters(key, entry)
     if "lambda" in entry and "C" in entry:
         raise ValueError(f"{key}: lambda sets C, so give only one of them")
-    ignore, seen = [str(column) for column in listed(entry.pop("ignore", []))], set()
+    columns, seen = {key: entry.pop(key) for key in COLUMN_LISTS if key in entry}, set()
     sources, tests = listed(entry["data"]), listed(entry.pop("test", None))
     if len(tests) not in (1, len(sources)):
         raise ValueError(f"{key}.test must be one file, or one for each entry of data")
@@ -231,8 +232,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         if "split" in varied:
             name += f" split={seed}"
         family = family or values["data"].partition(":")[0]
-        reading = {k: values.pop(k) for k in READING_KEYS if k in values}
-        reading |= {"label": str(reading["label"])} if "label" in reading else {}
+        reading = reading_of(columns | {k: values.pop(k) for k in READING_KEYS if k in values})
         test, scale, C = test_of[values["data"]], values.pop("scale", "none"), values.pop("C", 1)
         settings: dict[str, Any] = {
             "scale": None if scale == "none" else scale,
@@ -244,7 +244,7 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         build, lambda_ = values.pop("build", None), values.pop("lambda", None)
         if name not in seen:
             seen.add(name)
-            recipe = Recipe(**values, **settings, reading=Reading(**reading, ignore=ignore))
+            recipe = Recipe(**values, **settings, reading=reading)
             yield Case(name, family, key, recipe, test, split, build, lambda_)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
 
+from qpsvm.io.dataset import Reading
 from qpsvm.kernels.names import KERNELS, parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, NUMBERS
@@ -66,9 +67,9 @@ SOLVER_KEYS = SWITCHES | {
     ),
     "files": _TEXT,
 }
-READING_KEYS = {"label": _COLUMN, "ignore": _COLUMN, "header": FLAG} | dict.fromkeys(
-    ("delimiter", "decimal", "encoding", "sheet"), _TEXT
-)
+READING_KEYS = dict.fromkeys(("label", "ignore", "keep"), _COLUMN) | {"header": FLAG}
+READING_KEYS |= dict.fromkeys(("delimiter", "decimal", "encoding", "sheet"), _TEXT)
+COLUMN_LISTS = ("ignore", "keep")  # these lists are not grids
 MACHINE_PARAMETERS = dict.fromkeys(FLAGS, FLAG) | {
     name: (lambda v, allows=parameter.allows: is_number(v) and allows(v), parameter.must_be)
     for name, parameter in NUMBERS.items()
@@ -99,6 +100,15 @@ _NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "thread
 
 def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def reading_of(entry: dict[str, Any]) -> Reading:
+    """Return how an entry says to read its file. A column's position may be written as a number."""
+    given = {key: entry[key] for key in READING_KEYS if key in entry}
+    given |= {key: tuple(map(str, listed(given[key]))) for key in COLUMN_LISTS if key in given}
+    if "label" in given:
+        given["label"] = str(given["label"])
+    return Reading(**given)
 
 
 def check_keys(

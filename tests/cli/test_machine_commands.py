@@ -113,7 +113,7 @@ def test_an_option_that_the_machine_lacks_is_refused(cli, command, message):
 
 def test_a_kernel_that_is_only_assumed_valid_is_reported(cli, monkeypatch):
     monkeypatch.setattr("qpsvm.kernels.mercer.FULL_TEST_ROWS", 5)
-    monkeypatch.setattr("qpsvm.kernels.mercer._SAMPLE_ROWS", 5)
+    monkeypatch.setattr("qpsvm.kernels.suspects._SAMPLE_ROWS", 5)
     X = np.random.default_rng(0).normal(size=(300, 2))
     np.savez("gram.npz", X=qpsvm.RBF(1.0)(X), y=np.arange(300) % 3)
     assert "assumed" in cli("train gram.npz --kernel precomputed --model m")[2]

@@ -70,9 +70,3 @@ def test_a_sparse_mat_file_reads_without_a_warning(tmp_path):
     savemat(tmp_path / "sparse.mat", {"X": sparse.eye_array(4, format="csc"), "y": [0, 1, 0, 1]})
     with warnings.catch_warnings(action="error"):
         assert qpsvm.load_data(tmp_path / "sparse.mat")[0].toarray().tolist() == np.eye(4).tolist()
-
-
-def test_a_column_of_identifiers_is_pointed_out(tmp_path):
-    (tmp_path / "rows.csv").write_text("ID,x,y\n1,0.5,a\n2,0.5,b\n")
-    with pytest.warns(UserWarning, match="--ignore ID"):
-        assert qpsvm.load_data(tmp_path / "rows.csv")[0].shape == (2, 2)

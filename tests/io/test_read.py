@@ -79,10 +79,9 @@ def test_other_formats(read, tmp_path):
 
 
 def test_a_guess_at_the_labels_and_a_skipped_line_are_announced(read):
-    with pytest.warns(UserWarning, match=r"line 1 is skipped.*column 3 \(cabin\)"):
-        read("Passengers\nalive,fare,cabin\n0,7.5,3\n1,71.5,1\n")
+    with pytest.warns(UserWarning, match=r"line 1 is skipped.*column 1 \(alive\)"):
+        read("Passengers\nalive,cabin,fare\n0,3,7.5\n1,1,71.5\n1,1,9.5\n")
     assert read("x,y,colour\n1,2,0\n2,3,1\n3,2,0\n")[1] == [0, 1, 0]
-    assert read("kind,size,smoker\nM,1.5,0\nB,2.5,1\n")[1] == ["M", "B"]
 
 
 def test_labels_keep_their_text(read):

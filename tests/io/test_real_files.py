@@ -37,7 +37,7 @@ def read(folder, text, **options):
 
 
 def test_true_and_false_are_one_and_zero(cli, files):
-    assert objective(cli, "true_false.csv") == pytest.approx(6.75)
+    assert objective(cli, "true_false.csv --label mood") == pytest.approx(6.75)
     assert read(files, "a;b;y\nTRUE;1,5;TRUE\nfalse;2;FALSE\n") == (
         [[1, 1.5], [0, 2]],
         ["TRUE", "FALSE"],
@@ -57,7 +57,7 @@ def test_a_typed_cell_is_not_parsed_again(tmp_path, decimal):
 @pytest.mark.parametrize(
     ("text", "header", "message"),
     [
-        ("colour,size,kind\nred,big,a\nred,small,b\nblue,big,a\n", None, r"line 2.*\(colour\)"),
+        ("colour,size,kind\nred,big,a\nred,small,b\nblue,big,a\n", None, r"\(kind\).*\(colour\)"),
         ("a,b,class\ncm,kg,kind\n1.5,2,1\n2.5,3,0\n3.5,1,1\n", None, r"line 2.*\(a\): 'cm'"),
         ("a,b,c\ncm,kg,kind\n1.5,2,1\n2.5,3,0\n3.5,1,1\n", True, "line 2|--label"),
         ("# a b y\n1.5 2 1\n2.5 3 0\n3.5 1 1\n", True, "line 1 seems to be the header"),
@@ -76,15 +76,15 @@ def test_a_title_may_stand_above_a_header_of_numbers(tmp_path):
 
 
 def test_two_plausible_label_columns_are_both_named(cli, files):
-    _, out, err = cli("train two_possible_labels.csv --model m.json")
-    assert "from column 1 (region)" in out
+    code, _, err = cli("train two_possible_labels.csv --model m.json")
+    assert code == 2
     for words in ("column 1 (region)", "column 4 (bought)", "--label bought", "--ignore region"):
         assert words in err
     chosen = "two_possible_labels.csv --label bought --ignore region"
     assert objective(cli, chosen) == pytest.approx(0.1213017751, abs=1e-9)
     result = json.loads(cli(f"train {chosen} --model m.json --format json")[1])
     assert (result["label_column"], result["label_name"]) == (4, "bought")
-    with pytest.warns(UserWarning, match="column 3, but column 1 could"):
+    with pytest.raises(ValueError, match="column 3 and column 1 could both"):
         read(files, "1,2.5,0\n0,3.5,1\n1,4.5,1\n")
 
 

@@ -74,7 +74,7 @@ def test_rows_name_their_machine_and_its_parameters(results):
     row = results.frame.set_index("problem").loc["rbf one-class"].iloc[0]
     assert (row.machine, row.nu, math.isnan(row.C)) == ("one-class", 0.5, True)
     assert row.primal < 0 < row.gap_scale
-    assert results.manifest["version"] == 2
+    assert results.manifest["version"] == 4
 
 
 def test_a_report_says_when_the_kernel_was_assumed_valid(results):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from qpsvm.io.dataset import as_label
+from qpsvm.io.dataset import Reading, as_label
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES
 from qpsvm.io.readers.numbers import is_truth_value, looks_numeric
-from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
+from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 _FEW_CLASSES = 5  # even a short table may have this many
+_USUAL_CLASSES = 10  # a column with more values than this is likelier to be a feature
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,7 @@ class _Column:
 
     @property
     def argument(self) -> str:
-        """How to give this column to an option. A name that a shell would split is avoided."""
-        return self.name if self.name and self.name.isidentifier() else str(self.position + 1)
+        return column_argument(self.position, self.name)
 
     def __str__(self) -> str:
         return column_title(self.position, self.name)
@@ -53,10 +53,16 @@ def column_title(position: int, name: str | None) -> str:
     return f"column {position + 1} ({name})" if name else f"column {position + 1}"
 
 
+def column_argument(position: int, name: str | None) -> str:
+    """Return how to give a column to an option. A name that a shell would split is avoided."""
+    return name if name and name.isidentifier() else str(position + 1)
+
+
 def guess_label_column(
-    lines: list[Line], names: list[str] | None, ignored: list[int], task: Task, notes: list[str]
-) -> int | None:
-    """Return the column of labels or targets, and note any doubt. One-class may have none."""
+    lines: list[Line], names: list[str] | None, ignored: list[int], reading: Reading,
+    has_labels_last: bool, notes: list[str],
+) -> int | None:  # fmt: skip
+    """Return the column of labels or targets, if any, or stop if two are plausible."""
     positions = [j for j in range(len(lines[0][1])) if j not in ignored] or [0]
     columns = [
         _Column(j, names[j] if names else None, frozenset(row[j] for _, row in lines), len(lines))
@@ -66,24 +72,35 @@ def guess_label_column(
     # Beside a column named x, y is a coordinate.
     telling = [name for name in LABEL_NAMES if not (name == "y" and "x" in lowered)]
     named = [column for column in reversed(columns) if (column.name or "").lower() in telling]
-    if task is REGRESSION:
-        return _targets(columns, named, notes).position
-    if task is ONE_CLASS:
+    if reading.task is ONE_CLASS:
         return _unused_labels(columns, named, notes)
-    return _classes(columns, named, notes).position
+    last, is_regression = columns[-1], reading.task is REGRESSION
+    if has_labels_last and not reading.as_in_0_3:
+        fits = not named or is_regression or (last.holds_classes and not last.is_constant)
+        plausible = [*named, last] if fits else named
+    else:
+        plausible = _targets(last, named) if is_regression else _classes(columns, named)
+    chosen, *rivals = dict.fromkeys(plausible)
+    what = "targets" if is_regression else "labels"
+    if rivals and not reading.as_in_0_3:
+        raise ValueError(
+            f"{chosen} and {rivals[0]} could both hold the {what}. Choose with --label "
+            f"{chosen.argument} or --label {rivals[0].argument}. The other is then a feature, "
+            f"unless you leave it out, as in --ignore {chosen.argument}."
+        )
+    if chosen is not last or (is_regression and not named and not has_labels_last):
+        notes.append(f"the {what} are taken from {chosen}; see --label")
+    return chosen.position
 
 
 def _alone(columns: list[_Column]) -> list[_Column]:
     return columns if len(columns) == 1 else []
 
 
-def _targets(columns: list[_Column], named: list[_Column], notes: list[str]) -> _Column:
-    chosen = named[0] if named else columns[-1]
-    if not named and chosen.is_constant:
+def _targets(last: _Column, named: list[_Column]) -> list[_Column]:
+    if not named and last.is_constant:
         raise ValueError("the last column is the same in every row. Name the targets with --label.")
-    if chosen is not columns[-1] or len(named) != 1:
-        notes.append(f"the targets are taken from {chosen}; see --label")
-    return chosen
+    return named or [last]
 
 
 def _unused_labels(columns: list[_Column], named: list[_Column], notes: list[str]) -> int | None:
@@ -96,7 +113,8 @@ def _unused_labels(columns: list[_Column], named: list[_Column], notes: list[str
     return None
 
 
-def _classes(columns: list[_Column], named: list[_Column], notes: list[str]) -> _Column:
+def _classes(columns: list[_Column], named: list[_Column]) -> list[_Column]:
+    """Return the likeliest column of labels, and then any that is as plausible."""
     first, last = columns[0], columns[-1]
     text = _alone([column for column in columns if column.is_text and not column.is_constant])
     truths = _alone([column for column in columns if all(map(is_truth_value, column.values))])
@@ -118,17 +136,10 @@ def _classes(columns: list[_Column], named: list[_Column], notes: list[str]) -> 
     rivals = [column for column in candidates[1:] if not column.has_fractions]
     if chosen in named:
         rivals = [column for column in rivals if column in named]
-    elif chosen is last and chosen.is_text:
+    elif chosen is last and chosen.is_text and not chosen.name:
         rivals = []
-    elif chosen is last and not chosen.name:  # small whole numbers are also common as features
-        rivals = [column for column in rivals if len(column.values) <= len(chosen.values)]
-    if rivals:
-        rival = rivals[0]
-        notes.append(
-            f"the labels are taken from {chosen}, but {rival} could hold them too. Choose with "
-            f"--label {chosen.argument} or --label {rival.argument}; the other is then a feature, "
-            f"unless you leave it out, as in --ignore {chosen.argument}"
-        )
-    elif chosen is not last:
-        notes.append(f"the labels are taken from {chosen}; see --label")
-    return chosen
+    elif chosen is last:  # small whole numbers are also common as features
+        most = max(len(chosen.values), _USUAL_CLASSES if chosen.name and not chosen.is_text else 0)
+        most = min(most, (chosen.n_rows + 1) // 2)  # classes recur
+        rivals = [column for column in rivals if len(column.values) <= most]
+    return [chosen, *rivals]

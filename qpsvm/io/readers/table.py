@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from qpsvm.io.dataset import Dataset, Layout, Reading, as_label, as_labels, clean
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES, body, has_header
-from qpsvm.io.readers.label_column import column_title, guess_label_column
+from qpsvm.io.readers.identifiers import holds_identifiers, is_named_like_identifier
+from qpsvm.io.readers.label_column import column_argument, column_title, guess_label_column
 from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.reporting.spelling import counted
 
-_ROW_NAMES = ("id", "index", "row", "no", "nr")
 
-
-def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) -> Dataset:
+def read_table(
+    lines: list[Line], reading: Reading, semicolons: bool = False, has_labels_last: bool = False
+) -> Dataset:
+    """`has_labels_last` is for a format that says so, as ARFF does."""
     notes: list[str] = []
     lines, margin = body(lines, notes, reading.header)
     is_headed = has_header(lines) if reading.header is None else reading.header
@@ -25,23 +28,28 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
     if not lines:
         raise ValueError("there is a header but no rows")
     width = len(lines[0][1])
-    ignored = _ignored_columns(reading.ignore, names, width)
+    ignored = _listed_columns(reading.ignore, names, width, "--ignore")
     for column in range(width):
         if not (names and names[column]) and not any(cells[column] for _, cells in lines):
             notes.append(f"column {margin + column + 1} is empty, and is skipped")
             ignored.append(column)
     label: int | None
     if reading.like is None:
-        if reading.label is None:
-            label = guess_label_column(lines, names, ignored, reading.task, notes)
-        else:
-            label = _column(reading.label, names, width, "--label")
+        label = None if reading.label is None else _column(reading.label, names, width, "--label")
+        wanted = [label, *_listed_columns(reading.keep, names, width, "--keep")]
+        identifiers = _identifiers(lines, names or [], [*wanted, *ignored], reading, notes)
+        if label is None and reading.task is REGRESSION and width - 1 in identifiers:
+            raise ValueError("the last column names the rows. Name the targets with --label.")
+        ignored += identifiers
+        if label is None:
+            label = guess_label_column(lines, names, ignored, reading, has_labels_last, notes)
         features = [column for column in range(width) if column not in (label, *ignored)]
     else:
         label, features = _columns_like(reading.like, names, width, ignored, reading, notes)
     if not features:
         raise ValueError(
             "there is no feature column. If the lines were not split, use --delimiter."
+            + "".join(f" Also, {note}." for note in notes[-1:])
         )
 
     def place(row: int, column: int) -> str:
@@ -71,20 +79,37 @@ def read_table(lines: list[Line], reading: Reading, semicolons: bool = False) ->
                 notes.append("some labels differ only in case, and count as different classes")
     if X is None:
         X = numbers_in(features)
-    for name, column in zip(chosen or [], X.T, strict=False):
-        if reading.like is None and name.lower() in _ROW_NAMES and len(set(column)) == len(column):
-            notes.append(f"{name} is read as a feature; if it only names the rows, --ignore {name}")
     label_name = names[label] if names and label is not None else None
-    return Dataset(X, y, Layout(len(features), chosen, label_name, label, ignored), notes)
+    unused = sorted(set(range(width)) - {label, *features})
+    return Dataset(X, y, Layout(len(features), chosen, label_name, label, unused), notes)
 
 
-def _ignored_columns(choices: Sequence[str], names: Sequence[str] | None, width: int) -> list[int]:
-    """Return the columns that --ignore gives. Commas separate them, unless they are in a name."""
+def _identifiers(
+    lines: list[Line], names: list[str], settled: list[Any], reading: Reading, notes: list[str]
+) -> list[int]:
+    """Return the columns that name the rows, but for those that the user has `settled`."""
+    found = []
+    for column, name in enumerate(names):
+        if column in settled or not is_named_like_identifier(name):
+            continue
+        argument = column_argument(column, name)
+        if holds_identifiers([cells[column] for _, cells in lines]) and not reading.as_in_0_3:
+            notes.append(f"{name} only names the rows, and is left out; --keep {argument} uses it")
+            found.append(column)
+        else:
+            notes.append(f"{name} is read as a feature; if it names the rows, --ignore {argument}")
+    return found
+
+
+def _listed_columns(
+    choices: Sequence[str], names: Sequence[str] | None, width: int, flag: str
+) -> list[int]:
+    """Return the columns that an option lists. Commas separate them, unless they are in a name."""
     columns = []
     for choice in choices:
         is_name = names is not None and _find(choice, names) is not None
         for part in [choice] if is_name else choice.split(","):
-            columns.append(_column(part, names, width, "--ignore"))
+            columns.append(_column(part, names, width, flag))
     return list(dict.fromkeys(columns))
 
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,13 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
 from qpsvm.io.dataset import Dataset, label_keys
-from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.recipe import Recipe
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.selection.trainer import shuffled_folds
 from qpsvm.studies.accuracy.spec import AccuracySpec, Source
-from qpsvm.studies.run.jobs import digest_of
+from qpsvm.studies.data_folder import DataFolder, digest_of
 from qpsvm.studies.tuning import Tuning
 
 
@@ -65,7 +63,7 @@ class AccuracyJob:
 
 
 def plan_accuracy(
-    spec: AccuracySpec, folder: Path, faults: dict[str, str] | None = None
+    spec: AccuracySpec, folder: DataFolder, faults: dict[str, str] | None = None
 ) -> list[AccuracyJob]:
     """Read all the data. Faults go into `faults` by the data set's name, or are raised."""
     settings = {k: float(getattr(spec, k)) for k in ("time_limit", "memory_limit_gb", "threads")}
@@ -88,11 +86,10 @@ def plan_accuracy(
 
 
 def _load(
-    source: Source, recipe: Recipe, seed: int, folder: Path
+    source: Source, recipe: Recipe, seed: int, folder: DataFolder
 ) -> tuple[dict[str, Any], list[Division]]:
-    prepared = replace(recipe, scale=None).prepare(read_data(recipe.data, recipe.reading, folder))
+    prepared = replace(recipe, scale=None).prepare(folder.training(recipe))
     data, is_classes = prepared.data, recipe.task is CLASSIFICATION
-    warn_of_notes(data, recipe.data)
 
     def rows_of(rows: Indices) -> Dataset:
         return replace(data, X=data.X[np.sort(rows)], y=data.labels[np.sort(rows)], notes=())
@@ -112,8 +109,7 @@ def _load(
         ):
             parts[f"fold {number}"] = map(rows_of, fold)
     if source.test:
-        test = recipe.read_test(source.test, prepared, folder)
-        warn_of_notes(test, source.test)
+        test = folder.test(source.test, recipe)
         test = prepared.selection.apply(test) if prepared.selection else test
         parts["test"], test_hash = (
             (data, _with_labels_of(data, test) if is_classes else test),

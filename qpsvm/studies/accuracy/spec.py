@@ -11,6 +11,7 @@ from qpsvm.io.dataset import Reading
 from qpsvm.io.recipe import NOT_GIVEN, Recipe
 from qpsvm.studies.spec import TEST_SHARE, parse_toml
 from qpsvm.studies.spec_keys import (
+    COLUMN_LISTS,
     PROBLEM_KEYS,
     READING_KEYS,
     STUDY_KEYS,
@@ -19,6 +20,7 @@ from qpsvm.studies.spec_keys import (
     check_parameters,
     listed,
     one_of,
+    reading_of,
     whole_number,
 )
 from qpsvm.studies.tuning import SCORES, TUNABLE, Tuning, parse_values
@@ -120,7 +122,7 @@ def _check(key: str, entry: dict[str, Any], keys: dict[str, Any], lists: tuple[s
 def _sources(key: str, entry: dict[str, Any]) -> list[Source]:
     if isinstance(classes := entry.get("classes"), list):
         entry["classes"] = ",".join(map(str, classes))
-    _check(key, entry, _PROBLEM, ("data", "test", "split", "ignore"))
+    _check(key, entry, _PROBLEM, ("data", "test", "split", *COLUMN_LISTS))
     if "data" not in entry:
         raise ValueError(f"{key}.data is missing")
     is_split = "split" in entry or "test_share" in entry
@@ -129,9 +131,6 @@ def _sources(key: str, entry: dict[str, Any]) -> list[Source]:
     names, tests = listed(entry["data"]), listed(entry.get("test"))
     if len(tests) not in (1, len(names)):
         raise ValueError(f"{key}.test must be one file, or one for each entry of data")
-    reading = {k: entry[k] for k in READING_KEYS if k in entry}
-    reading |= {"label": str(reading["label"])} if "label" in reading else {}
-    reading["ignore"] = [str(column) for column in listed(entry.get("ignore", []))]
     splits = tuple(dict.fromkeys(listed(entry.get("split", 0)))) if is_split else ()
     folds = None if is_split or "test" in entry else entry.get("folds", _OUTER_FOLDS)
     stated = {k: str(entry[k]) for k in ("classes", "positive", *_OF_EITHER) if k in entry}
@@ -142,7 +141,7 @@ def _sources(key: str, entry: dict[str, Any]) -> list[Source]:
             key,
             data,
             test,
-            Reading(**reading),
+            reading_of(entry),
             *held_out,
             entry.get("rows"),
             stated,

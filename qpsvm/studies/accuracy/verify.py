@@ -9,6 +9,7 @@ from typing import Any
 from qpsvm.studies.accuracy.jobs import AccuracyJob, plan_accuracy
 from qpsvm.studies.accuracy.results import accuracy_manifest
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
+from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.verify.verification import LIMITS, Verification
 
@@ -24,7 +25,7 @@ def verify_accuracy(
     store, outcome, faults = Store(folder), Verification(), dict[str, str]()
     manifest, rows = store.manifest(), store.rows()
     spec = parse_accuracy_spec(manifest["spec"])
-    jobs = plan_accuracy(spec, store.spec_folder(), faults)
+    jobs = plan_accuracy(spec, DataFolder(store.spec_folder(), manifest), faults)
     planned = accuracy_manifest(manifest["spec"], spec, jobs, folder, folder)
     stored_facts = {facts["problem"]: facts for facts in manifest["problems"]}
     for facts in planned["problems"]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import hashlib
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from qpsvm.io.dataset import Dataset, label_keys
-from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.solvers.request import SEEDED, check_request
+from qpsvm.studies.data_folder import DataFolder, digest_of
 from qpsvm.studies.run.contestants import (
     BASELINES,
     MAY_BE_LIBLINEAR,
@@ -128,26 +127,22 @@ def run_name(problem: str, label: str, tolerance: float, seed: int | None = None
     return name if seed is None else f"{name} / seed={seed}"
 
 
-def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def plan(spec: Spec, folder: Path, faults: dict[str, str] | None = None) -> list[Job]:
+def plan(spec: Spec, folder: DataFolder, faults: dict[str, str] | None = None) -> list[Job]:
     """Read all the data and check every solver. Faults go into `faults` by name, or are raised."""
 
     def usable(entries: list[Any], name: str, read: Any) -> Iterator[tuple[Any, Any]]:
         for entry in entries:
             try:
-                yield entry, read(entry, folder)
+                yield entry, read(entry)
             except (ValueError, OSError) as error:
                 if faults is None:
                     raise ValueError(f"{entry.key}: {error}") from None
                 faults[getattr(entry, name)] = str(error)
 
-    files: dict[str, Dataset] = {}
-    cases = list(usable(spec.cases, "name", partial(_load, files=files)))
+    cases = list(usable(spec.cases, "name", partial(_load, folder=folder)))
     problems = [loaded.problem for _, loaded in cases]
-    contestants = list(usable(spec.contestants, "label", partial(_code, problems=problems)))
+    read_code = partial(_code, folder=folder.home, problems=problems)
+    contestants = list(usable(spec.contestants, "label", read_code))
     names = ("repeats", "time_limit", "memory_limit_gb", "threads")
     limits = {name: float(getattr(spec, name)) for name in names}
     jobs = []
@@ -165,17 +160,14 @@ def plan(spec: Spec, folder: Path, faults: dict[str, str] | None = None) -> list
     return jobs
 
 
-def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
-    recipe, source = case.recipe, repr((case.recipe.data, case.recipe.reading))
-    if source not in files:
-        files[source] = read_data(recipe.data, recipe.reading, folder)
-        warn_of_notes(files[source], recipe.data)
-    training, held_out = _divided(files[source], case) if case.split else (files[source], None)
+def _load(case: Case, folder: DataFolder) -> LoadedProblem:
+    recipe, data = case.recipe, folder.training(case.recipe)
+    training, held_out = _divided(data, case) if case.split else (data, None)
     prepared = recipe.prepare(training)
     if case.lambda_:
         recipe = recipe.with_lambda(case.lambda_, len(prepared.y))
     if case.test:
-        held_out = recipe.read_test(case.test, prepared, folder)
+        held_out = folder.test(case.test, recipe)
     test, test_hash = None, None
     if held_out is not None:
         held_out = prepared.selection.apply(held_out) if prepared.selection else held_out
@@ -183,7 +175,7 @@ def _load(case: Case, folder: Path, files: dict[str, Dataset]) -> LoadedProblem:
     problem = recipe.problem(prepared)
     built, sources = {}, dict[str, str]()
     if case.build:
-        sources = _sources_of(case.build, folder, "build")[0]
+        sources = _sources_of(case.build, folder.home, "build")[0]
         problem = _built(case.build, sources, problem)
         built = {"build": case.build, "build_hash": digest_of(sources)}
     problem.check_kernel()  # an indefinite kernel is a mistake in the spec
@@ -226,7 +218,6 @@ def _divided(data: Dataset, case: Case) -> tuple[Dataset, Dataset]:
 
 
 def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, Any]:
-    warn_of_notes(held_out, str(case.test))
     extra = held_out.X.shape[1] - prepared.X.shape[1]
     if extra < 0 or (extra > 0 and prepared.data.layout.exact_width):
         raise ValueError(f"{case.test} and {case.recipe.data} differ in their number of features")

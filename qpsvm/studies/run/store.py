@@ -19,6 +19,9 @@ A row has its `key`, `seed`, `host` and `environment`, the measured columns of r
 Version 2 adds machines, seeds and paths. Version 3 adds commands, `lambda`, and accuracy studies.
 Those have `"kind": "accuracy"`, and a fold in place of a tolerance. Their rows have the held-out
 `score`, the `chosen` cell and its `cross_validated` score, `tied`, `edges` and `support`.
+
+From version 4 on, identifiers are left out and ambiguous labels are refused. `as_in_0_3` lists the
+data files that the study first read under the earlier rules, and so keeps reading under them.
 """
 
 from __future__ import annotations
@@ -40,7 +43,7 @@ from qpsvm import __version__
 from qpsvm.io.files import write_atomically
 from qpsvm.reporting.tables import to_json
 
-FORMAT, VERSION = "qpsvm-study", 3
+FORMAT, VERSION = "qpsvm-study", 4
 _PACKAGES = (
     "qpsvm", "cvxpy", "osqp", "ecos", "scs", "clarabel", "piqp", "highspy", "scikit-learn",
     "numpy", "scipy", "numba", "daqp", "proxsuite", "cvxopt",
@@ -74,7 +77,7 @@ class Store:
         if self.manifest_path.exists():
             self.manifest()  # never overwrite what we cannot read
         self.folder.mkdir(parents=True, exist_ok=True)
-        whole: dict[str, Any] = {"format": FORMAT, "version": _oldest_version(content)} | content
+        whole: dict[str, Any] = {"format": FORMAT, "version": VERSION} | content
         # One entry a line keeps the file short and its diffs readable.
         lines = [
             f' "{name}": '
@@ -121,31 +124,18 @@ class Store:
             if file.read() not in (b"", b"\n"):
                 file.seek(0)
                 file.truncate(file.read().rfind(b"\n") + 1)
-            file.write(_line(row).encode() + b"\n")
+            file.write(line_of(row).encode())
             file.flush()
             os.fsync(file.fileno())
 
 
-def _oldest_version(content: dict[str, Any]) -> int:
-    """Return the oldest format that holds this manifest, so that most readers can open it."""
-    if "kind" in content or any("command" in entry for entry in content["contestants"]):
-        return 3
-    if any("lambda" in problem for problem in content["problems"]):
-        return 3
-    # A reader of version 1 takes every problem for a plain classifier, so it gets only those.
-    # It also expects one run at each tier.
-    has_machines = any("machine" in problem for problem in content["problems"])
-    has_paths = any(contestant["traces_path"] for contestant in content["contestants"])
-    return 2 if has_machines or has_paths or len(content["seeds"]) > 1 else 1
-
-
-def _line(row: dict[str, Any]) -> str:
-    return to_json({name: value for name, value in row.items() if value not in (None, [])})
+def line_of(row: dict[str, Any]) -> str:
+    return to_json({name: value for name, value in row.items() if value not in (None, [])}) + "\n"
 
 
 def as_stored(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row as it would be read back."""
-    return _with_infinities(json.loads(_line(row)))
+    return _with_infinities(json.loads(line_of(row)))
 
 
 def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.reporting.tables import Page, Printable, to_json
+from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.results import Results, points_of
 from qpsvm.studies.run.jobs import Job, plan, run_name
 from qpsvm.studies.run.manifest import contestant_entry, problem_entry
@@ -110,7 +111,7 @@ def verify_study(
     """Check the runs whose names `choose` keeps. `run` returns a fresh row for each job."""
     results, faults, outcome = Results.read(folder), dict[str, str](), Verification()
     spec = parse_spec(results.manifest["spec"])
-    home = Store(folder).spec_folder()
+    home = DataFolder(Store(folder).spec_folder(), results.manifest)
     jobs = {job.name: job for job in plan(spec, home, faults)}
     stored = {_name_of(row, spec): row for row in results.records}
     unseeded = {row["label"] for row in results.records if _ran_unseeded(row)}

@@ -1,0 +1,123 @@
+"""A study's data files: how they are read, and in what form they go into a bundle.
+
+A file may hold more than the study uses, such as a column of names or another sheet. A bundle then
+gets only the numbers and labels that were read, in FILE.KEY.npz. The key tells apart different ways
+of reading one file. That copy is read wherever the file itself is absent.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from qpsvm.io.dataset import Dataset, Layout, Reading
+from qpsvm.io.files import split_array_names
+from qpsvm.io.read import read_data, warn_of_notes
+from qpsvm.io.readers.array_file import load_arrays
+from qpsvm.io.recipe import Recipe
+from qpsvm.numerics.arrays import as_features
+from qpsvm.problems.tasks import ONE_CLASS
+from qpsvm.studies.spec import parse_toml
+from qpsvm.studies.spec_keys import READING_KEYS, listed
+
+_HOLD_OTHER_THINGS = (".xlsx", ".mat", ".npz")  # other sheets or arrays, and their author's name
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+class _Read(NamedTuple):
+    file: str
+    data: Dataset
+    is_all_used: bool
+
+
+class DataFolder:
+    """Reads each file once. `manifest` is that of the stored study, if there is one."""
+
+    def __init__(self, home: Path, manifest: dict[str, Any] | None = None) -> None:
+        self.home, self.as_in_0_3 = home, _sources_of_0_3(manifest) if manifest else []
+        self._read: dict[str, _Read] = {}  # by the name of the copy
+
+    def training(self, recipe: Recipe) -> Dataset:
+        reading = replace(recipe.reading, as_in_0_3=recipe.data in self.as_in_0_3)
+        return self._dataset(recipe.data, reading, None)
+
+    def test(self, source: str, recipe: Recipe) -> Dataset:
+        """Read held-out rows that are laid out like the recipe's training rows."""
+        reading = replace(recipe.reading, like=self.training(recipe).layout)
+        reading = replace(reading, as_in_0_3=recipe.data in self.as_in_0_3)
+        test = self._dataset(source, reading, recipe.data)
+        if test.y is None:
+            raise ValueError(f"{source} has no labels to test against; label names their column")
+        return test
+
+    def _dataset(self, source: str, reading: Reading, training: str | None) -> Dataset:
+        file, stated = split_array_names(source)[0], {k: getattr(reading, k) for k in READING_KEYS}
+        stated = {key: value for key, value in stated.items() if value not in (None, ())}
+        key = digest_of([source, stated, reading.task.name, reading.precomputed, training])
+        copy = f"{file}.{key[:8]}.npz"
+        if copy in self._read:
+            return self._read[copy].data
+        if not self._has(file) and self._has(copy):
+            file, data, is_all_used = copy, _from_arrays(load_arrays(self.home / copy)), True
+        else:
+            data = read_data(source, reading, self.home)
+            warn_of_notes(data, source)
+            has_unused_labels = reading.task is ONE_CLASS and data.layout.label_column is not None
+            is_container = Path(file).suffix.lower() in _HOLD_OTHER_THINGS
+            is_all_used = not (data.layout.ignored_columns or has_unused_labels or is_container)
+        self._read[copy] = _Read(file, data, is_all_used)
+        return data
+
+    def _has(self, name: str) -> bool:
+        return (self.home / Path(name).expanduser()).is_file()
+
+    def files(self) -> list[str]:
+        """Return the files that were read. Any other source is a data set's name."""
+        return list(dict.fromkeys(file for file, _, _ in self._read.values() if self._has(file)))
+
+    def to_pack(self, files: Sequence[str]) -> dict[str, bytes]:
+        """Return what a bundle holds of these files, by its name from the spec's folder."""
+        contents = {}
+        for copy, (file, data, is_all_used) in self._read.items():
+            if file in files and is_all_used:
+                contents[file] = (self.home / file).read_bytes()
+            elif file in files:
+                contents[copy] = _as_arrays(data)
+        return contents
+
+
+def _as_arrays(data: Dataset) -> bytes:
+    X, content = data.X, io.BytesIO()
+    arrays = {"X": X}
+    if sparse.issparse(X):
+        arrays = {"values": X.data, "columns": X.indices, "starts": X.indptr}
+    np.savez(content, y=data.labels, layout=json.dumps(asdict(data.layout)), **arrays)
+    return content.getvalue()
+
+
+def _from_arrays(arrays: dict[str, Any]) -> Dataset:
+    layout = Layout(**json.loads(str(arrays["layout"])))
+    if "X" not in arrays:
+        parts = arrays["values"], arrays["columns"], arrays["starts"]
+        arrays["X"] = sparse.csr_array(parts, shape=(len(arrays["y"]), layout.n_features))
+        arrays["X"].check_format()  # the compiled loops trust these indices
+    return Dataset(as_features(arrays["X"]), arrays["y"], layout)
+
+
+def _sources_of_0_3(manifest: dict[str, Any]) -> list[str]:
+    """Return the files that a study first read with qpsvm 0.3 or earlier."""
+    if manifest["version"] > 3:
+        return manifest.get("as_in_0_3", [])
+    entries = listed(parse_toml(manifest["spec"])["problems"])
+    return [name for e in entries for name in listed(e["data"] if isinstance(e, dict) else e)]
