@@ -29,6 +29,9 @@ def run(
     spec: Annotated[Path, typer.Argument(help="The study's TOML file.")],
     out: Annotated[Path | None, option("Where to store rows and report.", metavar="DIR")] = None,
     dry_run: Annotated[bool, option("Check the spec and count its runs.", "--dry-run")] = False,
+    run_code: Annotated[
+        bool, option("With --dry-run, call the spec's build functions too.", "--run-code")
+    ] = False,
     only: Only = None,
     rerun: Annotated[bool, option("Do the chosen runs even if DIR holds them.", "--rerun")] = False,
     workers: Workers = 1,
@@ -45,7 +48,7 @@ def run(
     from qpsvm.reporting.tables import to_json
 
     if dry_run:
-        names = experiment.planned_runs(spec, only=only or ())
+        names = experiment.planned_runs(spec, only=only or (), run_code=run_code)
         print(
             to_json(names) if format == "json" else "\n".join([*names, counted(len(names), "run")])
         )
@@ -108,6 +111,9 @@ def verify(
         float,
         option("How far held-out accuracy may move; or RMSE, as a share of the targets' spread."),
     ] = 0.005,
+    run_code: Annotated[
+        bool, option("Run the study's own functions and commands. Read them first.", "--run-code")
+    ] = False,
     workers: Workers = 1,
     scheduler: Scheduler = None,
     format: Format = "table",
@@ -124,6 +130,7 @@ def verify(
         folder,
         only=only or (),
         accuracy_tolerance=accuracy_tolerance,
+        run_code=run_code,
         workers=workers,
         scheduler=scheduler,
         progress=True,

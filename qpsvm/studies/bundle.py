@@ -16,6 +16,7 @@ from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.run.jobs import Job, module_path, own_files, plan
 from qpsvm.studies.run.store import Store, line_of
 from qpsvm.studies.spec import parse_spec
+from qpsvm.studies.study_code import code_in
 
 Sources: TypeAlias = dict[str, tuple[str, str | None]]
 
@@ -31,11 +32,15 @@ It was run with Python {python}. Install qpsvm from its source, at the version t
     qpsvm experiment verify results    # run it again, and compare with the stored rows
     qpsvm experiment report results    # tables and figures, from the stored rows
 
-The spec is `{spec}`. Verifying runs any solver code that is beside it, so read that first.
+The spec is `{spec}`.
 
 `data.json` has the hash of each problem's parsed data. A run whose data differ is not verified.
 Data sets that the spec names, such as `a1a`, are built in or are downloaded.
 Where a data file held more than the study used, a `.npz` file has the used part in its place.
+"""
+_ABOUT_CODE = """
+Some rows need the code below. Read it, install any program, and then verify with `--run-code`.
+
 """
 
 
@@ -67,9 +72,8 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     readme = _README.format(title=manifest["title"], python=environment["python"], spec=spec)
     if absent := [name for name in data if name not in packed]:
         readme += f"\nThese data files are not included: {', '.join(absent)}.\n"
-    if commands := commands_in(manifest):
-        listed = "".join(f"    {command}\n" for command in commands)
-        readme += f"\nVerifying also runs these commands. Install their programs first.\n\n{listed}"
+    if code_lines := "".join(f"    {words}\n" for words in code_in(manifest["spec"])):
+        readme += f"{_ABOUT_CODE}{code_lines}"
     moved = manifest | {"spec_folder": f"../{spec_folder.as_posix()}"}
     texts = {
         "README.md": readme,
@@ -87,22 +91,9 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         return bundle.namelist()
 
 
-def commands_in(manifest: dict[str, Any]) -> list[str]:
-    """Return the commands that a study runs, with no character that could hide a part of one."""
-    if "kind" in manifest:  # an accuracy study has none
-        return []
-    # They come from the spec, which is what is run, whatever the rest of the manifest says.
-    commands = [
-        entry.command for entry in parse_spec(manifest["spec"]).contestants if entry.command
-    ]
-    return [
-        command if command.isprintable() else repr(command) for command in dict.fromkeys(commands)
-    ]
-
-
 def _inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:
     """Return each problem's data and test file, and the files of the user's code."""
-    jobs = plan(parse_spec(manifest["spec"]), folder)
+    jobs = plan(parse_spec(manifest["spec"]), folder, run_code=False)
     _refuse_changes(manifest, jobs)
     sources = {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}
     return sources, _solver_files(jobs, folder.home)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from qpsvm.studies.accuracy.report import AccuracyReport
 from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, holds_accuracy_study
 from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
 from qpsvm.studies.accuracy.verify import verify_accuracy
-from qpsvm.studies.bundle import commands_in, write_bundle
+from qpsvm.studies.bundle import write_bundle
 from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.presentation import wildcard
 from qpsvm.studies.report.write import write_report
@@ -29,21 +29,25 @@ from qpsvm.studies.run.manifest import manifest_of
 from qpsvm.studies.run.optima import optima
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.spec import Spec, parse_spec
+from qpsvm.studies.study_code import announce_code
 from qpsvm.studies.verify.verification import Verification, verify_study
 
 Location = str | PathLike[str]
 
 
-def planned_runs(spec: Location, *, only: Sequence[str] = ()) -> list[str]:
+def planned_runs(spec: Location, *, only: Sequence[str] = (), run_code: bool = False) -> list[str]:
     """Check a spec and its data, and name each run as problem / solver / tolerance.
 
     Args:
         spec, only: As in `run`. Nothing is solved.
+        run_code: Also call each problem's `build` function. Otherwise none of the spec's code runs,
+            and it is listed on stderr.
 
     >>> planned_runs("study.toml")
     ['four-points / smo / 1e-06']
     """
-    _, _, jobs = _read(Path(spec), DataFolder(Path(spec).parent))
+    text, _, jobs = _read(Path(spec), DataFolder(Path(spec).parent), run_code)
+    announce_code(text, Path(spec).parent, is_run=True)
     return [job.name for job in _selected(jobs, only)]
 
 
@@ -78,7 +82,7 @@ def run(
     """
     store, home = Store(Path(out)), Path(spec).parent
     earlier = store.manifest() if store.manifest_path.exists() else {}
-    text, parsed, jobs = _read(Path(spec), data := DataFolder(home, earlier))
+    text, parsed, jobs = _read(Path(spec), data := DataFolder(home, earlier), run_code=True)
     chosen = _selected(jobs, only)
     with store.locked():
         stored = {} if rerun else store.rows()
@@ -154,29 +158,33 @@ def verify(
     *,
     only: Sequence[str] = (),
     accuracy_tolerance: float = 0.005,
+    run_code: bool = False,
     workers: int = 1,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Verification:
     """Run a stored study again, once a run, and compare. Nothing in `folder` is changed.
 
-    It runs the study's own functions and commands. It first prints the commands, on stderr.
+    It first lists the study's own functions and commands, on stderr.
 
     Args:
         folder: The `out` of `run`.
         only, workers, scheduler, progress: As in `run`.
         accuracy_tolerance: How far a test score may be from the stored one.
+        run_code: Run those functions and commands, which can do anything that you can. Without it,
+            only the other rows are checked.
 
     Returns:
         A `Verification`, which lists the runs by outcome. It is `ok` if something was confirmed,
-        nothing contradicted and nothing missing.
+        and nothing contradicted, missing or not run.
 
     >>> verify("results").ok
     True
     """
-    for command in commands_in(Store(Path(folder)).manifest()):
-        print(f"This study runs the command: {command}", file=sys.stderr, flush=True)
-    check = verify_accuracy if holds_accuracy_study(Path(folder)) else verify_study
+    # Only the spec says what would run, whatever the rest of study.json claims.
+    store = Store(Path(folder))
+    announce_code(spec := store.manifest()["spec"], store.spec_folder(), run_code)
+    check = verify_accuracy if is_accuracy_spec(spec) else partial(verify_study, run_code=run_code)
     return check(
         Path(folder),
         lambda names: _matching(names, only),
@@ -185,7 +193,9 @@ def verify(
     )
 
 
-def _read(path: Path, data: DataFolder) -> tuple[str, Spec | AccuracySpec, list[Any]]:
+def _read(
+    path: Path, data: DataFolder, run_code: bool
+) -> tuple[str, Spec | AccuracySpec, list[Any]]:
     if not path.is_file():
         raise ValueError(f"there is no spec {path}")
     text = read_text(path)
@@ -194,7 +204,7 @@ def _read(path: Path, data: DataFolder) -> tuple[str, Spec | AccuracySpec, list[
             study = parse_accuracy_spec(text)
             return text, study, plan_accuracy(study, data)
         spec = parse_spec(text)
-        return text, spec, plan(spec, data)
+        return text, spec, plan(spec, data, run_code)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

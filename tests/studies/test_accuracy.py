@@ -158,6 +158,17 @@ def test_an_edit_fails(study, tmp_path, edit):
     assert next(iter(edit)) in experiment.verify(out, only=["wine / pairs / fold 1"]).failed[0]
 
 
+@pytest.mark.parametrize("tied", [0, 1])
+def test_another_winner_in_place_of_a_proven_one_fails(tmp_path, tied):
+    out = shutil.copytree(SAMPLE, tmp_path / "copy")
+    rows = [json.loads(line) for line in (out / "rows.jsonl").read_text().splitlines()]
+    assert [(row["tied"], row["chosen"]["C"]) for row in rows] == [(0, 16)] * 2
+    rows[0] |= {"tied": tied, "chosen": rows[0]["chosen"] | {"C": 0.1}}
+    (out / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (failure,) = experiment.verify(out).failed
+    assert "chosen was" in failure
+
+
 def test_regression_reports_its_error(cli, tmp_path):
     spec = """problems = [{ data = "diabetes", rows = 80, folds = 2, scale = "standard" }]
     models = [{ machine = "svr", C = 10, cv = 2 }]"""

@@ -91,7 +91,7 @@ def test_version_2_opens_and_verify_checks_the_error(tmp_path):
     first, *others = (folder / "rows.jsonl").read_text(encoding="utf-8").splitlines()
     changed = json.dumps(json.loads(first) | {"rmse": 1.5})
     (folder / "rows.jsonl").write_text("\n".join([changed, *others, ""]), encoding="utf-8")
-    outcome = experiment.verify(folder, only=["smo", "+squared"])
+    outcome = experiment.verify(folder, only=["smo", "+squared"], run_code=True)
     assert [line.split(",")[0] for line in outcome.failed] == [
         "line no-squared / smo / 1e-06: rmse was 1.5"
     ]
@@ -140,7 +140,7 @@ def test_a_spec_states_every_loss(tmp_path):
     # The flattest line within 0.5 of both rows has slope 1.5. A model outside proves no bound.
     low, high = results.optimum("tube")
     assert low <= 1.125 + 1e-14 and 1.125 - 1e-14 <= high < low + 1e-8
-    assert experiment.verify(folder / "out").ok
+    assert experiment.verify(folder / "out", run_code=True).ok
 
 
 BUILT = """
@@ -169,7 +169,7 @@ def test_a_spec_states_an_l1_penalty_and_builds_a_problem(tmp_path):
     assert results.frame.status.tolist() == ["optimal", "unsupported"] + ["optimal"] * 4
     # The targets are 4 apart and the rows 2, so a slope of 0.5 leaves 3, less the tube's 0.2.
     assert results.optimum("flat") == pytest.approx([0.125 + 2.8] * 2)
-    assert experiment.verify(folder / "out").ok
+    assert experiment.verify(folder / "out", run_code=True).ok
     assert "spec/mine.py" in experiment.bundle(folder / "out", tmp_path / "study.zip")
     (folder / "mine.py").write_text(FLAT.replace("0.5", "0.4"))
-    assert not experiment.verify(folder / "out").ok
+    assert not experiment.verify(folder / "out", run_code=True).ok

@@ -102,7 +102,7 @@ def test_a_study_with_no_python_verifies_from_its_bundle(tmp_path, capsys):
     assert rows.label.tolist() == ["pegasos", "pegasos", "smo", "svm-train"]
     experiment.bundle(tmp_path / "results", tmp_path / "study.zip")
     zipfile.ZipFile(tmp_path / "study.zip").extractall(tmp_path / "elsewhere")
-    outcome = experiment.verify(tmp_path / "elsewhere/results")
+    outcome = experiment.verify(tmp_path / "elsewhere/results", run_code=True)
     assert outcome.ok and len(outcome.agreed) == 4
     assert LIBSVM in capsys.readouterr().err
     assert LIBSVM in (tmp_path / "elsewhere/README.md").read_text()

@@ -230,6 +230,6 @@ def test_a_bundle_is_verified_in_an_empty_folder(tmp_path):
     shutil.rmtree(home)
     with zipfile.ZipFile(tmp_path / "a.zip") as archive:
         archive.extractall(tmp_path / "stranger")
-    outcome = experiment.verify(tmp_path / "stranger/results")
+    outcome = experiment.verify(tmp_path / "stranger/results", run_code=True)
     assert (len(outcome.agreed), outcome.unchecked) == (1, [])
     assert f"numpy=={np.__version__}\n" in (tmp_path / "stranger/requirements.txt").read_text()

@@ -205,7 +205,7 @@ def test_version_1_still_opens_and_keeps_its_keys(tmp_path):
     # SMO's row stands. OSQP's had OSQP's own polish, so it is run again without.
     assert [row.get("solver_polish") for row in stored(folder)] == [None, None, False]
     before, after = Results.read(HERE / "samples/study-v1").manifest, Results.read(folder).manifest
-    assert (after["version"], after["problems"]) == (1, before["problems"])
+    assert (after["version"], after["problems"]) == (4, before["problems"])
 
 
 def test_a_hang_or_a_crash_costs_one_row_and_keeps_the_path(tmp_path):

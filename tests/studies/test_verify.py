@@ -57,13 +57,13 @@ def verify_edited(original, tmp_path):
         edit(next(row for row in rows if row["key"] == key), manifest)
         (out / "study.json").write_text(json.dumps(manifest))
         (out / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows if row))
-        return experiment.verify(out, only=[f"{label} / 1e-09 / seed=1"])
+        return experiment.verify(out, only=[f"{label} / 1e-09 / seed=1"], run_code=True)
 
     return verify
 
 
 def test_an_honest_study_agrees_also_where_the_clock_ended_a_method(original):
-    outcome = experiment.verify(original / "out")
+    outcome = experiment.verify(original / "out", run_code=True)
     assert outcome.ok and not outcome.changed_status
     # A very busy machine may not get as far in three times the limit.
     assert len(outcome.agreed) + len(outcome.hit_limit) == 5

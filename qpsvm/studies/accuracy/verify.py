@@ -75,9 +75,8 @@ def _compare(
     elif differs("score", tolerance, unit):
         outcome.failed.append(change("score"))
     elif stored.get("chosen") != again["chosen"]:  # only a tie can explain that
-        (outcome.failed if again.get("tied") == 0 else outcome.changed_status).append(
-            change("chosen")
-        )
+        is_proven = 0 in (stored.get("tied"), again.get("tied"))
+        (outcome.failed if is_proven else outcome.changed_status).append(change("chosen"))
     elif "support" in again and differs("support", _SUPPORT_TOLERANCE, again["support"]):
         outcome.failed.append(change("support"))
     elif any(differs(name, 1e-9, unit) for name in ("score", "cross_validated")):

@@ -127,8 +127,13 @@ def run_name(problem: str, label: str, tolerance: float, seed: int | None = None
     return name if seed is None else f"{name} / seed={seed}"
 
 
-def plan(spec: Spec, folder: DataFolder, faults: dict[str, str] | None = None) -> list[Job]:
-    """Read all the data and check every solver. Faults go into `faults` by name, or are raised."""
+def plan(
+    spec: Spec, folder: DataFolder, run_code: bool, faults: dict[str, str] | None = None
+) -> list[Job]:
+    """Read all the data and check every solver. Faults go into `faults` by name, or are raised.
+
+    Without `run_code`, a problem that has a `build` function is left as it is stated.
+    """
 
     def usable(entries: list[Any], name: str, read: Any) -> Iterator[tuple[Any, Any]]:
         for entry in entries:
@@ -139,7 +144,7 @@ def plan(spec: Spec, folder: DataFolder, faults: dict[str, str] | None = None) -
                     raise ValueError(f"{entry.key}: {error}") from None
                 faults[getattr(entry, name)] = str(error)
 
-    cases = list(usable(spec.cases, "name", partial(_load, folder=folder)))
+    cases = list(usable(spec.cases, "name", partial(_load, folder=folder, run_code=run_code)))
     problems = [loaded.problem for _, loaded in cases]
     read_code = partial(_code, folder=folder.home, problems=problems)
     contestants = list(usable(spec.contestants, "label", read_code))
@@ -160,7 +165,7 @@ def plan(spec: Spec, folder: DataFolder, faults: dict[str, str] | None = None) -
     return jobs
 
 
-def _load(case: Case, folder: DataFolder) -> LoadedProblem:
+def _load(case: Case, folder: DataFolder, run_code: bool) -> LoadedProblem:
     recipe, data = case.recipe, folder.training(case.recipe)
     training, held_out = _divided(data, case) if case.split else (data, None)
     prepared = recipe.prepare(training)
@@ -176,7 +181,7 @@ def _load(case: Case, folder: DataFolder) -> LoadedProblem:
     built, sources = {}, dict[str, str]()
     if case.build:
         sources = _sources_of(case.build, folder.home, "build")[0]
-        problem = _built(case.build, sources, problem)
+        problem = _built(case.build, sources, problem) if run_code else problem
         built = {"build": case.build, "build_hash": digest_of(sources)}
     problem.check_kernel()  # an indefinite kernel is a mistake in the spec
     stated = {k: v for k, v in asdict(recipe).items() if k not in ("data", "reading")}

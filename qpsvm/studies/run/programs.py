@@ -64,6 +64,15 @@ def arguments_of(command: str, options: dict[str, Any]) -> list[str]:
     return arguments
 
 
+def find_program(name: str, folder: Path) -> Path | None:
+    """Look for a bare name only on PATH, so that no file of a study can pass for `svm-train`."""
+    if os.path.dirname(name):
+        return (folder / name).absolute() if (folder / name).is_file() else None
+    found = shutil.which(name)
+    # Windows looks in the current folder first, which may be an unpacked bundle.
+    return Path(found) if found and os.path.isabs(found) else None
+
+
 def why_not_written(problem: BaseProblem) -> str | None:
     """Return why a data file and a command cannot state this problem, or None if they can."""
     if type(problem.kernel) not in [KERNELS[name] for name in _KERNEL_TYPES]:
@@ -87,13 +96,15 @@ class Program:
         self.seconds, self.iterations, self.primal_only, self.status = 0.0, 0, False, "returned"
 
     def _find(self, name: str) -> str:
-        own = self.folder / name
-        if own.is_file() and not os.access(own, os.X_OK):  # unpacking a bundle may lose the mode
-            own = Path(shutil.copy(own, self.scratch / "program"))
-            own.chmod(0o700)
-        if found := str(own) if own.is_file() else shutil.which(name):
-            return os.path.abspath(found)
-        raise SolverFailedError(f"there is no program {name}, beside the spec or on PATH", ABSENT)
+        if (found := find_program(name, self.folder)) is None:
+            advice = (
+                f"; for the file beside the spec, write ./{name}" * (self.folder / name).is_file()
+            )
+            raise SolverFailedError(f"there is no program {name}{advice}", ABSENT)
+        if not os.access(found, os.X_OK):  # unpacking a bundle may lose the mode
+            found = Path(shutil.copy(found, self.scratch / "program"))
+            found.chmod(0o700)
+        return str(found)
 
     def values(self, problem: BaseProblem, **settings: Any) -> dict[str, Any]:
         """Return the value of each placeholder that the command has, but for the two files."""

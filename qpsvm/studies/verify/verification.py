@@ -21,6 +21,7 @@ from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Spec, parse_spec
+from qpsvm.studies.study_code import code_of
 from qpsvm.studies.verify.agreement import Row, ScoreRule, bracket, differences, reached_points
 from qpsvm.studies.verify.consistency import contradictions_in_row, contradictions_with_spec
 
@@ -37,6 +38,7 @@ class Verification(Printable):
     """The runs by outcome, each as "problem / solver / tolerance: why".
 
     `missing` names the rows, data and sources that the study should have, and has not.
+    `not_run` has the runs that need the study's own code, if that was not allowed to run.
     """
 
     agreed: list[str] = field(default_factory=list)
@@ -45,16 +47,19 @@ class Verification(Printable):
     changed_status: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    not_run: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        """Whether something was confirmed, nothing contradicted and nothing missing."""
-        return not (self.failed or self.missing) and bool(self.agreed or self.changed_status)
+        """Whether something was confirmed, and nothing contradicted, missing or not run."""
+        is_confirmed = bool(self.agreed or self.changed_status)
+        return is_confirmed and not (self.failed or self.missing or self.not_run)
 
     def _page(self) -> Page:
         groups = {
             "FAILED": self.failed,
             "MISSING": self.missing,
+            "NOT RUN, since they need --run-code": self.not_run,
             "Hit a limit": self.hit_limit,
             "Changed within what another machine or version explains": self.changed_status,
             "Could not be checked": self.unchecked,
@@ -66,6 +71,8 @@ class Verification(Printable):
             f"{len(self.missing)} missing, {len(self.hit_limit)} hit a limit, "
             f"{len(self.changed_status)} changed, {len(self.unchecked)} could not be checked."
         )
+        if self.not_run:
+            counts += f" {len(self.not_run)} not run: read the study's code, and add --run-code."
         return Page([*lists, NOT_CHECKED, counts])
 
     def add(
@@ -107,12 +114,13 @@ def verify_study(
     choose: Callable[[list[str]], list[str]],
     run: Callable[[list[Job]], dict[Job, Row]],
     accuracy_tolerance: float,
+    run_code: bool,
 ) -> Verification:
     """Check the runs whose names `choose` keeps. `run` returns a fresh row for each job."""
     results, faults, outcome = Results.read(folder), dict[str, str](), Verification()
     spec = parse_spec(results.manifest["spec"])
     home = DataFolder(Store(folder).spec_folder(), results.manifest)
-    jobs = {job.name: job for job in plan(spec, home, faults)}
+    jobs = {job.name: job for job in plan(spec, home, run_code, faults)}
     stored = {_name_of(row, spec): row for row in results.records}
     unseeded = {row["label"] for row in results.records if _ran_unseeded(row)}
     for name, job in list(jobs.items()):
@@ -124,6 +132,8 @@ def verify_study(
     for name in choose(list(stored | jobs | _unplanned_runs(spec, faults))):
         if name not in stored:
             outcome.missing.append(f"{name}: it has no stored row")
+        elif not run_code and name in jobs and _needs_code(jobs[name]):
+            outcome.not_run.append(name)
         elif _can_be_run(name, stored[name], jobs.get(name), faults, outcome):
             waiting[name] = _as_it_was_run(jobs[name], stored[name])
     optima = {}
@@ -136,6 +146,10 @@ def verify_study(
         was, now = _with_excess(stored[name], optimum), _with_excess(as_stored(fresh[job]), optimum)
         outcome.add(name, was, now, accuracy_tolerance, job.loaded.test)
     return outcome
+
+
+def _needs_code(job: Job) -> bool:
+    return bool(job.case.build or code_of(job.contestant))
 
 
 def _ran_unseeded(row: Row) -> bool:
