@@ -20,8 +20,9 @@ def convert(
     """
     from qpsvm.io.files import check_writable
     from qpsvm.io.models.model_file import load, save
+    from qpsvm.reporting.output_files import MODEL_FILES
 
-    check_writable(target, source)
+    check_writable(target, MODEL_FILES[to], source)
     saved = load(source)
     save(saved, target, format=to)
     if to == "libsvm" and saved._scaling is not None:

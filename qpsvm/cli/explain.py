@@ -6,7 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
-from qpsvm.cli.options import AnyFormat, Data, TimeLimit, Tol, load, option, with_shared_options
+from qpsvm.cli.options import (
+    AnyFormat,
+    Data,
+    TimeLimit,
+    Tol,
+    check_plot,
+    load,
+    option,
+    with_shared_options,
+)
 from qpsvm.cli.output import NOT_CERTIFIED, print_report
 
 
@@ -37,15 +46,13 @@ def explain(
       qpsvm explain moons --machine one-class --kernel rbf --nu 0.1 --plot region.png
     """
     import qpsvm
-    from qpsvm.io.files import check_writable
 
     has_answer = alpha is not None or w is not None
     if b is not None and not has_answer:
         raise ValueError("-b is only part of an answer: give -w or --alpha too")
     if has_answer and exact:
         raise ValueError("--exact finds the optimum; leave it out to mark --alpha or -w")
-    if plot is not None:
-        check_writable(plot, data)
+    check_plot(plot, data, alpha)
     recipe, prepared = load(data, stated, reading)
     problem = recipe.problem(prepared)
     if has_answer and plot is not None and not _fits_in_a_plane(problem):
@@ -86,8 +93,9 @@ def _save_picture(solution: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
     from qpsvm import plot
+    from qpsvm.reporting.output_files import write_figure
 
     figure = Figure(layout="constrained")
     draw = plot.boundary if _fits_in_a_plane(solution.problem) else plot.projection
     draw(solution, ax=figure.add_subplot())
-    figure.savefig(path, dpi=130, bbox_inches="tight")
+    write_figure(path, figure, dpi=130, bbox_inches="tight")

@@ -209,6 +209,17 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def check_plot(plot: Path | None, *inputs: str | Path | None) -> None:
+    """Refuse the file of --plot before any work is done for it."""
+    from qpsvm.io.files import check_writable
+    from qpsvm.reporting.output_files import FIGURE, FIGURE_METADATA
+
+    if plot is not None:
+        check_writable(plot, FIGURE, *inputs)
+        if plot.suffix.lower() not in FIGURE_METADATA:
+            raise ValueError(f"--plot writes .png, .pdf or .svg, not {plot.name}")
+
+
 def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
     """Return the recipe that the options state, and its data."""
     from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,15 +24,17 @@ def predict(
     Example:
       qpsvm predict wdbc --model wdbc.json --output labels.txt
     """
-    from qpsvm.io.files import check_writable, write_atomically
+    from qpsvm.io.files import check_writable
     from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
     from qpsvm.problems.tasks import REGRESSION
+    from qpsvm.reporting.output_files import write_text
     from qpsvm.reporting.tables import to_csv, to_json
 
-    if output is not None:
-        check_writable(output, model, data)
     saved = load(model)
+    predictions = _predictions_of(saved.classes)
+    if output is not None:
+        check_writable(output, predictions, model, data)
     rows = read_data(data, saved._reading(reading))
     say_notes(rows.notes)
     labels = saved.predict(rows.X)
@@ -47,6 +50,17 @@ def predict(
     if output is None:
         print(for_terminal(text), end="")
     else:
-        write_atomically(output, text)
+        write_text(output, text, predictions)
     if score is not None:
         say(str(score))
+
+
+def _predictions_of(classes: Any) -> Any:
+    """Predictions have no room for a mark: they are our JSON, or a number or a class a line."""
+    from qpsvm.reporting.output_files import FileKind
+
+    labels = "|".join(re.escape(str(label)).replace('"', '"+') for label in classes.tolist())
+    line = rf"""[\"']*(?:[-+.\deE]+|{labels})"?\n"""
+    return FileKind(
+        "a list of predictions", rf'\A(?:{{"(labels|values)": |(?:{line})++\Z)'.encode()
+    )

@@ -44,11 +44,12 @@ def train(
       qpsvm train diabetes --machine svr -C 100 --epsilon 10 --scale standard --cv 5
     """
     from qpsvm.io.files import check_writable
+    from qpsvm.reporting.output_files import MODEL_FILE
     from qpsvm.reporting.progress import progress_bar
     from qpsvm.selection.trainer import Trainer
 
     if model is not None:
-        check_writable(model, data, test)
+        check_writable(model, MODEL_FILE, data, test)
     elif test is None and cv is None:
         say("note: the model will not be saved; --model FILE keeps it")
     recipe, prepared = load(data, stated, reading)

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 import typer
 
 from qpsvm.cli.model_summary import print_json, print_summary, save_and_test, summary
-from qpsvm.cli.options import AnyFormat, Data, ModelFile, Tol, load, option, with_shared_options
+from qpsvm.cli.options import (
+    AnyFormat,
+    Data,
+    ModelFile,
+    Tol,
+    check_plot,
+    load,
+    option,
+    with_shared_options,
+)
 from qpsvm.cli.output import NOT_CERTIFIED, print_report
 
 Score = Literal["accuracy", "balanced-accuracy", "f1", "auc", "rmse", "mae"]
@@ -52,14 +61,16 @@ def tune(
       qpsvm tune diabetes --machine svr --scale standard -C 10^0..10^3 --score mae
     """
     from qpsvm.io.files import check_writable
+    from qpsvm.reporting.output_files import MODEL_FILE
     from qpsvm.selection.trainer import Trainer
     from qpsvm.studies.tuning import Tuning
     from qpsvm.studies.tuning_report import TuningReport
 
-    for path in filter(None, (model, plot)):
-        check_writable(path, data, test)
-    if plot is not None and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise ValueError(f"--plot writes .png, .pdf or .svg, not {plot.name}")
+    if model is not None:
+        check_writable(model, MODEL_FILE, data, test)
+    check_plot(plot, data, test)
+    if model and plot and model.resolve() == plot.resolve():
+        raise ValueError(f"--model and --plot are both {plot}; give each its own file")
     grid = _grid(stated, {"C": C, "gamma": gamma, "nu": nu, "epsilon": epsilon, "degree": degree})
     # Stating one cell finds the options that this machine or kernel does not have.
     recipe, prepared = load(data, stated | {k: values[0] for k, values in grid.items()}, reading)

@@ -10,6 +10,8 @@ from scipy import io, sparse
 
 from qpsvm.formulation.standard_form import StandardForm
 
+_MAT_DESCRIPTION_BYTES = 116  # a .mat file begins with so much free text
+
 
 def write_mat(qp: StandardForm, path: Path) -> None:
     """Write sparse P, G and A, columns q, h and b, and the variables' names as padded rows."""
@@ -17,6 +19,8 @@ def write_mat(qp: StandardForm, path: Path) -> None:
     fields |= {name: fields[name].reshape(-1, 1) for name in ("q", "h", "b")}
     with path.open("wb") as file:
         io.savemat(file, fields, do_compression=True, oned_as="column")
+        file.seek(0)
+        file.write(b"MATLAB 5.0 MAT-file from qpsvm".ljust(_MAT_DESCRIPTION_BYTES))
 
 
 def write_qps(qp: StandardForm, path: Path) -> None:

@@ -23,6 +23,7 @@ from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, 
 from qpsvm.numerics.memory import reserve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
+from qpsvm.reporting.output_files import QP_FILE, replacing
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
 
@@ -122,7 +123,8 @@ class Formulation:
         write = {".qps": write_qps, ".mps": write_qps, ".mat": write_mat}.get(path.suffix.lower())
         if write is None:
             raise ValueError(f"the name must end in .qps, .mps or .mat, but is {path.name!r}")
-        write(self.sparse_matrices, path)
+        with replacing(path, QP_FILE) as draft:
+            write(self.sparse_matrices, draft)
 
     def solve_with(
         self,

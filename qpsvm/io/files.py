@@ -1,22 +1,17 @@
-"""Reading and writing whole files, within stated limits and without leaving half of one."""
+"""Reading whole files, within stated limits."""
 
 from __future__ import annotations
 
-import bz2
 import gzip
-import os
 import re
-import shutil
-import uuid
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
+
+from qpsvm.reporting.output_files import OPENERS, FileKind, check_destination
 
 MOST_BYTES = 2**31  # of one file, unpacked
 MOST_FEATURES = 2**25  # the widest public LIBSVM sets have about 30 million
-
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 
 
 def refuse_if_large(path: Path, size: int) -> None:
@@ -32,7 +27,7 @@ def refuse_if_large_unzipped(path: Path) -> None:
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Return a file's text with plain line ends, unpacking .gz and .bz2."""
     refuse_if_large(path, path.stat().st_size)
-    opener, pieces, size = _OPENERS.get(path.suffix.lower(), open), [], 0
+    opener, pieces, size = OPENERS.get(path.suffix.lower(), open), [], 0
     try:
         with opener(path, "rt", encoding=encoding or "utf-8") as file:
             while piece := file.read(2**24):
@@ -56,35 +51,9 @@ def split_array_names(source: str) -> tuple[str, list[str]]:
     return (named[1], named[2].split(",")) if named else (source, [])
 
 
-def check_writable(path: Path, *inputs: str | Path | None) -> None:
-    """Refuse a destination before any work is done for it."""
-    files = [Path(split_array_names(str(other))[0]) for other in inputs if other]
+def check_writable(path: Path, kind: FileKind, *others: str | Path | None) -> None:
+    """Refuse a destination before any work is done. `others` are the command's inputs."""
+    files = [Path(split_array_names(str(other))[0]).expanduser() for other in others if other]
     if path.resolve() in [file.resolve() for file in files if file.exists()]:
         raise ValueError(f"writing {path} would overwrite an input; give another name")
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder; give a file name")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a crash leaves the old one or the new one."""
-    check_writable(path)
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    opener = _OPENERS.get(path.suffix.lower(), open)
-    try:
-        if path.exists():  # the old file may be private, so the draft is from the start
-            draft.touch(mode=0o600)
-        with opener(draft, "wt", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-        with open(draft, "rb+") as written:
-            os.fsync(written.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    check_destination(path, kind)

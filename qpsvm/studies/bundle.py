@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from qpsvm.io.files import check_writable
+from qpsvm.reporting.output_files import BUNDLE, replacing
 from qpsvm.studies.accuracy.jobs import plan_accuracy
 from qpsvm.studies.accuracy.results import holds_accuracy_study
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
@@ -55,7 +56,7 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     inputs = _accuracy_inputs if holds_accuracy_study(folder) else _inputs
     sources, code = inputs(manifest, folder_of_data)
     data = folder_of_data.files()
-    check_writable(archive, *(home / name for name in [*code, *data]))
+    check_writable(archive, BUNDLE, *(home / name for name in [*code, *data]))
     if archive.suffix != ".zip":
         raise ValueError(f"{archive}: a bundle's name must end in .zip")
     if fixed := [name for name in code if not _is_relative(name)]:
@@ -83,7 +84,10 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         "results/study.json": json.dumps(moved, indent=1, ensure_ascii=False),
         "results/rows.jsonl": "".join(line_of(record | {"host": None}) for record in records),
     }
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as bundle:
+    with (
+        replacing(archive, BUNDLE) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as bundle,
+    ):
         for name, text in texts.items():
             bundle.writestr(name, text)
         for path, content in paths.items():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.estimator.search import GridSearchCV
+from qpsvm.reporting.output_files import write_figure
 from qpsvm.reporting.tables import Page, Printable, TextTable, number
 from qpsvm.studies.tuning import Tuning
 
@@ -102,7 +103,7 @@ class TuningReport(Printable):
             xlabel=SYMBOLS.get(across, across),
             ylabel=SYMBOLS.get(up, up if up in self.best else ""),
         )
-        figure.savefig(path, dpi=150)
+        write_figure(path, figure, dpi=150)
 
 
 def _words(value: Any, is_parameter: bool) -> str:

@@ -39,7 +39,7 @@ from scipy import sparse
 
 from qpsvm.certificate.gap import Certificate
 from qpsvm.io.dataset import Layout
-from qpsvm.io.files import read_text, write_atomically
+from qpsvm.io.files import read_text
 from qpsvm.io.models.liblinear_model import from_liblinear, is_liblinear_model
 from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm, to_ranges
 from qpsvm.io.models.saved import SavedModel, as_saved
@@ -52,6 +52,7 @@ from qpsvm.numerics.columns import UsedColumns
 from qpsvm.problems.machines.by_name import MACHINES, task_of
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION, TASKS
+from qpsvm.reporting.output_files import MODEL_FILES, RANGE_FILE, check_destination, write_text
 from qpsvm.reporting.tables import to_json
 
 FORMAT, VERSION = "qpsvm-model", 3
@@ -72,7 +73,7 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     Args:
         model: A `Solution`, a fitted estimator or search, or a loaded model. A pipeline may have a
             standard or min-max scaler. A kernel of your own function or feature map is refused.
-        path: The file, which is replaced if it exists.
+        path: The file. It replaces an earlier model file, but no file of another kind.
         format: "qpsvm" or "libsvm". LIBSVM's format has no scaling, so that goes to PATH.range,
             for `svm-scale -r`.
 
@@ -86,9 +87,11 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
         raise ValueError(f'format must be "qpsvm" or "libsvm", not {format!r}')
     if format == "libsvm" and (used := [k for k in _NOT_ITS_VECTORS if k in saved.parameters]):
         raise ValueError(f'LIBSVM has no model with {used[0]}: use format="qpsvm"')
-    write_atomically(path, to_libsvm(saved._model) if format == "libsvm" else _encode(saved))
+    text = to_libsvm(saved._model) if format == "libsvm" else _encode(saved)
     if format == "libsvm" and saved._scaling is not None:
-        write_atomically(path.with_name(path.name + ".range"), to_ranges(saved._scaling))
+        check_destination(path, MODEL_FILES[format])  # both files are written, or neither
+        write_text(path.with_name(path.name + ".range"), to_ranges(saved._scaling), RANGE_FILE)
+    write_text(path, text, MODEL_FILES[format])
 
 
 def load(path: str | PathLike[str]) -> SavedModel:

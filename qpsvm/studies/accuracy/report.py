@@ -116,7 +116,7 @@ class AccuracyReport:
 
     def write(self, folder: Path) -> None:
         tables, csv = self.tables(), to_csv(self.results.records, ACCURACY_COLUMNS)
-        write_files(folder, self.results.manifest, self.notes(), csv, tables, tables[:1])
+        write_files(folder, self.results.manifest, self.notes(), csv, tables, tables[:1], {})
 
     def _by_model(self, cell: Callable[[pd.DataFrame], str]) -> TextTable:
         rows, runs_of = [], self.frame.groupby(["problem", "label"])

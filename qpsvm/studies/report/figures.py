@@ -55,7 +55,6 @@ _CONVERGENCE = (
     ),
     Convergence("test-seconds", "test_error", "seconds", "test error", "test error against time"),
 )
-STEMS = ("profile", "objective", "gap", "test", "growth")  # how the files' names begin
 
 Drawn = tuple[str, str, Figure]  # the stem of the file's name, the caption, and the figure
 

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import base64
 import html
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
 
-from qpsvm.io.files import write_atomically
+from qpsvm.reporting.output_files import FIGURE_METADATA
 from qpsvm.reporting.tables import Page, TextTable, markdown_text, to_csv
 from qpsvm.studies.report import paper
-from qpsvm.studies.report.figures import STEMS, figures
+from qpsvm.studies.report.figures import figures
+from qpsvm.studies.report.folder import replace_report
 from qpsvm.studies.report.notes import caveats, method_notes
 from qpsvm.studies.report.panels import PRINT_SETTINGS, WIDTH_INCHES
 from qpsvm.studies.report.paper import CaptionedFigure, CaptionedTable
 from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
 from qpsvm.studies.results import COLUMNS, Results
 
-_PNG_DOTS_PER_INCH = 150
+_DOTS_PER_INCH = 150
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -41,14 +43,13 @@ def summary_page(results: Results) -> Page:
 def write_report(results: Results, folder: Path) -> None:
     if not results.records:
         raise ValueError("the study has no stored rows yet")
-    folder.mkdir(parents=True, exist_ok=True)
     summaries = [*summary_tables(results), *options_tables(results)]
     # The page opens with the summary at the leading tier, and then the figures.
     stems = [f"summary-{answer}-{results.leading_tier:g}" for answer in results.answers]
     leading = [item for item in summaries if item.stem in stems]
     write_files(
         folder, results.manifest, method_notes(results), to_csv(results.records, COLUMNS),
-        summaries, leading, _save_figures(results, folder), list(detail_tables(results)),
+        summaries, leading, _drawn(results), list(detail_tables(results)),
         results.presentation.math,
     )  # fmt: skip
 
@@ -60,12 +61,11 @@ def write_files(
     csv: str,
     summaries: list[CaptionedTable],
     leading: list[CaptionedTable],
-    drawn: Sequence[CaptionedFigure] = (),
+    drawn: Mapping[CaptionedFigure, dict[str, bytes]],
     details: Sequence[CaptionedTable] = (),
     math: bool = False,
 ) -> None:
     """Write the tables in every format. `leading` are those of the summaries that open the page."""
-    (folder / "tables").mkdir(parents=True, exist_ok=True)
     title, tables = manifest["title"], [*summaries, *details]
     others = [item for item in tables if item not in leading]
     texts = {
@@ -73,38 +73,30 @@ def write_files(
         "tables.md": _markdown(title, notes, tables),
         "tables.tex": paper.all_tables(tables),
         "page.tex": paper.page(title, notes, [*leading, *drawn, *others], math),
-        "report.html": _html(manifest, notes, summaries, drawn, details, folder),
+        "report.html": _html(manifest, notes, summaries, drawn, details),
     }
     texts |= {f"tables/{item.stem}.tex": paper.table_float(item) for item in tables}
-    for name, text in texts.items():
-        write_atomically(folder / name, text)
-    _remove_outdated(folder, {item.stem for item in drawn}, {item.stem for item in tables})
+    files = {name: text.encode() for name, text in texts.items()}
+    for item, by_suffix in drawn.items():
+        files |= {item.stem + suffix: content for suffix, content in by_suffix.items()}
+    replace_report(folder, files)
 
 
-def _save_figures(results: Results, folder: Path) -> list[CaptionedFigure]:
-    drawn = []
+def _drawn(results: Results) -> dict[CaptionedFigure, dict[str, bytes]]:
+    """Return the content of each figure's files, by their suffix."""
+    drawn: dict[CaptionedFigure, dict[str, bytes]] = {}
     with rc_context(PRINT_SETTINGS):
         for stem, caption, figure in figures(results):
             # The layout costs as much as a drawing, so it is done once and not for each file.
             figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
             figure.set_layout_engine(None)
-            figure.savefig(
-                folder / f"{stem}.png", dpi=_PNG_DOTS_PER_INCH, metadata={"Software": None}
-            )
-            figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
             columns = 2 if figure.get_figwidth() > WIDTH_INCHES[1] else 1
-            drawn.append(CaptionedFigure(stem, caption, columns))
+            files = drawn[CaptionedFigure(stem, caption, columns)] = {}
+            for suffix in (".png", ".pdf"):
+                content, metadata = io.BytesIO(), FIGURE_METADATA[suffix]
+                figure.savefig(content, format=suffix[1:], dpi=_DOTS_PER_INCH, metadata=metadata)
+                files[suffix] = content.getvalue()
     return drawn
-
-
-def _remove_outdated(folder: Path, figure_stems: set[str], table_stems: set[str]) -> None:
-    """Remove what an earlier report wrote and this one did not, lest it pass for current."""
-    for old in (path for stem in STEMS for path in folder.glob(f"{stem}-*")):
-        if old.suffix in (".png", ".pdf") and old.stem not in figure_stems:
-            old.unlink()
-    for old in (folder / "tables").glob("*.tex"):
-        if old.stem not in table_stems and old.read_bytes().startswith(paper.MARK.encode()):
-            old.unlink()
 
 
 def _markdown(title: str, notes: list[str], tables: list[CaptionedTable]) -> str:
@@ -120,15 +112,14 @@ def _html(
     manifest: dict[str, Any],
     notes: list[str],
     summaries: list[CaptionedTable],
-    drawn: Sequence[CaptionedFigure],
+    drawn: Mapping[CaptionedFigure, dict[str, bytes]],
     details: Sequence[CaptionedTable],
-    folder: Path,
 ) -> str:
     def section(item: CaptionedTable) -> str:
         return f"<h3>{html.escape(item.caption)}</h3>\n<div>{item.table.html()}</div>"
 
     def image(item: CaptionedFigure) -> str:
-        png = base64.b64encode((folder / f"{item.stem}.png").read_bytes()).decode()
+        png = base64.b64encode(drawn[item][".png"]).decode()
         caption = f"<h3>{html.escape(item.caption)}</h3>"
         return f'{caption}\n<img alt="{item.stem}" src="data:image/png;base64,{png}">'
 

@@ -40,7 +40,7 @@ import locket
 import psutil
 
 from qpsvm import __version__
-from qpsvm.io.files import write_atomically
+from qpsvm.reporting.output_files import write_text
 from qpsvm.reporting.tables import to_json
 
 FORMAT, VERSION = "qpsvm-study", 4
@@ -76,6 +76,8 @@ class Store:
     def write_manifest(self, content: dict[str, Any]) -> None:
         if self.manifest_path.exists():
             self.manifest()  # never overwrite what we cannot read
+        elif self.rows_path.exists() and not self.rows_path.read_bytes().startswith(b'{"key": '):
+            raise ValueError(f"{self.rows_path} is not a study's; give another folder")
         self.folder.mkdir(parents=True, exist_ok=True)
         whole: dict[str, Any] = {"format": FORMAT, "version": VERSION} | content
         # One entry a line keeps the file short and its diffs readable.
@@ -88,7 +90,7 @@ class Store:
             )
             for name, value in whole.items()
         ]
-        write_atomically(self.manifest_path, "{\n" + ",\n".join(lines) + "\n}\n")
+        write_text(self.manifest_path, "{\n" + ",\n".join(lines) + "\n}\n", None)
 
     def rows(self) -> dict[str, dict[str, Any]]:
         """Return the rows by key. A last line that a kill cut short is not a row."""
