@@ -69,7 +69,8 @@ def dual(dual: Dual, squared_norm: SquaredNorm, X: Features = None) -> QP:
         objective -= squared_norm(alpha, dual.sign) / (2 * dual.curvature)
     if dual.has_ridge:
         objective -= cp.sum_squares(cp.multiply(np.sqrt(dual.ridge), alpha)) / 2
-    stated = dual_equalities(dual)
+    # If no term depends on b, its equality says 0 = 0, on which ECOS fails.
+    stated = [equality for equality in dual_equalities(dual) if equality.factors.any()]
     equalities = [equality.factors @ alpha == equality.side for equality in stated]
 
     def read() -> tuple[Vector, dict[str, Any], Vector | None]:

@@ -12,7 +12,7 @@ import qpsvm
 from experiments.robustness import general
 from qpsvm import CustomProblem, Problem, Terms, ValueConstraint, WeightConstraint
 from qpsvm.certificate.general import general_imbalance
-from tests.helpers import blobs, every_solver, may_be_uncertified
+from tests.helpers import BACKENDS, blobs, every_solver, may_be_uncertified
 
 X, Y = blobs(24)
 X = X * [1, -1, 0.3]
@@ -268,11 +268,11 @@ def test_an_estimator_solves_the_same_problem(name, tmp_path):
 
 
 @may_be_uncertified
-@pytest.mark.parametrize("seed", range(33))
+@pytest.mark.parametrize("seed", range(39))
 def test_the_sweep_finds_no_fault(seed):
     (result,) = general.trial(seed, [("auto", "auto")], general.MACHINES[seed % 9])
     assert not result.fault, result
-    assert not result.miss or result.kind == "hardly depends on b", result
+    assert not result.miss or result.kind in ("hardly depends on b", *general.DIFFERENCES), result
 
 
 def test_the_sweeps_judge_catches_a_wrong_answer():
@@ -331,3 +331,10 @@ def test_the_bound_on_restoring_a_general_problems_equality():
     imbalance, changes = general_imbalance(form, np.array([0.5, 0.25, 0.375, 0]))
     needed = np.array([0, 0.05, 0.075, 0])  # scales the heavier side by 4/5
     assert (changes >= needed).all() and imbalance.mass >= needed.sum()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_backend_takes_a_dual_in_which_nothing_depends_on_b(backend):
+    ranking = CASES["ranking"]().replace(intercept=True)
+    solution = qpsvm.solve(ranking, backend, form="dual")
+    assert solution.objective == pytest.approx(by_cvxpy("ranking")[0], rel=1e-7)

@@ -64,7 +64,9 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
             return
     yield steps(partial(_by_smo, request, run), SLIGHT_PULL, 10)
     if is_auto and not is_narrow and interior_fits(dual.n_rows, run):
-        yield steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+        # On equalities that repeat each other, Newton's steps may have run far away.
+        afresh = steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+        yield Attempt(afresh.form, lambda _: afresh.solve(None))
 
 
 def _check_request(dual: GeneralDual, request: Request) -> None:
