@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import qpsvm
-from experiments.robustness import medium, sweep
+from experiments.robustness import general, medium, sweep
 from experiments.robustness.claims import hidden_error
 from experiments.robustness.double_double import DoubleDouble
-from experiments.robustness.kinds import MACHINES, make
+from experiments.robustness.kinds import MACHINES, make, with_flat_intercept
 from experiments.robustness.oracle import Oracle
 from tests.helpers import blobs, case_table, four_points
 
@@ -91,3 +91,20 @@ def test_an_answer_that_only_the_outliers_make_optimal_is_caught_by_its_predicti
     right, flat = oracle.evaluate(best), oracle.evaluate(replace(best, w=best.w / 2))
     assert flat.gap < 1e-12
     assert hidden_error(oracle, flat, right) and not hidden_error(oracle, right, flat)
+
+
+def test_an_intercept_at_the_end_of_its_range_is_caught():
+    problem = with_flat_intercept(0, "", qpsvm.Problem(*blobs(10), huber=0.5))[1]
+    oracle, best = Oracle(problem), qpsvm.solve(problem)
+    at_end = qpsvm.solve(problem, lambda _: (best.alpha, best.b_interval[1]), polish=False)
+    assert sweep.off_centre(oracle, oracle.optimum(), best) is None
+    assert "from that of the middle b" in sweep.off_centre(oracle, oracle.optimum(), at_end)
+
+
+def test_a_model_that_ignores_a_slope_is_caught():
+    x, step = np.linspace(0, 3, 9)[:, None], 1e-8
+    free = qpsvm.RegressionProblem(x, -x[:, 0], kernel=qpsvm.RBF(general.GAMMA))
+    rising = qpsvm.ValueConstraint([[1], [1 + step]], [-1 / step, 1 / step], low=0)
+    best = qpsvm.solve(free)
+    claim = SimpleNamespace(alpha=best.alpha, b=best.b, w=None, multipliers=[np.zeros(1)])
+    assert general.Statement(free.replace(constraints=[rising])).figures(claim)[2] > 0.01

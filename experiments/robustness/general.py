@@ -22,10 +22,12 @@ from experiments.robustness.report import SOLVERS, Result
 MACHINES = ["svc", "svr", "ranking", "svc-rbf", "svr-rbf", "ranking-rbf", "svc-l1", "svr-l1", "net"]
 KINDS = (
     "plain", "redundant", "tight", "nearly infeasible", "infeasible", "badly scaled", "fair",
-    "equal columns", "column scales", "hardly depends on b", "wide",
+    "equal columns", "column scales", "hardly depends on b", "wide", "slope", "curvature",
 )  # fmt: skip
+DIFFERENCES = {"slope": [-1, 1], "curvature": [1, -2, 1]}
 GAMMA, MOST_SECONDS = 0.3, 30
 Long = np.longdouble
+LONG_ROUNDING = 100 * np.finfo(Long).eps
 
 
 class Rows(NamedTuple):
@@ -70,7 +72,14 @@ def make(seed: int, machine: str, medium: bool) -> tuple[str, Any]:
 def _drawn(rng: Any, kind: str, X: Any, is_rbf: bool) -> list[Any]:
     sizes = abs(X).mean(axis=0)
     w, points = rng.normal(size=X.shape[1]) / sizes, rng.normal(size=(4, X.shape[1])) * sizes
+    if differences := DIFFERENCES.get(kind):  # along the first feature, over a step of any length
+        order = len(differences) - 1
+        step = 10 ** rng.uniform(-9 / order, 0) * sizes[0]
+        points = np.vstack([points + k * step * np.eye(len(w))[0] for k in range(order + 1)])
     f = qpsvm.RBF(GAMMA)(points, X[:3]) @ [2, -2, 1] if is_rbf else points @ w
+    if differences:
+        A = np.kron(differences, np.eye(4)) / step**order
+        return [qpsvm.ValueConstraint(points, A, low=A @ f - 0.01)]
     if kind == "fair":
         z = np.arange(len(X)) % 2 + (X[:, 0] > 0)
         return [qpsvm.ValueConstraint(X, (z - z.mean()) / len(X), low=-0.01, high=0.01)]
@@ -122,8 +131,16 @@ class Statement:
             return np.asarray(X, Long) @ np.asarray(w, Long)
         return np.array([np.exp(-Long(GAMMA) * ((Z - x) ** 2).sum(axis=1)) @ coef for x in X])
 
+    def lengths(self, rows: Rows) -> Any:
+        """Return the length of each row's direction."""
+        squares = []
+        for c in np.eye(rows.A.shape[0]):
+            Z, coef, v, _ = self.combined([(rows, c)])
+            squares.append(coef @ self.scores(Z, coef, None, Z) if self.is_rbf else v @ v)
+        return np.sqrt(np.abs(squares))
+
     def figures(self, solution: Any) -> tuple[float, float, float]:
-        """Return P, D, and the worst miss of a constraint as a share of its row's entries."""
+        """Return P, D, and the worst miss of a constraint as a share of its row's size."""
         p, alpha = self.problem, np.asarray(solution.alpha, Long)
         if p.machine == "custom":
             (terms,) = p.terms
@@ -181,6 +198,10 @@ class Statement:
             size = abs(rows.A) @ (
                 ordinary / abs(p.X).mean(axis=0) if rows.points is None else ordinary
             )
+            if rows.points is not None:  # the entries may cancel, so that no model moves it far
+                longest_w = np.sqrt(2 * (penalty + costs @ paid))
+                movement = self.lengths(rows) * longest_w + abs(rows.A.sum(axis=1)) * ordinary[0]
+                size = np.minimum(size, movement + LONG_ROUNDING / TOL * size)
             miss = max(
                 miss, (np.maximum(constraint.low - value, value - constraint.high) / size).max()
             )
@@ -240,7 +261,7 @@ def trial(
 
 
 if __name__ == "__main__":
-    parser = report.flags(__doc__, 198, list(dict(SOLVERS)), MACHINES)
+    parser = report.flags(__doc__, 234, list(dict(SOLVERS)), MACHINES)
     parser.add_argument("--medium", action="store_true", help="1,000 to 4,000 rows")
     arguments = parser.parse_args()
     report.run(partial(trial, medium=arguments.medium), arguments)

@@ -119,6 +119,19 @@ def with_outliers(seed: int, name: str, problem: Any, mild: bool = False) -> tup
     return name, problem.replace(X=problem.X[rows], sample_weight=weights, **changes)
 
 
+def with_flat_intercept(seed: int, name: str, problem: Any) -> tuple[str, Any]:
+    """Balance the rows and lower C until every α can reach its bound, which leaves b a range."""
+    n = len(problem.y) // 2 * 2
+    y = np.resize([1.0, -1.0], n)
+    unit = float(np.ptp(problem.y)) if problem.machine == "svr" else 1.0
+    largest_score = n * problem.kernel_block().diagonal().max()
+    C = 10 ** np.random.default_rng(seed).uniform(-3, -1) * (unit or 1.0) / (largest_score or 1.0)
+    if problem.machine == "svr":  # two groups of targets, far apart beside ε and δ
+        y = problem.y[:n] + 2 * y * (unit + problem.epsilon + problem.huber)
+    changes = {"X": problem.X[:n], "y": y, "sample_weight": None, "C": C}
+    return f"{name} + flat intercept", problem.replace(**changes)
+
+
 def _kinds(rng: np.random.Generator, seed: int) -> list[str]:
     kind = KINDS[seed % len(KINDS)]
     return [kind, str(rng.choice(SOFT_KINDS))] if rng.random() < 0.25 else [kind]

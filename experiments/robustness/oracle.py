@@ -179,10 +179,10 @@ def _active_set(
         violation = np.maximum(excess * (z < upper), -excess * (z > lower))
         violation[free] = ZERO
         if violation.max() < tol:
-            return [
-                _middle(gradient[group & (z < upper)], gradient[group & (z > lower)])
-                for group in groups
-            ]
+            # The last variable to reach its bound may be off it by the rounding of the others' sum.
+            near = RIDGE * abs(z).max()
+            can_rise, can_fall = z < upper - near, z > lower + near
+            return [_middle(gradient[g & can_rise], gradient[g & can_fall]) for g in groups]
         free.append(int(np.argmax(violation)))
     raise RuntimeError("the oracle's active-set method cycles")
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 import qpsvm
 from experiments.robustness import report
 from experiments.robustness.claims import (
@@ -20,7 +22,8 @@ from experiments.robustness.claims import (
     verdict,
     worst_figure,
 )
-from experiments.robustness.kinds import make, with_outliers
+from experiments.robustness.kinds import make, with_flat_intercept, with_outliers
+from experiments.robustness.objectives import extended
 from experiments.robustness.oracle import Optimum, Oracle
 from experiments.robustness.report import SOLVERS, Result
 
@@ -54,6 +57,22 @@ def outcome_of(oracle: Oracle, optimum: Optimum, answer: Any) -> tuple[str, str]
     return verdict(oracle, answer, oracle.evaluate(point_of(answer)), optimum.objective)
 
 
+@extended
+def off_centre(oracle: Oracle, optimum: Optimum, solution: Any) -> str | None:
+    """Say so if the answer's b is not the middle of the optimal ones, or its bounds miss that."""
+    alpha = optimum.alpha
+    exact = oracle.scores(
+        (alpha * oracle.signs.reshape(alpha.shape)).reshape(len(alpha), -1).sum(1)
+    )
+    exact += optimum.b
+    low, high = solution.decision_bounds(oracle.problem.X)
+    if not ((low <= exact) & (exact <= high)).all():
+        return "decision_bounds miss the exact optimum"
+    drift = abs(solution.decision_function(oracle.problem.X) - exact.astype(float)).max()
+    unit = np.ptp(oracle.problem.y)
+    return f"f is {drift / unit:.2g} from that of the middle b" if drift > 1e-3 * unit > 0 else None
+
+
 def trial(
     seed: int,
     solvers: list[tuple[str, str]],
@@ -64,6 +83,10 @@ def trial(
     kind, problem = make(seed, most_rows, machine)
     if outliers := outliers and not problem.hard:
         kind, problem = with_outliers(seed, kind, problem)
+    # Three shares no factor with the other cycles.
+    is_flat = seed % 3 == 1 and problem.machine in ("svc", "svr") and problem.intercept
+    if is_flat := is_flat and not (outliers or problem.hard):
+        kind, problem = with_flat_intercept(seed, kind, problem)
     oracle = Oracle(problem)
     optimum = oracle.optimum()
     truth = truth_of(oracle, optimum)
@@ -75,6 +98,8 @@ def trial(
             true, best = oracle.evaluate(point_of(answer)), oracle.evaluate(optimum.rounded())
             if fault := hidden_error(oracle, true, best):
                 outcome, detail = "false optimal", fault
+        if outcome == "certified" and is_flat and (fault := off_centre(oracle, optimum, answer)):
+            outcome, detail = "false certificate", fault
         if seconds >= HANG_SECONDS and outcome not in FAULTS:
             outcome = "overran"
         results.append(Result(seed, machine, kind, truth, solver, form, seconds, outcome, detail))
