@@ -35,7 +35,6 @@ from qpsvm.estimator.search_folds import (
     fit_other_steps,
     fit_separately,
     plain_score,
-    steps_of,
 )
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
@@ -59,7 +58,8 @@ class GridSearchCV(model_selection.GridSearchCV):
 
     Args:
         time_limit: Seconds, not counting the refit. The cells that are not finished score NaN.
-        memory_limit: Bytes for kernel matrices, over all threads; by default half the machine's.
+            Another library's fit is never interrupted, but none is begun after the limit.
+        memory_limit: Bytes for our kernel matrices, in all threads; by default half the machine's.
         progress: Show a progress bar on stderr.
 
     Attributes:
@@ -136,7 +136,7 @@ class GridSearchCV(model_selection.GridSearchCV):
         scorer, metric = self._get_scorers()
         search = SearchInput(
             X, y, routed.estimator.fit, routed.scorer.score, scorer, self.scoring, self._last_step,
-            self.return_train_score, len(folds),
+            self.return_train_score, len(folds), self.error_score,
         )  # fmt: skip
         table = [[CellOutcome(error=TimeoutError())] * len(folds) for _ in cells]
         found = self._outcomes(search, cells, estimators, folds, deadline, memory)
@@ -210,18 +210,21 @@ class GridSearchCV(model_selection.GridSearchCV):
         outcomes = [outcome for row in table for outcome in row]
         statuses = [_status(row) for row in table]
         _report(outcomes, statuses, self.error_score)
-        sample = next(outcome.test_scores for outcome in outcomes if outcome.error is None)
-        self.multimetric_ = isinstance(sample, dict)
+        several = [o.test_scores for o in outcomes if isinstance(o.test_scores, dict)]
+        self.multimetric_ = bool(several)
 
         def as_scikit_learn(outcome: CellOutcome) -> dict[str, Any]:
             missing = np.nan if isinstance(outcome.error, TimeoutError) else self.error_score
-            missing = dict.fromkeys(sample, missing) if self.multimetric_ else missing
-            scores = {"test_scores": missing, "train_scores": missing} if outcome.error else {}
-            names = "fit_time", "score_time", "test_scores", "train_scores"
-            return {name: getattr(outcome, name) for name in names} | scores
+            scores = {"test_scores": outcome.test_scores, "train_scores": outcome.train_scores}
+            for name, score in scores.items():
+                scores[name] = score = missing if outcome.error else score
+                if several and not isinstance(score, dict):
+                    scores[name] = dict.fromkeys(several[0], score)
+            return scores | {"fit_time": outcome.fit_time, "score_time": outcome.score_time}
 
-        with warnings.catch_warnings():  # `_report` has said why some scores are not finite
-            warnings.filterwarnings("ignore", "One or more of the", UserWarning)
+        with warnings.catch_warnings():
+            if any(outcome.error for outcome in outcomes):  # `_report` has said why
+                warnings.filterwarnings("ignore", "One or more of the", UserWarning)
             results = self._format_results(
                 cells, self.n_splits_, list(map(as_scikit_learn, outcomes))
             )
@@ -267,16 +270,23 @@ class GridSearchCV(model_selection.GridSearchCV):
 
 def _refuse_untransformed_points(estimator: Any) -> None:
     """A pipeline transforms the rows that reach its last step, but not that step's constraints."""
-    *earlier, last = steps_of(estimator) or [None]
-    constraints = getattr(last, "constraints", ()) if isinstance(last, BaseSVM) else ()
-    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    transforming = [step for step in earlier if hasattr(step, "transform")]
-    if transforming and any(isinstance(each, ValueConstraint) for each in listed):
+    for pipeline in (part for part in _parts_of(estimator) if isinstance(part, Pipeline)):
+        *earlier, last = (step for _, step in pipeline.steps)
+        transforming = [step for step in earlier if hasattr(step, "transform")]
+        given = [getattr(part, "constraints", ()) for part in _parts_of(last)]
+        fixed = [c for each in given for c in (each if isinstance(each, list | tuple) else [each])]
+        if not (transforming and any(isinstance(c, ValueConstraint) for c in fixed)):
+            continue
         raise ValueError(
             f"the points of a fixed ValueConstraint would skip {type(transforming[0]).__name__}, "
             "and so bound f in the wrong places. Build it from each fit's own rows, with a "
             "function: constraints=lambda X, y, attributes: [ValueConstraint(X, ...)]"
         )
+
+
+def _parts_of(estimator: Any) -> list[Any]:
+    """Return the estimator, and all that it wraps at any depth."""
+    return [estimator, *getattr(estimator, "get_params", dict)().values()]
 
 
 def _has_callbacks(estimator: Any) -> bool:

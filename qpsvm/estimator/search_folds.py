@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -86,6 +87,7 @@ class SearchInput:
     last_step: str | None  # the name of the pipeline's last step
     scores_training: bool
     n_folds: int
+    error_score: Any
 
     def part(self, values: Any, rows: Indices) -> Any:
         """Return these rows of whatever has one entry for each row."""
@@ -103,11 +105,22 @@ class SearchInput:
         """Hand the scorer a fitted estimator, as scikit-learn would."""
         X, y = self.features(fitted, rows, fold.training), self.part(self.y, rows)
         truth = () if y is None else (y,)
-        scores = self.scorer(fitted, X, *truth, **self.part(self.score_params, rows))
-        for score in scores.values() if isinstance(scores, dict) else ():
-            if isinstance(score, str):  # one of several scorers failed, and this is its traceback
-                raise ValueError(f"scoring failed: {score}")
-        return scores
+        try:
+            scores = self.scorer(fitted, X, *truth, **self.part(self.score_params, rows))
+        except Exception as error:
+            if self.error_score == "raise":
+                raise
+            scores = repr(error)
+        # Of several scorers, one that fails leaves its traceback, and the others still count.
+        if isinstance(scores, dict):
+            return {name: self._unless_failed(score) for name, score in scores.items()}
+        return self._unless_failed(scores)
+
+    def _unless_failed(self, score: Any) -> Any:
+        if not isinstance(score, str):
+            return score
+        warnings.warn(f"Scoring failed, and gives {self.error_score}: {score}", stacklevel=2)
+        return self.error_score
 
 
 def plain_score(scoring: Any, machine: Any) -> str | None:
@@ -119,11 +132,8 @@ def plain_score(scoring: Any, machine: Any) -> str | None:
     return name if is_plain and is_regressor(machine) else None
 
 
-def steps_of(estimator: Any) -> list[Any]:
-    """Return all that a row passes through, with nested pipelines unrolled."""
-    if not hasattr(estimator, "steps"):
-        return [] if estimator in (None, "passthrough") else [estimator]
-    return [inner for _, step in estimator.steps for inner in steps_of(step)]
+def _last_step_of(estimator: Any) -> Any:
+    return _last_step_of(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def fit_separately(
@@ -135,7 +145,7 @@ def fit_separately(
     try:
         X, y = search.features(fitted, rows, rows), search.part(search.y, rows)
         fitted.fit(X, *(() if y is None else (y,)), **search.part(search.fit_params, rows))
-        fit_time, machine = time.perf_counter() - started, steps_of(fitted)[-1]
+        fit_time, machine = time.perf_counter() - started, _last_step_of(fitted)
         if budget.is_spent:  # a solve may have been cut short
             return {}
         test = search.score(fitted, fold, fold.held)

@@ -132,8 +132,10 @@ def cross_validate(
         for unit in takewhile(lambda _: not budget.is_spent, units())
     )
     prefer = "threads" if is_thread_safe else None
-    parallel = Parallel(workers, prefer=prefer, return_as="generator_unordered", batch_size=1)
-    results = parallel(jobs)
+    if not get_active_backend(prefer=prefer)[0].supports_return_generator:
+        yield from Parallel(workers, prefer=prefer, batch_size=1)(jobs)
+        return
+    results = Parallel(workers, prefer=prefer, return_as="generator_unordered", batch_size=1)(jobs)
     try:
         for result in results:  # noqa: UP028  (`yield from` would close them before the stop)
             yield result

@@ -95,7 +95,7 @@ def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | Non
         advice = "The kernel's values have less than float64's precision; compute them in float64."
     if (form := problem.general) is not None and solution.status is not Status.TIME_LIMIT:
         is_at_stake = (solution.assessment.alpha > 0) | (solution.assessment.shortfall > 0)
-        if form.hard and (is_swamped := form.cancels & is_at_stake).any():
+        if form.hard and (is_swamped := form.cancels(digits=4) & is_at_stake).any():
             rows_at_fault = named_terms(form, is_swamped.astype(float))
             advice = (
                 f"Rounding swamps {rows_at_fault}, whose entries nearly cancel. "

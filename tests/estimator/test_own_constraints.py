@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import model_selection
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -61,12 +62,11 @@ def test_no_held_out_row_reaches_a_constraint():
     assert sorted(map(len, seen)) == [40] * 5 + [50] and min(map(min, seen)) == 10
 
 
-@pytest.mark.parametrize("is_nested", [False, True])
-def test_a_search_refuses_fixed_points_behind_a_scaler(is_nested):
-    machine = SVC(constraints=fair(X, Y, Z))
-    model = make_pipeline(StandardScaler(), make_pipeline(machine) if is_nested else machine)
+@pytest.mark.parametrize("wrapped", [lambda it: it, make_pipeline, OneVsRestClassifier])
+def test_a_search_refuses_fixed_points_behind_a_scaler(wrapped):
+    model = make_pipeline(StandardScaler(), wrapped(SVC(constraints=fair(X, Y, Z))))
     with pytest.raises(ValueError, match=r"skip StandardScaler.*lambda X, y, attributes"):
-        GridSearchCV(model, {}).fit(X, Y)
+        GridSearchCV(wrapped(model), {}).fit(X, Y)
     assert GridSearchCV(model, {"standardscaler": ["passthrough"]}, cv=2).fit(X, Y).best_score_ > 0
 
 

@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pytest
 from sklearn import model_selection
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -140,3 +141,33 @@ def test_the_time_limit_holds_for_any_pipeline_and_reaches_its_solver(monkeypatc
     with pytest.warns(UserWarning, match="left 2 of 3 cells unfinished"):
         search.fit(X, Y)
     assert limits == [2500, 1500, 500]
+
+
+def fails_at_a_large_c(fitted, X, y):
+    return 1 / (fitted.C < 1)
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the")
+@pytest.mark.parametrize("estimator", [SVC(), Cautious()])
+def test_a_scorer_that_fails_leaves_the_other_scores(estimator):
+    scoring = {"right": "accuracy", "odd": fails_at_a_large_c}
+    search = GridSearchCV(estimator, {"C": [0.01, 9]}, cv=2, scoring=scoring, refit="right")
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        results = search.fit(X, Y).cv_results_
+    assert search.best_params_ == {"C": 9} and set(results["status"]) == {"optimal"}
+    assert np.isnan(results["mean_test_odd"]).tolist() == [False, True]
+
+
+def test_scores_that_are_no_numbers_are_warned_of():
+    with pytest.warns(UserWarning, match="non-finite"):
+        GridSearchCV(SVC(), {"C": [1]}, cv=2, scoring=lambda *_: np.nan).fit(X, Y)
+
+
+class WithSteps(DummyClassifier):
+    def __init__(self, steps=1):
+        super().__init__()
+        self.steps = steps
+
+
+def test_steps_do_not_make_an_estimator_a_pipeline():
+    assert GridSearchCV(WithSteps(), {"steps": [1, 2]}).fit(X, Y).best_score_ == 0.5

@@ -37,7 +37,6 @@ from qpsvm.problems.primal import Offsets, Primal
 # A row whose sum is below this share of its entries' sizes was meant to sum to 0.
 _MEANT_AS_ZERO = 256 * UNIT_ROUNDOFF
 _BOUND_SHARE = 1e-6  # of a bound counts toward its term's size, so that a huge one can be met
-_CANCELLED_SHARE = 1e-6  # below this, float64 has about as few digits left as the certificate needs
 _LONGEST_W = 100  # times the model's own
 
 
@@ -161,25 +160,20 @@ class GeneralForm(BaseProblem):
         sizes = np.where(margins > 0, np.minimum(sizes, margins), sizes)
         return np.where(sizes > 0, sizes, self.unit)
 
-    @cached_property
-    def cancels(self) -> Mask:
-        """The hard terms that are small differences of large parts, such as a short step's slope.
+    def cancels(self, digits: int) -> Mask:
+        """Return the hard terms that lose so many digits, as a slope over a short step does.
 
         A kernel matrix holds squares of lengths, so it loses twice as many digits as features do.
         """
-        share = self.dual.gram.diagonal / (self._uncancelled_lengths**2 + 1e-300)
-        most = _CANCELLED_SHARE if self.data.features is None else _CANCELLED_SHARE**2
-        return self.primal.loss.is_hard & (share < most)
-
-    @cached_property
-    def _uncancelled_lengths(self) -> Vector:
-        return abs(self.on_points) @ np.sqrt(abs(self.data.gram.diagonal))
+        uncancelled = abs(self.on_points) @ np.sqrt(abs(self.data.gram.diagonal))
+        power = digits if self.data.features is None else 2 * digits
+        return self.primal.loss.is_hard & (self.dual.gram.diagonal < uncancelled**2 / 10**power)
 
     @cached_property
     def _lengths(self) -> Vector:
         """‖a‖ for each term. Where its rounding matters, this is the least that it can be."""
         squares = self.dual.gram.diagonal.copy()
-        for term in np.flatnonzero(self.cancels) if self.data.features is None else ():
+        for term in np.flatnonzero(self.cancels(digits=6)) if self.data.features is None else ():
             row = self.on_points[[term]]
             points = row.indices.astype(np.intp)
             scores = self.data.gram.sums(points, points, row.data)
