@@ -75,10 +75,9 @@ class Objectives(ABC):
         self.hard_tube = self.regression and problem.hard
         self.huber = Decimal(getattr(problem, "huber", 0))
         # The cost of each of a row's constraints: the margin or the upper wall, then the other.
-        quantile, pinball = (
-            Decimal(getattr(problem, "quantile", 0.5)),
-            getattr(problem, "pinball", 0),
-        )
+        # The quantile is read as typed: 0.9 of ten rows leaves b a range, and the float does not.
+        quantile = Decimal(str(getattr(problem, "quantile", 0.5)))
+        pinball = getattr(problem, "pinball", 0)
         factors = [2 * quantile, 2 * (1 - quantile)] if self.regression else [1]
         factors += [Decimal(pinball)] if pinball else []
         self.wall_costs = np.column_stack([factor * self.costs for factor in factors])
