@@ -27,6 +27,8 @@ def table(folder, **columns):
         {"survived": BITS, "age": FRACTIONS, "sex": WORDS},
         {"digit": np.arange(N) % 10, "ink": FRACTIONS, "corner": BITS},
         {"class": BITS, "size": FRACTIONS, "target": WORDS},
+        {"age": FRACTIONS, "class": np.arange(N) % 3, "survived": BITS},
+        {"height": FRACTIONS, "sex": WORDS, "weight": FRACTIONS},
     ],
 )
 def test_two_plausible_columns_of_labels_stop_the_reading(tmp_path, columns):
@@ -53,7 +55,8 @@ def test_arffs_labels_are_its_last_attribute(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["id", "ID", "patient_id", "PassengerId", "customerID", "Sample code number", "userid"]
+    "name",
+    ["id", "ID", "patient_id", "PassengerId", "customerID", "Sample code number", "S.No", "userid"],
 )
 @pytest.mark.parametrize("values", [NUMBERS, NUMBERS.clip(102), [f"P{k}" for k in NUMBERS]])
 def test_identifiers_are_left_out_even_if_a_few_repeat(tmp_path, name, values):
@@ -64,10 +67,22 @@ def test_identifiers_are_left_out_even_if_a_few_repeat(tmp_path, name, values):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("NO", FRACTIONS), ("site_id", BITS), ("lipid", NUMBERS), ("price_index", NUMBERS)],
+    [
+        ("id", FRACTIONS),
+        ("NO", NUMBERS),
+        ("site_id", BITS),
+        ("lipid", NUMBERS),
+        ("price_index", NUMBERS),
+    ],
 )
 def test_a_name_or_values_alone_leave_a_feature_in(tmp_path, name, values):
     assert qpsvm.load_data(table(tmp_path, **{name: values}, a=FRACTIONS, y=BITS))[0].shape[1] == 2
+
+
+def test_identifiers_that_all_repeat_stop_the_reading(tmp_path):
+    path = table(tmp_path, patient_id=np.r_[NUMBERS, NUMBERS], y=np.r_[BITS, BITS])
+    with pytest.raises(ValueError, match=r"--ignore patient_id.*--keep patient_id"):
+        qpsvm.load_data(path)
 
 
 def test_an_identifier_in_the_last_column_is_no_label(tmp_path):

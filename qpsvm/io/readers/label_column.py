@@ -69,8 +69,9 @@ def guess_label_column(
         for j in positions
     ]
     lowered = [name.lower() for name in names or ()]
+    plural = () if reading.as_in_0_3 else ("labels",)
     # Beside a column named x, y is a coordinate.
-    telling = [name for name in LABEL_NAMES if not (name == "y" and "x" in lowered)]
+    telling = [name for name in (*LABEL_NAMES, *plural) if not (name == "y" and "x" in lowered)]
     named = [column for column in reversed(columns) if (column.name or "").lower() in telling]
     if reading.task is ONE_CLASS:
         return _unused_labels(columns, named, notes)
@@ -80,6 +81,10 @@ def guess_label_column(
         plausible = [*named, last] if fits else named
     else:
         plausible = _targets(last, named) if is_regression else _classes(columns, named)
+    # In the middle of a table, a column of text or a passenger's class is as likely a feature.
+    is_surely_named = plausible[0] in named and lowered[plausible[0].position] != "class"
+    if not (is_surely_named or plausible[0] is columns[0]):
+        plausible.append(last)
     chosen, *rivals = dict.fromkeys(plausible)
     what = "targets" if is_regression else "labels"
     if rivals and not reading.as_in_0_3:
@@ -136,8 +141,6 @@ def _classes(columns: list[_Column], named: list[_Column]) -> list[_Column]:
     rivals = [column for column in candidates[1:] if not column.has_fractions]
     if chosen in named:
         rivals = [column for column in rivals if column in named]
-    elif chosen is last and chosen.is_text and not chosen.name:
-        rivals = []
     elif chosen is last:  # small whole numbers are also common as features
         most = max(len(chosen.values), _USUAL_CLASSES if chosen.name and not chosen.is_text else 0)
         most = min(most, (chosen.n_rows + 1) // 2)  # classes recur

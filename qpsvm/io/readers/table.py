@@ -93,7 +93,13 @@ def _identifiers(
         if column in settled or not is_named_like_identifier(name):
             continue
         argument = column_argument(column, name)
-        if holds_identifiers([cells[column] for _, cells in lines]) and not reading.as_in_0_3:
+        verdict = not reading.as_in_0_3 and holds_identifiers([row[column] for _, row in lines])
+        if verdict is None:
+            raise ValueError(
+                f"{name} seems to identify groups of rows. Leave it out with --ignore {argument}, "
+                f"or make it a feature with --keep {argument}."
+            )
+        if verdict:
             notes.append(f"{name} only names the rows, and is left out; --keep {argument} uses it")
             found.append(column)
         else:
