@@ -82,7 +82,7 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         "data.json": json.dumps(_data_hashes(manifest, sources), indent=1, ensure_ascii=False),
         spec: manifest["spec"],
         "results/study.json": json.dumps(moved, indent=1, ensure_ascii=False),
-        "results/rows.jsonl": "".join(line_of(record | {"host": None}) for record in records),
+        "results/rows.jsonl": "".join(line_of(_anonymous(record, home)) for record in records),
     }
     with (
         replacing(archive, BUNDLE) as draft,
@@ -93,6 +93,12 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
         for path, content in paths.items():
             bundle.writestr(f"spec/{path.relative_to(root).as_posix()}", content)
         return bundle.namelist()
+
+
+def _anonymous(row: dict[str, Any], home: Path) -> dict[str, Any]:
+    """Return a row without the computer's name, or the user's folders in its message."""
+    message = row.get("message", "").replace(str(home), ".").replace(str(Path.home()), "~")
+    return row | {"host": None, "message": message or None}
 
 
 def _inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:

@@ -83,6 +83,12 @@ def run(
     store, home = Store(Path(out)), Path(spec).parent
     earlier = store.manifest() if store.manifest_path.exists() else {}
     text, parsed, jobs = _read(Path(spec), data := DataFolder(home, earlier), run_code=True)
+    # Only a file that still holds what the study ran on is read by the rules of that time.
+    hashes = {entry["data_hash"] for entry in earlier.get("problems", [])}
+    unchanged = {job.data for job in jobs if job.facts["data_hash"] in hashes}
+    if not unchanged.issuperset(data.as_in_0_3):
+        kept = {"version": 4, "as_in_0_3": sorted(unchanged.intersection(data.as_in_0_3))}
+        text, parsed, jobs = _read(Path(spec), data := DataFolder(home, kept), run_code=True)
     chosen = _selected(jobs, only)
     with store.locked():
         stored = {} if rerun else store.rows()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.io.dataset import Dataset, Layout, Reading
-from qpsvm.io.files import split_array_names
+from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.readers.array_file import load_arrays
 from qpsvm.io.recipe import Recipe
@@ -29,6 +30,7 @@ from qpsvm.studies.spec import parse_toml
 from qpsvm.studies.spec_keys import READING_KEYS, listed
 
 _HOLD_OTHER_THINGS = (".xlsx", ".mat", ".npz")  # other sheets or arrays, and their author's name
+_COMMENT = re.compile("[#%]")  # in LIBSVM's format and in ARFF
 
 
 def digest_of(value: Any) -> str:
@@ -39,6 +41,7 @@ class _Read(NamedTuple):
     file: str
     data: Dataset
     is_all_used: bool
+    encoding: str | None
 
 
 class DataFolder:
@@ -69,14 +72,14 @@ class DataFolder:
         if copy in self._read:
             return self._read[copy].data
         if not self._has(file) and self._has(copy):
-            file, data, is_all_used = copy, _from_arrays(load_arrays(self.home / copy)), True
+            file, data, is_all_used = copy, _from_arrays(load_arrays(self.home / copy)), False
         else:
             data = read_data(source, reading, self.home)
             warn_of_notes(data, source)
             has_unused_labels = reading.task is ONE_CLASS and data.layout.label_column is not None
-            is_container = Path(file).suffix.lower() in _HOLD_OTHER_THINGS
-            is_all_used = not (data.layout.ignored_columns or has_unused_labels or is_container)
-        self._read[copy] = _Read(file, data, is_all_used)
+            is_all_used = not (data.layout.ignored_columns or has_unused_labels or data.notes)
+            is_all_used &= Path(file).suffix.lower() not in _HOLD_OTHER_THINGS
+        self._read[copy] = _Read(file, data, is_all_used, reading.encoding)
         return data
 
     def _has(self, name: str) -> bool:
@@ -84,15 +87,18 @@ class DataFolder:
 
     def files(self) -> list[str]:
         """Return the files that were read. Any other source is a data set's name."""
-        return list(dict.fromkeys(file for file, _, _ in self._read.values() if self._has(file)))
+        return list(dict.fromkeys(file for file, *_ in self._read.values() if self._has(file)))
 
     def to_pack(self, files: Sequence[str]) -> dict[str, bytes]:
         """Return what a bundle holds of these files, by its name from the spec's folder."""
         contents = {}
-        for copy, (file, data, is_all_used) in self._read.items():
-            if file in files and is_all_used:
-                contents[file] = (self.home / file).read_bytes()
-            elif file in files:
+        for copy, (file, data, is_all_used, encoding) in self._read.items():
+            if file not in files:
+                continue
+            path = self.home / file
+            if is_all_used and not _COMMENT.search(read_text(path, encoding)):
+                contents[file] = path.read_bytes()
+            else:
                 contents[copy] = _as_arrays(data)
         return contents
 

@@ -15,7 +15,8 @@ def code_of(contestant: Contestant, home: Path | None = None) -> str | None:
     if contestant.command is not None:
         name = arguments_of(contestant.command, contestant.options)[0]
         found = "" if home is None else f", with {find_program(name, home) or f'no {name} here'}"
-        return f"the command {contestant.command}{found}"
+        options = f" and the options {contestant.options}" if contestant.options else ""
+        return f"the command {contestant.command}{found}{options}"
     if ":" in contestant.solver:
         return f"the function {contestant.solver}"
     if "file" in repr(contestant.options).lower():  # SCS and HiGHS write wherever they are told

@@ -29,6 +29,8 @@ def write_files(folder):
     TABLE.to_csv(folder / "d.csv", index=False)
     TABLE.rename(columns={"name": "patient_id"}).to_csv(folder / "id.csv", index=False)
     TABLE[["a", "y"]].to_csv(folder / "clean.csv", index=False)
+    (folder / "title.csv").write_text("Exported by secret\n" + (folder / "clean.csv").read_text())
+    (folder / "d.svm").write_text("1 1:2 # secret\n-1 1:-2\n")
     with pd.ExcelWriter(folder / "d.xlsx") as book:
         TABLE[["a", "y"]].to_excel(book, sheet_name="rows", index=False)
         TABLE[["name"]].to_excel(book, sheet_name="names", index=False)
@@ -44,6 +46,8 @@ def write_files(folder):
         (SOLVERS, 'data = "id.csv", test = "clean.csv"'),
         (SOLVERS, 'data = "clean.csv", test = "d.csv"'),
         (SOLVERS, 'data = "d.xlsx"'),
+        (SOLVERS, 'data = "title.csv"'),
+        (SOLVERS, 'data = "d.svm"'),
         (SOLVERS, 'data = "d.mat:Z,t"'),
         (MODELS, 'data = "d.csv", ignore = "name", test = "d.csv"'),
     ],
@@ -75,3 +79,6 @@ def test_a_study_of_version_0_3_keeps_its_columns_when_it_goes_on(tmp_path):
     assert experiment.verify(folder).ok
     with pytest.raises(ValueError, match="could both hold the labels"):
         experiment.run(folder / "study.toml", tmp_path / "new")
+    (folder / "t.csv").write_text((folder / "t.csv").read_text() + "a,13,0.5,1\n")
+    with pytest.raises(ValueError, match="could both hold the labels"):
+        experiment.run(folder / "study.toml", folder)

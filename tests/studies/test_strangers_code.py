@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,3 +79,15 @@ def test_a_file_beside_the_spec_does_not_pass_for_a_program_on_path(cli, tmp_pat
     shutil.copy("svm-train", "my-train")
     Path("s.toml").write_text(Path("s.toml").read_text().replace("./svm-train", "my-train"))
     assert "write ./my-train" in experiment.run("s.toml", "out").message[0]
+
+
+def test_python_m_imports_nothing_from_the_current_folder(tmp_path):
+    (tmp_path / "typer.py").write_text('open("ran", "w").close()')
+    subprocess.run([sys.executable, "-m", "qpsvm", "--version"], cwd=tmp_path, check=True)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_list_shows_what_options_put_into_a_command(cli):
+    entry = '{ command = "sh -c {how} {data} {model}", options = { how = "touch ran" } }'
+    Path("s.toml").write_text(f"{TOP}solvers = [{entry}]")
+    assert "touch ran" in cli("experiment run s.toml --dry-run")[2]

@@ -49,6 +49,10 @@ class AccuracyJob:
         return f"{self.source.name} / {self.label} / {self.division.name}"
 
     @property
+    def data(self) -> str:
+        return self.source.data
+
+    @property
     def seed(self) -> int:
         return self.tuning.seed
 

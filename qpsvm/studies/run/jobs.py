@@ -87,6 +87,14 @@ class Job:
         return self.code.sources
 
     @property
+    def data(self) -> str:
+        return self.case.recipe.data
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.loaded.facts
+
+    @property
     def seed(self) -> int:
         return int(self.settings["seed"])
 
