@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,13 +27,12 @@ def predict(
     from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
     from qpsvm.problems.tasks import REGRESSION
-    from qpsvm.reporting.output_files import write_text
+    from qpsvm.reporting.output_files import UNMARKED, write_text
     from qpsvm.reporting.tables import to_csv, to_json
 
-    saved = load(model)
-    predictions = _predictions_of(saved.classes)
     if output is not None:
-        check_writable(output, predictions, model, data)
+        check_writable(output, UNMARKED, model, data)
+    saved = load(model)
     rows = read_data(data, saved._reading(reading))
     say_notes(rows.notes)
     labels = saved.predict(rows.X)
@@ -50,17 +48,6 @@ def predict(
     if output is None:
         print(for_terminal(text), end="")
     else:
-        write_text(output, text, predictions)
+        write_text(output, text, UNMARKED)
     if score is not None:
         say(str(score))
-
-
-def _predictions_of(classes: Any) -> Any:
-    """Predictions have no room for a mark: they are our JSON, or a number or a class a line."""
-    from qpsvm.reporting.output_files import FileKind
-
-    labels = "|".join(re.escape(str(label)).replace('"', '"+') for label in classes.tolist())
-    line = rf"""[\"']*(?:[-+.\deE]+|{labels})"?\n"""
-    return FileKind(
-        "a list of predictions", rf'\A(?:{{"(labels|values)": |(?:{line})++\Z)'.encode()
-    )

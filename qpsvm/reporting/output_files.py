@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import hashlib
 import os
 import re
 import shutil
@@ -24,21 +25,20 @@ _MOST_READ = 2**26  # bytes in which to look for a mark
 
 
 class FileKind(NamedTuple):
-    """A kind of file that we write, with a regular expression that only such a file matches."""
+    """A kind of file that we write, with a regular expression that only such a file matches.
+
+    Some formats have no room for a mark. The hash of such a file is noted in the user's cache.
+    """
 
     name: str
-    mark: bytes
+    mark: bytes | None = None
 
 
 MODEL_FILE = FileKind("a model file of qpsvm's", rb'\A\s*\{\s*"format": "qpsvm-model"')
-# LIBSVM's format has no room for a mark.
-MODEL_FILES = {
-    "qpsvm": MODEL_FILE,
-    "libsvm": FileKind("a model", MODEL_FILE.mark + rb"|\Asvm_type "),
-}
-RANGE_FILE = FileKind("a range file of qpsvm's", rb"\Ax\n-1 1\n")
+UNMARKED = FileKind("as qpsvm last wrote it")  # predictions, and LIBSVM's model and range files
+MODEL_FILES = {"qpsvm": MODEL_FILE, "libsvm": UNMARKED}
 FIGURE = FileKind("a figure of qpsvm's", rb"Software\x00qpsvm|/Creator \(qpsvm\)|<dc:title>qpsvm<")
-BUNDLE = FileKind("a study's bundle", rb"(?s)\APK.*results/study\.json")
+BUNDLE = FileKind("a study's bundle", rb"(?s)\APK.{28}README\.md.*?data\.json.*?results/study")
 QP_FILE = FileKind("a QP of qpsvm's", rb"\A(NAME svm\n|MATLAB 5\.0 MAT-file from qpsvm)")
 
 
@@ -52,12 +52,22 @@ def check_destination(path: Path, kind: FileKind | None) -> None:
         return
     opener = OPENERS.get(path.suffix.lower(), open)
     with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
-        if re.search(kind.mark, file.read(_MOST_READ)):
+        if kind.mark is None and _note_of(path).is_file():
+            return
+        if kind.mark is not None and re.search(kind.mark, file.read(_MOST_READ)):
             return
     raise ValueError(
         f"{path} exists and is not {kind.name}, so it is left as it is. "
         "Give another name, or delete it."
     )
+
+
+def _note_of(path: Path) -> Path:
+    """Return the empty file whose presence says that we wrote this content to this place."""
+    from platformdirs import user_cache_path
+
+    digest = hashlib.sha256(os.fsencode(path.resolve()) + path.read_bytes()).hexdigest()
+    return user_cache_path("qpsvm") / "written" / digest
 
 
 @contextmanager
@@ -82,6 +92,10 @@ def replacing(path: Path, kind: FileKind | None) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+        if kind is not None and kind.mark is None:
+            with suppress(OSError):  # without a cache, the file just cannot be replaced later
+                (note := _note_of(target)).parent.mkdir(parents=True, exist_ok=True)
+                note.touch()
     finally:
         draft.unlink(missing_ok=True)
 

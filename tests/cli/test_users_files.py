@@ -50,11 +50,18 @@ def test_a_command_replaces_its_own_file_and_no_other(cli, folder, name, monkeyp
     assert {path: path.read_bytes() for path in folder.iterdir() if path.is_file()} == before
 
 
-@pytest.mark.parametrize("name", ["labels.txt", "labels.csv"])
-def test_predictions_of_any_classes_replace_earlier_ones(cli, name):
-    Path("t.tsv").write_text('x\ty\n0\t=a, b\n0.5\t=a, b\n2\t5" nail\n2.5\t5" nail\n')
-    cli("train t.tsv --model m.json")
-    assert [cli("predict t.tsv --model m.json --output", name)[0] for _ in range(2)] == [0, 0]
+@pytest.mark.parametrize("was_ours", [False, True])
+def test_true_labels_are_not_taken_for_earlier_predictions(cli, folder, was_ours):
+    command = "predict four-points --model m.json --output y.txt"
+    assert not was_ours or cli(command)[0] == 0
+    Path("y.txt").write_text("1\n-1\n1\n1\n")
+    assert (cli(command)[0], Path("y.txt").read_text()) == (2, "1\n-1\n1\n1\n")
+
+
+def test_a_backup_that_holds_a_study_is_no_bundle(cli, folder):
+    shutil.copytree("study", "project/results")
+    shutil.make_archive("backup", "zip", "project")
+    assert "exists and is not" in cli("experiment bundle study --out backup.zip")[2]
 
 
 def test_a_model_of_libsvms_is_not_replaced_by_one_of_ours(cli):
@@ -78,7 +85,7 @@ def test_python_keeps_other_files_too(folder):
 
 
 def report_files():
-    return {path.name for path in Path("study/report").rglob("*")}
+    return {path.name for path in Path("study/report").glob("*")}
 
 
 @pytest.fixture
@@ -102,6 +109,7 @@ def test_a_report_removes_only_its_own_outdated_files(folder, one_figure, is_of_
     one_figure()
     experiment.report("study")
     assert "profile-raw.pdf" not in report_files()
+    assert Path("study/report/before-0.4/page.tex").exists() == is_of_version_0_3
     assert [Path("study/report", name).read_text() for name in mine] == [TABLE] * 3
 
 

@@ -130,6 +130,7 @@ def test_libsvm_and_we_get_the_same_probabilities_from_each_others_files(tmp_pat
 
     libsvm.svm_save_model(str(path), libsvm.svm_train(truth, X, "-b 1 -q"))
     assert_alike()
+    path.unlink()
     qpsvm.save(qpsvm.SVC(probability=True).fit(X, truth), path, format="libsvm")
     assert_alike()
 

@@ -52,7 +52,7 @@ from qpsvm.numerics.columns import UsedColumns
 from qpsvm.problems.machines.by_name import MACHINES, task_of
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION, TASKS
-from qpsvm.reporting.output_files import MODEL_FILES, RANGE_FILE, check_destination, write_text
+from qpsvm.reporting.output_files import MODEL_FILES, UNMARKED, check_destination, write_text
 from qpsvm.reporting.tables import to_json
 
 FORMAT, VERSION = "qpsvm-model", 3
@@ -90,7 +90,7 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     text = to_libsvm(saved._model) if format == "libsvm" else _encode(saved)
     if format == "libsvm" and saved._scaling is not None:
         check_destination(path, MODEL_FILES[format])  # both files are written, or neither
-        write_text(path.with_name(path.name + ".range"), to_ranges(saved._scaling), RANGE_FILE)
+        write_text(path.with_name(path.name + ".range"), to_ranges(saved._scaling), UNMARKED)
     write_text(path, text, MODEL_FILES[format])
 
 

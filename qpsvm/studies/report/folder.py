@@ -44,7 +44,10 @@ def _earlier_files(folder: Path) -> dict[str, str]:
     paths = [path for path in (*folder.glob("*"), *folder.glob("tables/*")) if path.is_file()]
     present = {path.relative_to(folder).as_posix(): path for path in paths}
     if _RECORD not in present:
-        return {name: _hash(present[name].read_bytes()) for name in _written_by_0_3(present)}
+        for name in _written_by_0_3(present):  # nothing says whether it has been edited
+            (kept := folder / "before-0.4" / name).parent.mkdir(parents=True, exist_ok=True)
+            present[name].rename(kept)
+        return {}
     recorded = json.loads(present[_RECORD].read_bytes())
     return {n: h for n, h in recorded if n in present and _hash(present[n].read_bytes()) == h}
 
