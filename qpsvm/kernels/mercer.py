@@ -61,17 +61,16 @@ def check_kernel(gram: Gram, rows: Indices, resolution: float, sums_to_zero: boo
         return check_rows(gram, rows, resolution, sums_to_zero)
     complement = SchurComplement(gram, rows, sums_to_zero)
     suspects = complement.extreme_rows()
-    if is_matrix := isinstance(gram, StoredGram):
+    if isinstance(gram, StoredGram):
         suspects = np.union1d(suspects, complement.worst_pairs())
     check_rows(gram, suspects, resolution, sums_to_zero)
-    if is_matrix:
-        c = complement.lowest_direction()
+    if isinstance(gram, StoredGram):
+        c = complement.lowest_direction(gram.matrix)
         products = gram.sums(rows, rows, c[rows])
         # If each entry is off by its noise, cᵀKc may fall by this much.
         allowed = entry_noise(resolution) * float(abs(c[rows]) @ complement.sizes) ** 2
-        if (value := float(c[rows] @ products.value)) < -4 * allowed - abs(
-            c[rows]
-        ) @ products.error:
+        value, rounding = float(c[rows] @ products.value), abs(c[rows]) @ products.error
+        if value < -4 * allowed - rounding:
             raise _indefinite(value, c)
     return KernelCheck(ASSUMED)
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from qpsvm.kernels.gram import Gram
-from qpsvm.numerics.arrays import Indices, Vector, spans
+from qpsvm.numerics.arrays import Indices, Matrix, Vector, spans
 from qpsvm.numerics.threads import parallel_map
 
 _SAMPLE_ROWS = 700  # these many random rows are tested with the extreme ones
@@ -76,25 +76,25 @@ class SchurComplement:
         worst = [pair for found in by_measure for _, *pair in sorted(found)[-_EXTREME_ROWS // 3 :]]
         return np.unique(worst)
 
-    def lowest_direction(self) -> Vector:
+    def lowest_direction(self, K: Matrix) -> Vector:
         """Return a c, with an entry for each row of K, that makes cᵀKc about as low as it can be.
 
         This is the method of Lanczos: the best c among v, Sv, S²v and so on, for a random v.
         """
         rows, sizes = self.rows, self.sizes
+        direction = np.zeros(len(K))
         basis, products = np.zeros((2, _LANCZOS_STEPS, len(rows)))
         vector = np.random.default_rng(0).normal(size=len(rows))
         for step in range(_LANCZOS_STEPS):
             for _ in range(2):  # once leaves too much of the earlier vectors in it
                 vector = vector - (basis @ vector) @ basis
             basis[step] = vector / (np.linalg.norm(vector) or 1.0)
-            c = basis[step] / sizes
-            product = self.gram.times(rows, rows, c) - self.left @ (c @ self.right)
+            direction[rows] = c = basis[step] / sizes
+            product = (K @ direction)[rows] - self.left @ (c @ self.right)
             vector = products[step] = product / sizes
         c = eigh(basis @ products.T, subset_by_index=(0, 0))[1][:, 0] @ basis / sizes
 
         # The landmarks cancel the projection of Σ cᵢφ(xᵢ), which turns cᵀSc into cᵀKc.
-        direction = np.zeros(self.gram.shape[0])
         direction[rows] = c
         direction[self.landmarks] -= self.basis @ (c @ self.projections)
         direction[self.landmarks] -= self.sums_to_zero * direction.sum() / len(self.landmarks)
