@@ -1,0 +1,55 @@
+# The public names. `__init__.py` reads this list, and so do type checkers.
+
+from . import experiment as experiment
+from . import plot as plot
+from . import theory as theory
+from .certificate.gap import Certificate as Certificate
+from .errors import IndefiniteKernelError as IndefiniteKernelError
+from .errors import InfeasibleError as InfeasibleError
+from .errors import NotCertifiedWarning as NotCertifiedWarning
+from .errors import NotSeparableError as NotSeparableError
+from .errors import QPSVMError as QPSVMError
+from .errors import SolverFailedError as SolverFailedError
+from .errors import TooLargeError as TooLargeError
+from .errors import TrivialSolutionError as TrivialSolutionError
+from .estimator import SVC as SVC
+from .estimator import SVR as SVR
+from .estimator import LinearSVC as LinearSVC
+from .estimator import LinearSVR as LinearSVR
+from .estimator import NuSVC as NuSVC
+from .estimator import NuSVR as NuSVR
+from .estimator import OneClassSVM as OneClassSVM
+from .estimator.search import GridSearchCV as GridSearchCV
+from .formulation.formulate import formulate as formulate
+from .io.models.model_file import load as load
+from .io.models.model_file import save as save
+from .io.read import load_data as load_data
+from .kernels.definitions import RBF as RBF
+from .kernels.definitions import FeatureMap as FeatureMap
+from .kernels.definitions import Function as Function
+from .kernels.definitions import Laplacian as Laplacian
+from .kernels.definitions import Linear as Linear
+from .kernels.definitions import Polynomial as Polynomial
+from .kernels.definitions import Precomputed as Precomputed
+from .kernels.definitions import Sigmoid as Sigmoid
+from .pipeline import solve as solve
+from .problems.general.statements import Terms as Terms
+from .problems.general.statements import ValueConstraint as ValueConstraint
+from .problems.general.statements import WeightConstraint as WeightConstraint
+from .problems.machines.classification import Problem as Problem
+from .problems.machines.custom import CustomProblem as CustomProblem
+from .problems.machines.nu_classification import NuProblem as NuProblem
+from .problems.machines.nu_regression import NuRegressionProblem as NuRegressionProblem
+from .problems.machines.one_class import OneClassProblem as OneClassProblem
+from .problems.machines.regression import RegressionProblem as RegressionProblem
+from .selection.path import solution_path as solution_path
+from .selection.sweep import sweep as sweep
+from .solution.solution import Solution as Solution
+from .solution.solution import Status as Status
+from .studies.compare import compare as compare
+from .teaching.exact.solution import solve_exact as solve_exact
+from .teaching.explain import explain as explain
+from .teaching.marking.certify import certify as certify
+from .teaching.trace import trace as trace
+
+__version__: str
