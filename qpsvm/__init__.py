@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from qpsvm import released  # noqa: F401  (lets the pickles of earlier releases load)
+from qpsvm import upgrades  # noqa: F401  (lets the pickles of earlier releases load)
 
 __version__ = "0.4.0"
 

@@ -15,6 +15,10 @@ class QPSVMError(Exception):
     True
     """
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Go between processes with every attribute, whatever the constructor takes."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class NotSeparableError(QPSVMError, ValueError):
     """The hard margin or the hard tube has no solution in float64. Use a finite C.
@@ -39,9 +43,6 @@ class NotSeparableError(QPSVMError, ValueError):
         self.witness = witness
         self.margin_bound = margin_bound
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.witness, self.margin_bound)
-
 
 class InfeasibleError(NotSeparableError):
     """No model meets all the constraints. Adding them up with these weights gives 0 > 0.
@@ -65,9 +66,6 @@ class InfeasibleError(NotSeparableError):
     def __init__(self, message: str, witness: Any, row_witness: Vector, bound: float) -> None:
         super().__init__(message, witness, bound)
         self.row_witness = row_witness
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.witness, self.row_witness, self.margin_bound)
 
 
 class TrivialSolutionError(QPSVMError, ValueError):
@@ -94,9 +92,6 @@ class TrivialSolutionError(QPSVMError, ValueError):
         self.norm_bound = norm_bound
         self.nu_threshold = nu_threshold
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.witness, self.norm_bound, self.nu_threshold)
-
 
 class IndefiniteKernelError(QPSVMError, ValueError):
     """The kernel is not an inner product on these rows, so the problem is not convex.
@@ -117,9 +112,6 @@ class IndefiniteKernelError(QPSVMError, ValueError):
     def __init__(self, message: str, witness: Vector | tuple[int, int]) -> None:
         super().__init__(message)
         self.witness = witness
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.witness)
 
 
 class SolverFailedError(QPSVMError):

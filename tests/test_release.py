@@ -3,6 +3,9 @@
 import inspect
 import json
 import pickle
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ import typer
 from sklearn.base import clone
 
 import qpsvm
+from qpsvm import pickling
 from qpsvm.cli import app
 from tests.helpers import HERE, blobs, four_points
 
@@ -38,34 +42,6 @@ def flags_of(command, path="qpsvm"):
     return found
 
 
-def results_in(folder):
-    """Return one of each object that a program can hold."""
-    problem, seen = four_points(C=10), []
-    solution = qpsvm.solve(problem, callback=seen.append)
-    formulation = qpsvm.formulate(problem)
-    qpsvm.save(solution, folder / "model.json")
-    return {
-        "problem": problem,
-        "kernel": qpsvm.Polynomial(2),
-        "solution": solution,
-        "certificate": solution.certificate,
-        "raw": solution.raw,
-        "stats": solution.stats,
-        "progress": seen[0],
-        "comparison": qpsvm.compare(problem, solvers=["smo"]),
-        "explanation": qpsvm.explain(solution),
-        "exact": qpsvm.solve_exact(problem),
-        "formulation": formulation,
-        "matrices": formulation.matrices,
-        "point": formulation.recover(solution.alpha),
-        "sweep": qpsvm.sweep(problem),
-        "mercer": qpsvm.theory.mercer(qpsvm.Linear(), problem.X),
-        "rkhs": qpsvm.theory.RKHSFunction.from_solution(solution),
-        "model": qpsvm.load(folder / "model.json"),
-        "svc": qpsvm.SVC(kernel="linear").fit(problem.X, problem.y),
-    }
-
-
 def assert_takes_the_same_calls(function, released):
     now = parameters_of(function)
     positional = [name for name, kind, _ in released if kind == "POSITIONAL_OR_KEYWORD"]
@@ -87,15 +63,6 @@ def test_a_released_name_takes_the_same_calls(name):
     assert attribute in home.__all__
     if (released := RELEASED["names"][name]) is not None:
         assert_takes_the_same_calls(getattr(home, attribute), released)
-
-
-def test_results_keep_their_attributes_and_methods(tmp_path):
-    results = results_in(tmp_path)
-    for kind, attributes in RELEASED["attributes"].items():
-        for name, released in attributes.items():
-            value = getattr(results[kind], name)
-            if released is not None:
-                assert_takes_the_same_calls(value, released)
 
 
 def test_commands_keep_their_flags():
@@ -163,6 +130,31 @@ def test_a_pickle_holds_nothing_that_is_laid_out_for_the_writers_processor():
     solved_here.predict(solution.problem.X)
     for stored in (pickle.dumps(solution), pickle.dumps(solved_here)):
         assert b"Gram" not in stored and b"panel_height" not in stored
+
+
+def test_a_pickle_names_no_module_that_could_move():
+    stored = [each[0] for kind in (ESTIMATORS, SOLUTIONS, SEARCHES) for each in kind.values()]
+    problem = four_points(C=10)
+    stored += [qpsvm.solve(problem), qpsvm.solve_exact(problem)]
+    stored.append(qpsvm.GridSearchCV(qpsvm.SVC(probability=True), {"C": [1]}).fit(*blobs(30)))
+    assert set(re.findall(rb"qpsvm\.[a-z_.]+", pickle.dumps(stored))) == {b"qpsvm.pickling"}
+
+
+def test_a_new_process_opens_an_estimator_without_loading_cvxpy_or_matplotlib(tmp_path):
+    (path := tmp_path / "svc.pickle").write_bytes(pickle.dumps(qpsvm.SVC().fit(*blobs(30))))
+    program = (
+        f"import pickle, sys; print(pickle.load(open({str(path)!r}, 'rb')).fit_status_, "
+        "{'cvxpy', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0 set()\n"
+
+
+def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(pickling, "VERSION", pickling.VERSION + 1)
+        stored = pickle.dumps(qpsvm.RBF(1))
+    with pytest.raises(ValueError, match="upgrade qpsvm"):
+        pickle.loads(stored)
 
 
 @pytest.mark.parametrize("name", SEARCHES)

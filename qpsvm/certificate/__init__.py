@@ -4,6 +4,6 @@
 number's error. `dilution` and `nonconvexity` close two ways in which a small gap could mislead.
 """
 
-from qpsvm.released import restore_names
+from qpsvm.upgrades import released_class
 
-restore_names(__name__)
+__getattr__ = released_class  # earlier pickles look for classes here

@@ -24,13 +24,14 @@ from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
 from qpsvm.numerics.columns import UsedColumns, full_width
 from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.numerics.sums import Sums
+from qpsvm.pickling import Pickled
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.primal import Offsets, for_each_term, sum_by_row
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
+class Assessment(Pickled):
     """A certificate together with the model that it is about."""
 
     alpha: Vector  # α̂, the nearest feasible α, with an entry for each variable of the dual

@@ -19,6 +19,7 @@ import numpy as np
 from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.stacks import choose, larger, ratio
+from qpsvm.pickling import Pickled
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
 from qpsvm.reporting.notebook import certificate_table
@@ -27,7 +28,7 @@ UNDILUTED_GAP = "undiluted_gap"
 
 
 @dataclass(frozen=True)
-class Certificate:
+class Certificate(Pickled):
     """Proof of how near an answer is to the optimum, as `certify` and `solve` return it.
 
     Attributes:

@@ -1,6 +1,5 @@
 """scikit-learn's interface over certified solves."""
 
-# Pickles of fitted estimators name `qpsvm.estimator.SVC`.
 from qpsvm.estimator.classifiers import SVC, NuSVC
 from qpsvm.estimator.linear import LinearSVC, LinearSVR
 from qpsvm.estimator.one_class import OneClassSVM

@@ -29,6 +29,7 @@ from qpsvm.kernels.points import Points
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
 from qpsvm.problems.training_set import TrainingSet, as_weights
@@ -53,7 +54,7 @@ class FitInput(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseSVM(BaseEstimator):
+class BaseSVM(Pickled, BaseEstimator):
     """An estimator whose every problem is certified."""
 
     _machine: ClassVar[str]  # its name in `problems.machines`

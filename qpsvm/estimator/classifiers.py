@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
-from qpsvm.estimator.probability import calibrate, released_probabilities
+from qpsvm.estimator.probability import calibrate
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.training.task import TrainingTask
@@ -75,7 +75,6 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             fold._build_constraints(given.X, y, given.attributes, weights)
             return replace(task, data=task.data.reweighted(weights), parameters=fold._parameters())
 
-        self.__dict__.pop("_sigmoids", None)  # of an earlier fit by version 0.1.0
         if self._has_probability():
             counted = np.where(task.data.weights > 0, given.sample_weight, 0.0)
             sigmoids = calibrate(
@@ -107,11 +106,6 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         slopes, intercepts = np.empty((2, 0)) if sigmoids is None else sigmoids.T
         self._show(probA_=-slopes, probB_=intercepts.copy())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_training" in state and "probA_" not in state:
-            self._show_sigmoids()
-
     def _has_probability(self) -> bool:
         return self.probability not in (False, "deprecated")
 
@@ -120,9 +114,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         """Return an estimate of each class's probability. It needs `probability=True`."""
         check_is_fitted(self)
         model = self._training.model
-        if calibrators := getattr(self, "_sigmoids", None):
-            return released_probabilities(calibrators, model, self._values(X))
-        if model.sigmoids is None:
+        if not model.has_probabilities:
             raise NotFittedError("predict_proba needs a fit with probability=True")
         return model.probabilities(self._new_rows(X), self.n_threads)
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from joblib import parallel_config
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
 from qpsvm.errors import TrivialSolutionError
@@ -19,7 +18,9 @@ from qpsvm.numerics.arrays import Indices, Matrix, Vector
 from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
 from qpsvm.training.task import TrainingTask
 from qpsvm.training.train import train
+from qpsvm.upgrades import released_class
 
+__getattr__ = released_class  # earlier pickles look for classes here
 _FOLDS = 5  # as in LIBSVM
 
 
@@ -75,18 +76,3 @@ def _folds(classes: list[Indices], random_state: Any) -> list[Indices]:
     shuffled = [generator.permutation(rows) for rows in classes]
     count = min(_FOLDS, max(map(len, classes), default=0))
     return [np.concatenate([rows[fold::_FOLDS] for rows in shuffled]) for fold in range(count)]
-
-
-def released_probabilities(calibrators: list[Any], model: Model, values: Matrix) -> Matrix:
-    """Return what an estimator pickled by version 0.1.0 gave. It has a sigmoid for each class."""
-    scores = model.shaped(values, "ovr").reshape(len(values), -1)
-    columns = [sigmoid.predict_proba(scores[:, [k]]) for k, sigmoid in enumerate(calibrators)]
-    shares = columns[0] if len(columns) == 1 else np.column_stack([p[:, 1] for p in columns])
-    return shares / shares.sum(axis=1, keepdims=True)
-
-
-class _GivenScores(ClassifierMixin, BaseEstimator):
-    """The classifier within those sigmoids, whose decision value is its input."""
-
-    def decision_function(self, X: Matrix) -> Vector:
-        return X[:, 0]

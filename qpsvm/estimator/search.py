@@ -38,6 +38,7 @@ from qpsvm.estimator.search_folds import (
 )
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
+from qpsvm.pickling import Pickled
 from qpsvm.problems.general.statements import ValueConstraint
 from qpsvm.reporting.progress import counting_bar
 from qpsvm.selection.folds import cross_validate
@@ -48,7 +49,7 @@ _KERNEL_PARAMETERS = ("", "kernel", "gamma", "degree", "coef0")  # "" is the las
 _UNFINISHED = "time_limit"
 
 
-class GridSearchCV(model_selection.GridSearchCV):
+class GridSearchCV(Pickled, model_selection.GridSearchCV):
     """`sklearn.model_selection.GridSearchCV`, with every fit certified, and much of it shared.
 
     It shares work among the fits of a qpsvm estimator, alone or at the end of a `Pipeline`, and

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Features, Vector
+from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import Task
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Pickled):
     """How a training file was laid out, so that later files are read to match."""
 
     n_features: int

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from qpsvm.io.dataset import Dataset, as_label, as_labels, label_keys
 from qpsvm.numerics.arrays import Features, Mask, Matrix, Vector, dense
+from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.training.train import class_weights
@@ -20,7 +21,7 @@ _MOST_DENSE_CELLS = 2**28  # scaling fills in a sparse table; this many cells ar
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(Pickled):
     """Groups of labels, each of which becomes one class. An empty group is all the rest."""
 
     groups: Sequence[Sequence[str]]
@@ -70,7 +71,7 @@ def positive_class(name: str, labels: NDArray[Any]) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaling(Pickled):
     """x becomes (x - centre) / spread. A column that was constant in training becomes 0."""
 
     method: str

@@ -19,6 +19,7 @@ from qpsvm.kernels.panels import Formula
 from qpsvm.kernels.points import Points, is_numeric_table
 from qpsvm.kernels.stored import StoredGram
 from qpsvm.numerics.arrays import Features, Matrix, as_features, positive
+from qpsvm.pickling import Pickled
 from qpsvm.reporting.notebook import html_table
 from qpsvm.reporting.spelling import counted
 
@@ -26,7 +27,7 @@ from qpsvm.reporting.spelling import counted
 MAX_DEGREE = 10**9
 
 
-class Kernel(ABC):
+class Kernel(Pickled, ABC):
     """k(x, z). Sums, products and positive multiples of kernels are kernels.
 
     Calling a kernel on two tables of rows returns the matrix of its values. A model file holds

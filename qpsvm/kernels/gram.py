@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,12 @@ from qpsvm.numerics.arrays import (
     dense,
     spans,
 )
-from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import parallel_map
-from qpsvm.released import restore_names
+from qpsvm.upgrades import released_class
 
-restore_names(__name__)
+__getattr__ = released_class  # earlier pickles look for classes here
 
 EXPENSIVE_COST = 150  # above this, a value is worth keeping even if it is used only twice
 # Double-double arithmetic on a tile holds about twenty arrays, so its tiles are smaller.

@@ -25,6 +25,7 @@ from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.stored import StoredGram
 from qpsvm.kernels.suspects import SchurComplement
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
+from qpsvm.pickling import Pickled
 
 BY_CONSTRUCTION, TESTED, ASSUMED = "by construction", "tested", "assumed"
 
@@ -35,7 +36,7 @@ _FACTOR_ROUNDING = 8 * UNIT_ROUNDOFF
 
 
 @dataclass(frozen=True, eq=False)
-class KernelCheck:
+class KernelCheck(Pickled):
     """Why the kernel counts as valid, and what the test forgave on each row that it saw.
 
     The symmetric part of K, plus diag(forgiven), is valid on those rows. Entry (i, j) differs

@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from qpsvm.pickling import Pickled
+
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class Points(Pickled):
     """The user's points, counted and selected like a table with one column."""
 
     items: Any  # a list, an array, a sparse matrix or a pandas object

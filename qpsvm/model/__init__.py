@@ -1,5 +1,5 @@
 """The trained model, which holds support vectors or w and never the training set."""
 
-from qpsvm.released import restore_names
+from qpsvm.upgrades import released_class
 
-restore_names(__name__)
+__getattr__ = released_class  # earlier pickles look for classes here

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Indices, Vector
+from qpsvm.pickling import Pickled
 
 
 @dataclass(frozen=True, eq=False)
-class DecisionFunction:
+class DecisionFunction(Pickled):
     """One decision function: f(x) = Σ coef[i]·k(vectors[rows[i]], x) + b, or w·φ(x) + b."""
 
     rows: Indices

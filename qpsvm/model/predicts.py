@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from qpsvm.model.of_answer import function_of, model_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Vector
+from qpsvm.pickling import Pickled
 from qpsvm.problems.base import BaseProblem
 
 
-class Predicts:
+class Predicts(Pickled):
     """Gives `decision_function` and `predict` to a class that has these five attributes."""
 
     problem: BaseProblem

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
@@ -26,9 +26,9 @@ from qpsvm.numerics.arrays import (
     spans,
 )
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import TASKS, Task
-from qpsvm.released import renamed
 from qpsvm.reporting.spelling import counted
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
@@ -36,7 +36,7 @@ _BATCH_VALUES = 2**21  # and likewise, their decision values
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Pickled):
     """A function for each pair i < j of classes, positive for j, over shared support vectors.
 
     Regression has one function and no classes. One-class has one, between the classes -1 and +1.
@@ -90,12 +90,6 @@ class Model:
         pairs = np.array(class_pairs(len(self.classes)))
         parts = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
         return sparse.csr_array(parts).T.tocsr(), np.bincount(pairs[:, 0], None, len(self.classes))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(renamed(state, machines="functions"))
 
     def widened(self, n_features: int) -> Model:
         """Return the model for rows with more features, all of them zero in training."""
@@ -152,6 +146,10 @@ class Model:
 
     def decision_function(self, X: Any, shape: str, n_threads: int | None = None) -> NDArray[Any]:
         return self.decision_values(X, n_threads, lambda values: self.shaped(values, shape))
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.sigmoids is not None
 
     def probabilities(self, X: Any, n_threads: int | None = None) -> Matrix:
         assert self.sigmoids is not None

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Features, Indices, Vector
+from qpsvm.pickling import Pickled
 
 _NARROW_ENOUGH = 4096  # a vector of this length costs no more than the calls that handle it
 
 
 @dataclass(frozen=True, eq=False)
-class UsedColumns:
+class UsedColumns(Pickled):
     """Some columns of a wide table. The narrow table has those, and one more for all the others."""
 
     indices: Indices

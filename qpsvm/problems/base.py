@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +16,6 @@ from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector
-from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.frozen import Frozen

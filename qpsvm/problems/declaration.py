@@ -16,6 +16,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from qpsvm.pickling import Pickled
+
 
 @dataclass(frozen=True)
 class Term:
@@ -59,7 +61,7 @@ def at_most(bound: Any, **loss: Any) -> Term:
 
 
 @dataclass(frozen=True)
-class Offset:
+class Offset(Pickled):
     """A variable besides w, which adds `price` times its value to the objective.
 
     "b" is added to f. "rho" makes every term's bound stricter, and "epsilon" makes it looser.

@@ -20,15 +20,17 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Vector
-from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import Number, choose, exact_total, pick, total
+from qpsvm.pickling import Pickled, pickled_by_name
 
 
+@pickled_by_name
 class Interval(NamedTuple):
     """The values of an offset, such as b, that are all equally good. One end may be infinite."""
 
@@ -46,7 +48,7 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class Loss(Pickled):
     """The loss of each term. A term of zero weight has a cost of 0, and pays nothing."""
 
     cost: Vector

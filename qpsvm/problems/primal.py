@@ -18,6 +18,7 @@ import numpy as np
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.stacks import choose, exact_total, larger
 from qpsvm.numerics.sums import Sums, two_sum
+from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.declaration import Declaration, Offset
 from qpsvm.problems.loss import Interval, Loss
 from qpsvm.problems.tasks import REGRESSION, Task
@@ -26,6 +27,7 @@ from qpsvm.problems.tasks import REGRESSION, Task
 _BOUNDARY_ROUNDING = 256 * UNIT_ROUNDOFF
 
 
+@pickled_by_name
 class Offsets(NamedTuple):
     """The values of the offsets, or None for one that the machine lacks."""
 
@@ -47,7 +49,7 @@ def for_each_term(values: Any, n_terms: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Primal:
+class Primal(Pickled):
     sign: Vector
     level: Vector
     margin: Vector

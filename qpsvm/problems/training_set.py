@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,9 @@ from qpsvm.numerics.arrays import (
     dense,
     squared_norms,
 )
-from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.duplicates import first_equal, first_equal_rows
+from qpsvm.pickling import Pickled
 
 _MEDIAN_ROWS = 256  # any shift keeps the optimum, so the median of a sample will do
 _WORTH_NOT_COPYING = 2**20  # entries
@@ -44,7 +45,7 @@ class ShiftedFeatures(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingSet:
+class TrainingSet(Pickled):
     """Problems that differ only in C, ν or ε share one of these."""
 
     X: Features
@@ -73,14 +74,6 @@ class TrainingSet:
         features = kernel._features(rows)
         features = None if features is None else compact(features)
         return cls(rows, weights, kernel, features, names, resolution)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out what was computed here: some of it is laid out for this processor."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickles from version 0.1.0 hold the computed parts too.
-        vars(self).update({field.name: state[field.name] for field in fields(self)})
 
     @property
     def n_rows(self) -> int:

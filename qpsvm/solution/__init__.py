@@ -1,5 +1,5 @@
 """What `solve` returns, and what may be said about it."""
 
-from qpsvm.released import restore_names
+from qpsvm.upgrades import released_class
 
-restore_names(__name__)
+__getattr__ = released_class  # earlier pickles look for classes here

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.columns import full_width
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.base import BaseProblem
 from qpsvm.reporting.notebook import html_table
 from qpsvm.solution.uniqueness import alpha_is_unique
@@ -28,6 +29,7 @@ from qpsvm.solution.uniqueness import alpha_is_unique
 _FLAT = 1e-9  # decision values that vary by less than this share are a constant's rounding
 
 
+@pickled_by_name
 class Status(StrEnum):
     """How a solve ended. Each member equals its name in lower case.
 
@@ -47,7 +49,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Stats:
+class Stats(Pickled):
     """How the answer was reached. `solver` joins with "+" the solvers that "auto" chained."""
 
     solver: str
@@ -59,7 +61,7 @@ class Stats:
 
 
 @dataclass(frozen=True, eq=False)
-class Raw:
+class Raw(Pickled):
     """The solver's own answer on the user's rows, neither clipped nor polished."""
 
     alpha: NDArray[np.float64]
@@ -85,7 +87,7 @@ class Raw:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Pickled):
     """What `solve` returns: the model f(x) = Σ βᵢ k(xᵢ, x) + b, with its certificate.
 
     α, w, b and ρ are those of the problem as it is stated. For `NuProblem`, only
@@ -118,12 +120,6 @@ class Solution:
     raw: Raw
     stats: Stats
     assessment: Assessment
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if old := state.pop("_answer", None):  # the first release kept less of the assessment
-            again = assess(state["problem"], old.alpha, old.b, old.w, 1e-8)
-            state["assessment"] = replace(again, certificate=old.certificate)
-        vars(self).update(state)
 
     @property
     def certificate(self) -> Certificate:

@@ -28,12 +28,12 @@ from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.model.of_answer import function_of
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
+from qpsvm.pickling import Pickled
 from qpsvm.pipeline import execute
 from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.released import renamed
 from qpsvm.solution.solution import Solution, Stats, Status
 from qpsvm.solution.summary import caveats, polish_notes, why_not_certified
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
@@ -52,7 +52,7 @@ _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays th
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class Pair(Pickled):
     """What is kept of one solve. `function.rows` are rows of the whole training set."""
 
     function: DecisionFunction
@@ -63,12 +63,9 @@ class Pair:
     notes: list[str]
     reach: Reach | None = None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(renamed(state, machine="function"))
-
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Training(Pickled):
     """A model with the record of each solve. Regression and one-class have a single `Pair`."""
 
     model: Model

@@ -17,6 +17,7 @@ from qpsvm.io.scores import Score
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, as_features, in_column_order
+from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import plain_machine
 from qpsvm.problems.parameters import as_written
 from qpsvm.problems.tasks import CLASSIFICATION
@@ -25,7 +26,7 @@ from qpsvm.solution.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
-class SavedModel:
+class SavedModel(Pickled):
     """What `qpsvm.load` returns. A model read from LIBSVM has no parameters or certificates."""
 
     _model: Model

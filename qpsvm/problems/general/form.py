@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +26,6 @@ from qpsvm.numerics.arrays import (
     dense,
     summed_by,
 )
-from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.general.dual import GeneralDual, best_intercept

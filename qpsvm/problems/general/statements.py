@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Vector, as_features, as_vector
+from qpsvm.pickling import Pickled
 from qpsvm.problems.parameters import as_flag, checked
 
 
-class Constraint:
+class Constraint(Pickled):
     """low ≤ A·(something) ≤ high, row by row. A problem keeps a copy of its own."""
 
     def __init__(self, A: Any, low: Any, high: Any) -> None:
@@ -82,7 +83,7 @@ class ValueConstraint(Constraint):
             raise ValueError(f"A needs a column for each of {count} points, not {self.A.shape[1]}")
 
 
-class Terms:
+class Terms(Pickled):
     """Terms of a `CustomProblem`. Each pays for its shortfall, target - A f(X), if it is positive.
 
     Args:

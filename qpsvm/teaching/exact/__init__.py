@@ -1,5 +1,5 @@
 """Small problems solved in fractions."""
 
-from qpsvm.released import restore_names
+from qpsvm.upgrades import released_class
 
-restore_names(__name__)
+__getattr__ = released_class  # earlier pickles look for classes here

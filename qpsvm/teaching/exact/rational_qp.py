@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.numerics.arrays import Mask
+from qpsvm.pickling import Pickled
 
 
 class UnboundedError(ArithmeticError):
@@ -24,7 +25,7 @@ class UnboundedError(ArithmeticError):
 
 
 @dataclass(frozen=True, eq=False)
-class RationalQP:
+class RationalQP(Pickled):
     """Maximise target·β - ½ βᵀQβ, with lower ≤ β ≤ upper and Σβ fixed in each group."""
 
     Q: Any

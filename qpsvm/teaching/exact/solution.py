@@ -60,12 +60,6 @@ class ExactSolution(Predicts):
     _shortfall: Any = field(repr=False)
     _primal: Primal = field(repr=False)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_primal" not in state:  # version 0.1.0 kept its working in another form
-            del state["_qp"]
-            state = vars(solve_exact(state["problem"])) | state
-        vars(self).update(state, _primal=_primal_in_fractions(state["problem"]))
-
     @cached_property
     def alpha_is_unique(self) -> bool:
         """False if other α are optimal too. They all give the same w."""
