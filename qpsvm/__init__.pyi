@@ -20,6 +20,8 @@ from .estimator import NuSVC as NuSVC
 from .estimator import NuSVR as NuSVR
 from .estimator import OneClassSVM as OneClassSVM
 from .estimator.search import GridSearchCV as GridSearchCV
+from .fit.path import solution_path as solution_path
+from .fit.sweep import sweep as sweep
 from .formulation.formulate import formulate as formulate
 from .io.models.model_file import load as load
 from .io.models.model_file import save as save
@@ -42,10 +44,8 @@ from .problems.machines.nu_classification import NuProblem as NuProblem
 from .problems.machines.nu_regression import NuRegressionProblem as NuRegressionProblem
 from .problems.machines.one_class import OneClassProblem as OneClassProblem
 from .problems.machines.regression import RegressionProblem as RegressionProblem
-from .selection.path import solution_path as solution_path
-from .selection.sweep import sweep as sweep
-from .solution.solution import Solution as Solution
-from .solution.solution import Status as Status
+from .results.solution import Solution as Solution
+from .results.solution import Status as Status
 from .studies.compare import compare as compare
 from .teaching.exact.solution import solve_exact as solve_exact
 from .teaching.explain import explain as explain

@@ -12,8 +12,8 @@ from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.progress import Progress, progress_bar
-from qpsvm.solution.solution import Raw, Solution, Status
-from qpsvm.solution.summary import why_not_certified
+from qpsvm.results.solution import Raw, Solution, Status
+from qpsvm.results.summary import why_not_certified
 from qpsvm.solvers.attempts import proposals
 from qpsvm.solvers.general.presolve import presolve_general
 from qpsvm.solvers.kernel_cache import with_kernel_cache

@@ -13,9 +13,9 @@ SOURCES = {
     for path in sorted(ROOT.rglob("*.py"))
 }
 LEVELS = (
-    "pickling upgrades reporting errors numerics kernels problems certificate model solution "
-    "formulation solvers pipeline training io selection teaching theory plot estimator studies "
-    "experiment cli __main__ __init__"
+    "pickling upgrades reporting errors numerics kernels problems certificate results formulation "
+    "solvers pipeline io fit teaching theory plot estimator studies experiment cli __main__ "
+    "__init__"
 )
 
 

@@ -59,7 +59,7 @@ def check(
       qpsvm check four-points --hard -w 1,-1 -b -1 -w 2,-2 -b -2 --format csv
     """
     from qpsvm.numerics.arrays import positive
-    from qpsvm.solution.summary import ASSUMED_NOTE
+    from qpsvm.results.summary import ASSUMED_NOTE
 
     if sum(map(bool, (alpha or w, model, answers))) != 1 or (b and not (alpha or w)):
         raise ValueError(
@@ -123,7 +123,7 @@ def _of_numbers(
     readers: list[Reader], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
 ) -> Iterator[tuple[str, Any]]:
     """Yield each answer's name, with its explanation or the reason that it cannot be read."""
-    from qpsvm.io.prepare import row_weights
+    from qpsvm.fit.recipe import row_weights
     from qpsvm.teaching.explain import explain
 
     recipe, prepared = load(data, stated, reading)
@@ -145,8 +145,8 @@ def _of_models(
     paths: list[Path], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
 ) -> Iterator[tuple[str, Any]]:
     """Yield the same for each machine of each model."""
-    from qpsvm.io.models.answers import answers_in_model
     from qpsvm.teaching.explain import explain
+    from qpsvm.teaching.marking.model_answers import answers_in_model
 
     for path in paths:
         try:

@@ -94,7 +94,7 @@ def print_summary(
     from qpsvm.kernels.mercer import ASSUMED
     from qpsvm.problems.parameters import parameter_words
     from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
-    from qpsvm.solution.summary import ASSUMED_NOTE
+    from qpsvm.results.summary import ASSUMED_NOTE
     from qpsvm.teaching.kkt_report import short_vector
 
     task, parameters = recipe.task, parameter_words(recipe.parameters)

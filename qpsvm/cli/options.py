@@ -222,7 +222,7 @@ def check_plot(plot: Path | None, *inputs: str | Path | None) -> None:
 
 def load(data: str, stated: dict[str, Any], reading: Any) -> tuple[Any, Any]:
     """Return the recipe that the options state, and its data."""
-    from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
+    from qpsvm.fit.recipe import NOT_GIVEN, Recipe, flag_of
     from qpsvm.problems.machines.by_name import MACHINES
 
     stated = dict(stated)

@@ -43,10 +43,10 @@ def train(
       qpsvm train wdbc --kernel rbf --scale standard --cv 5 --model wdbc.json
       qpsvm train diabetes --machine svr -C 100 --epsilon 10 --scale standard --cv 5
     """
+    from qpsvm.fit.trainer import Trainer
     from qpsvm.io.files import check_writable
     from qpsvm.reporting.output_files import MODEL_FILE
     from qpsvm.reporting.progress import progress_bar
-    from qpsvm.selection.trainer import Trainer
 
     if model is not None:
         check_writable(model, MODEL_FILE, data, test)

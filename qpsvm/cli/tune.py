@@ -60,9 +60,9 @@ def tune(
       qpsvm tune wdbc --kernel rbf --scale minmax --model wdbc.json
       qpsvm tune diabetes --machine svr --scale standard -C 10^0..10^3 --score mae
     """
+    from qpsvm.fit.trainer import Trainer
     from qpsvm.io.files import check_writable
     from qpsvm.reporting.output_files import MODEL_FILE
-    from qpsvm.selection.trainer import Trainer
     from qpsvm.studies.tuning import Tuning
     from qpsvm.studies.tuning_report import TuningReport
 

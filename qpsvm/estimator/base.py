@@ -24,20 +24,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
+from qpsvm.fit.folds import budget_in_force
+from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.train import Training, class_weights, train_along
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.points import Points
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
 from qpsvm.problems.training_set import TrainingSet, as_weights
-from qpsvm.selection.folds import budget_in_force
-from qpsvm.solution.summary import ASSUMED_NOTE
+from qpsvm.results.model import Model
+from qpsvm.results.summary import ASSUMED_NOTE
 from qpsvm.solvers.run import Run, as_count, new_run
-from qpsvm.training.task import TrainingTask
-from qpsvm.training.train import Training, class_weights, train_along
 
 _FIRST = ("penalty", "loss", "C", "nu", "kernel", "degree", "gamma", "coef0", "epsilon")
 Estimator = TypeVar("Estimator")

@@ -18,10 +18,10 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate
-from qpsvm.model.trained import Model
+from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.train import Training
 from qpsvm.numerics.arrays import Matrix, Vector
-from qpsvm.training.task import TrainingTask
-from qpsvm.training.train import Training
+from qpsvm.results.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -16,14 +16,14 @@ from sklearn.utils.validation import (
 
 from qpsvm.estimator.base import BaseSVM, FitInput
 from qpsvm.estimator.fitted import WeightsOfSparseFit
+from qpsvm.fit.train import Training
 from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
 from qpsvm.kernels.names import named_kernel
 from qpsvm.kernels.points import Points
-from qpsvm.model.trained import coefficient_table
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, summed_by
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import ONE_CLASS
-from qpsvm.training.train import Training
+from qpsvm.results.model import coefficient_table
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -22,9 +22,10 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.base import BaseSVM, FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.fitted import frozen
+from qpsvm.fit.crammer_singer import train_crammer_singer
+from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.train import Training
 from qpsvm.kernels.definitions import Linear
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import (
     Features,
     Matrix,
@@ -37,9 +38,8 @@ from qpsvm.numerics.arrays import (
 from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import as_flag
-from qpsvm.training.crammer_singer import train_crammer_singer
-from qpsvm.training.task import TrainingTask
-from qpsvm.training.train import Training
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -9,8 +9,8 @@ from sklearn.base import OutlierMixin
 
 from qpsvm.estimator.base import FitInput, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
+from qpsvm.fit.train import Training
 from qpsvm.numerics.arrays import Vector
-from qpsvm.training.train import Training
 
 
 @with_main_parameters_first

@@ -12,12 +12,12 @@ from joblib import parallel_config
 from sklearn.utils import check_random_state
 
 from qpsvm.errors import TrivialSolutionError
-from qpsvm.model.probability import fit_sigmoid
-from qpsvm.model.trained import Model, class_pairs
+from qpsvm.fit.folds import Budget, SharedKernel, cross_validate
+from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.train import train
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
-from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
-from qpsvm.training.task import TrainingTask
-from qpsvm.training.train import train
+from qpsvm.results.model import Model, class_pairs
+from qpsvm.results.probability import fit_sigmoid
 from qpsvm.upgrades import released_class
 
 __getattr__ = released_class  # earlier pickles look for classes here

@@ -36,14 +36,14 @@ from qpsvm.estimator.search_folds import (
     fit_separately,
     plain_score,
 )
+from qpsvm.fit.folds import cross_validate
+from qpsvm.fit.winner import edges, rivals
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
 from qpsvm.pickling import Pickled
 from qpsvm.problems.general.statements import ValueConstraint
 from qpsvm.reporting.progress import counting_bar
-from qpsvm.selection.folds import cross_validate
-from qpsvm.selection.winner import edges, rivals
-from qpsvm.solution.summary import ASSUMED_NOTE
+from qpsvm.results.summary import ASSUMED_NOTE
 
 _KERNEL_PARAMETERS = ("", "kernel", "gamma", "degree", "coef0")  # "" is the last step itself
 _UNFINISHED = "time_limit"

@@ -16,15 +16,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
 from qpsvm.estimator.base import BaseSVM, FitInput
+from qpsvm.fit.folds import Budget, SharedKernel
+from qpsvm.fit.held_out import StoredRows, accuracies, held_out_values, squared_errors
+from qpsvm.fit.train import Training
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.kernels.names import parameters_of
 from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.selection.folds import Budget, SharedKernel
-from qpsvm.selection.held_out import StoredRows, accuracies, held_out_values, squared_errors
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.kernel_cache import with_kernel_cache
-from qpsvm.training.train import Training
 
 BY_ROW = ("sample_weight", "attributes")  # the arguments of our `fit`, after X and y
 # Scores that follow from the mean squared error and the targets' variance, and fall as it rises:

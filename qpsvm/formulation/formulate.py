@@ -18,12 +18,12 @@ from qpsvm.formulation.files import write_mat, write_qps
 from qpsvm.formulation.latex import qp_in_latex
 from qpsvm.formulation.standard_form import StandardForm, dual_matrices, primal_matrices
 from qpsvm.kernels.factor import mercer_factor
-from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
 from qpsvm.numerics.memory import reserve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
 from qpsvm.reporting.output_files import QP_FILE, replacing
+from qpsvm.results.predicts import Predicts
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
 

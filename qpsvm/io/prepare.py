@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 from qpsvm.io.dataset import Dataset, as_label, as_labels, label_keys
 from qpsvm.numerics.arrays import Features, Mask, Matrix, Vector, dense
 from qpsvm.pickling import Pickled
-from qpsvm.problems.machines.by_name import task_of
-from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.training.train import class_weights
 
 REST = "rest"
 _MOST_DENSE_CELLS = 2**28  # scaling fills in a sparse table; this many cells are 2 GiB
@@ -100,30 +97,3 @@ def _filled(X: Features) -> Matrix:
             f"scaling would fill in {X.shape[0]:,} × {X.shape[1]:,} sparse values; leave it off"
         )
     return dense(X)
-
-
-def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:
-    """Return the factor that --class-weight gives each row."""
-    if task_of(machine) is CLASSIFICATION:
-        classes, factors = parse_class_weights(class_weight, y)
-        return factors[np.searchsorted(classes, y)]
-    if class_weight is not None:
-        raise ValueError(f"the {machine} machine has no classes for --class-weight")
-    return np.ones(len(y))
-
-
-def parse_class_weights(text: str | None, y: Any) -> tuple[Any, Any]:
-    """Return the classes and their factors, from "balanced" or "0=1,1=5"."""
-    if text is None or text == "balanced":
-        return class_weights(y, text, np.ones(len(y)))
-    classes = np.unique(y)
-    known, given = dict(zip(label_keys(classes).tolist(), classes.tolist(), strict=True)), {}
-    for part in text.split(","):
-        name, _, factor = (as_label(piece) for piece in part.rpartition("="))
-        if str(name) not in known or isinstance(factor, str):
-            raise ValueError(
-                f"--class-weight takes balanced, or LABEL=FACTOR for labels in {list(known)}; "
-                f"not {part!r}"
-            )
-        given[known[str(name)]] = factor
-    return class_weights(y, given, np.ones(len(y)))

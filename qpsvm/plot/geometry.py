@@ -20,7 +20,7 @@ from qpsvm.plot.tube import draw_tube
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 from qpsvm.teaching.theory.feature_space import norm_to_project_on
 
 _BINS = 40

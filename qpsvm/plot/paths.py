@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from qpsvm.fit.path import SolutionPath
+from qpsvm.fit.sweep import along_path
 from qpsvm.kernels.definitions import Linear, Precomputed
 from qpsvm.numerics.arrays import (
     Indices,
@@ -23,9 +25,7 @@ from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.reporting.spelling import counted
-from qpsvm.selection.path import SolutionPath
-from qpsvm.selection.sweep import along_path
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 
 _PATH_POINTS = 400  # values of C at which a path is drawn, besides its breakpoints
 _NAMED_LINES = 6

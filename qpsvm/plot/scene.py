@@ -28,7 +28,7 @@ from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION, Task
 from qpsvm.reporting.spelling import counted
-from qpsvm.solution.solution import Solution, Status
+from qpsvm.results.solution import Solution, Status
 
 _NOISE = 1e-7  # in another's answer, a smaller share of the largest α or of f counts as zero
 _ASSUMED_LINE = "The kernel's validity is assumed"

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
+from qpsvm.fit.sweep import NOT_SEPARABLE, NU_TOO_LARGE, TRIVIAL, Sweep
 from qpsvm.plot.style import COLOURS, axes, expect, finish, kernel_words, literal, series
 from qpsvm.problems.parameters import NUMBERS
-from qpsvm.selection.sweep import NOT_SEPARABLE, NU_TOO_LARGE, TRIVIAL, Sweep
-from qpsvm.solution.summary import ASSUMED_NOTE
+from qpsvm.results.summary import ASSUMED_NOTE
 
 SYMBOLS = {name: number.symbol for name, number in NUMBERS.items()} | {"gamma": "γ", "kernel": "k"}
 _MEASURES = {

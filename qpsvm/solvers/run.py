@@ -16,7 +16,7 @@ from qpsvm.numerics import memory
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.progress import Progress
-from qpsvm.solution.solution import Stats, Status
+from qpsvm.results.solution import Stats, Status
 from qpsvm.solvers.decomposition.scores import Scores
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")

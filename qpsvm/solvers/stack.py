@@ -17,7 +17,7 @@ from qpsvm.certificate.stack import assess_stack
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.stack import ProblemStack, can_be_stacked
-from qpsvm.solution.solution import Stats
+from qpsvm.results.solution import Stats
 from qpsvm.solvers import auto
 from qpsvm.solvers.kernel_cache import FEW_ROWS, cached
 from qpsvm.solvers.request import check_request

@@ -10,7 +10,7 @@ import numpy as np
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.answers import as_alpha, net_alpha
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.run import Answer
 

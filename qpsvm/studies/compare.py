@@ -16,8 +16,8 @@ from qpsvm.formulation.backends import find_backend, how_to_install
 from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.solution.solution import Solution, Status
-from qpsvm.solution.summary import caveats, problem_line
+from qpsvm.results.solution import Solution, Status
+from qpsvm.results.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, ONE_FORM, Solver, check_request, own_form
 from qpsvm.solvers.run import new_run

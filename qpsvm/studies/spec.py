@@ -11,7 +11,7 @@ from itertools import cycle, product
 from pathlib import PurePath
 from typing import Any
 
-from qpsvm.io.recipe import Recipe
+from qpsvm.fit.recipe import Recipe
 from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import NUMBERS

@@ -11,13 +11,13 @@ import numpy as np
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.definitions import Linear
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
-from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes, problem_line
+from qpsvm.results.predicts import Predicts
+from qpsvm.results.solution import Solution
+from qpsvm.results.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation

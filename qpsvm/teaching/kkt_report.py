@@ -25,8 +25,8 @@ from qpsvm.problems.loss import Interval
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import WIDE_INTERVAL, named_rows
+from qpsvm.results.solution import Solution
+from qpsvm.results.summary import WIDE_INTERVAL, named_rows
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.marking.submission import Submission, raw_scores
 

@@ -17,7 +17,7 @@ from qpsvm.numerics.sums import Sums
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.custom import call_solver, name_of
 from qpsvm.solvers.request import NATIVE
 from qpsvm.solvers.run import IterateStep, Run, SMOStep, new_run

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit
 
 from qpsvm.certificate.assessment import assess
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import FLAGS, NEUTRAL
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.solution.solution import Solution
+from qpsvm.results.model import Model
+from qpsvm.results.solution import Solution
 
 
 def upgrade(stored: Any) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.io.recipe import Recipe
+from qpsvm.fit.recipe import Recipe
 
 # With class 0 as +1, the hard margin is f(x) = 1 - x.
 ROWS = "x,label\n-1,0\n0,0\n2,1\n3,1\n4,2\n5,2\n"

@@ -10,8 +10,8 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import qpsvm
-from qpsvm.model.probability import class_probabilities, fit_sigmoid
-from qpsvm.model.trained import class_pairs
+from qpsvm.results.model import class_pairs
+from qpsvm.results.probability import class_probabilities, fit_sigmoid
 from tests.helpers import blobs
 
 

@@ -169,7 +169,7 @@ def test_folds_and_costs_share_one_kernel_matrix_for_each_gamma(monkeypatch):
     monkeypatch.setattr(
         CachedGram, "store_all", lambda self: (sizes.append(self.shape[0]), store_all(self))
     )
-    monkeypatch.setattr("qpsvm.training.train.execute", None)
+    monkeypatch.setattr("qpsvm.fit.train.execute", None)
     GridSearchCV(SVC(), GRID, refit=False).fit(X, Y)
     assert sizes == [len(Y)] * 2
 

@@ -126,7 +126,7 @@ def test_verbose_prints_scikit_learns_lines(verbose, capsys):
 
 
 def test_the_time_limit_holds_for_any_pipeline_and_reaches_its_solver(monkeypatch):
-    now, limits, execute = [0.0], [], qpsvm.training.train.execute
+    now, limits, execute = [0.0], [], qpsvm.fit.train.execute
 
     def slow_solve(problem, run, **settings):
         limits.append(run.time_limit)
@@ -134,7 +134,7 @@ def test_the_time_limit_holds_for_any_pipeline_and_reaches_its_solver(monkeypatc
         return execute(problem, run=run, **settings)
 
     monkeypatch.setattr(time, "time", lambda: now[0])
-    monkeypatch.setattr("qpsvm.training.train.execute", slow_solve)
+    monkeypatch.setattr("qpsvm.fit.train.execute", slow_solve)
     search = GridSearchCV(
         OtherPipeline(SCALED_SVR.steps), {"m__C": [1, 2, 3]}, cv=2, time_limit=2500, refit=False
     )

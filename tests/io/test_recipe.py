@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.io.recipe import Recipe
+from qpsvm.fit.recipe import Recipe
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,8 @@ def test_stacks_need_no_help_and_agree_with_libsvm(name, settings, sizes, storag
     X, y = classes(sizes, d=8)
     if settings and sizes[0] > 250:  # larger linear problems go to the methods that keep w
         X, y = X[:700], y[:700]
-    monkeypatch.setattr("qpsvm.training.train.execute", None)
-    monkeypatch.setattr("qpsvm.training.stacks._STACK_ENTRIES", 100)  # several groups of classes
+    monkeypatch.setattr("qpsvm.fit.train.execute", None)
+    monkeypatch.setattr("qpsvm.fit.stacks._STACK_ENTRIES", 100)  # several groups of classes
     ours = getattr(qpsvm, name)(**settings, decision_function_shape="ovo").fit(storage(X), y)
     theirs = getattr(svm, name)(**settings, decision_function_shape="ovo", tol=1e-9).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
@@ -215,7 +215,7 @@ def test_a_linear_stack_costs_no_memory_for_unused_columns():
 @pytest.mark.parametrize("kind", [qpsvm.SVC, qpsvm.NuSVC])
 def test_pairs_too_many_to_store_go_through_the_loop_to_the_same_answers(kind, monkeypatch):
     X, y = classes([300, 320, 280])
-    monkeypatch.setattr("qpsvm.training.train.execute", None)
+    monkeypatch.setattr("qpsvm.fit.train.execute", None)
     with monkeypatch.context() as patch:
         patch.setattr("qpsvm.solvers.stack.smo_attempt", None)
         stored = kind().fit(X, y)

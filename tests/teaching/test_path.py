@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.selection import path as path_module
+from qpsvm.fit import path as path_module
 from tests.helpers import blobs, four_points, machine
 
 X, Y = blobs(16, 2)

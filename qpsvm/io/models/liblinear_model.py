@@ -16,9 +16,9 @@ from qpsvm.io.dataset import Layout
 from qpsvm.io.models.model_text import split_at
 from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Matrix, as_vector
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
 
 # The solver types that are SVMs, from solver_type_table in linear.cpp, and the problem of each.
 _SOLVER_TYPES: dict[str, tuple[str, dict[str, Any]]] = {

@@ -20,11 +20,11 @@ from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.prepare import Scaling
 from qpsvm.io.readers.sparse_text import parse_rows
 from qpsvm.kernels.names import KERNELS, describe, parameters_of
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model, class_pairs, coefficient_table
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_features, as_vector
 from qpsvm.problems.machines.by_name import plain_machine, task_of
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model, class_pairs, coefficient_table
 
 _KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SVM_TYPES = {

@@ -45,8 +45,6 @@ from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm
 from qpsvm.io.models.saved import SavedModel, as_saved
 from qpsvm.io.prepare import Scaling, Selection
 from qpsvm.kernels.names import KERNELS, describe
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model, class_pairs
 from qpsvm.numerics.arrays import Features, as_features, as_vector
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.problems.machines.by_name import MACHINES, task_of
@@ -54,6 +52,8 @@ from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION, TASKS
 from qpsvm.reporting.output_files import MODEL_FILES, UNMARKED, check_destination, write_text
 from qpsvm.reporting.tables import to_json
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model, class_pairs
 
 FORMAT, VERSION = "qpsvm-model", 3
 # Version 1 knows one problem: the classifier that has these settings.

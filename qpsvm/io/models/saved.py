@@ -15,14 +15,14 @@ from qpsvm.io.dataset import Dataset, Layout, Reading, label_keys
 from qpsvm.io.prepare import Scaling, Selection
 from qpsvm.io.scores import Score
 from qpsvm.kernels.definitions import Precomputed
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, as_features, in_column_order
 from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import plain_machine
 from qpsvm.problems.parameters import as_written
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.spelling import counted
-from qpsvm.solution.solution import Solution
+from qpsvm.results.model import Model
+from qpsvm.results.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from qpsvm.formulation.backends import BYTES_PER_ENTRY, Backend
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.problems.dual import Dual
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.convex.scaling import Units, natural_units
 from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
 from qpsvm.solvers.run import Answer, Run

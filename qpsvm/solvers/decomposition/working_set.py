@@ -16,7 +16,7 @@ import numpy as np
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
 from qpsvm.problems.dual import Dual
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.decomposition.block import BlockSolver
 from qpsvm.solvers.decomposition.iterate import Iterate, Survey
 from qpsvm.solvers.decomposition.selection import BlockSelector

@@ -22,7 +22,7 @@ import numpy as np
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
 from qpsvm.solvers.interior_point.newton import DenseNewton, LowRankNewton, Newton
 from qpsvm.solvers.run import Answer, IterateStep, Run

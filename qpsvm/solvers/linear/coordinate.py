@@ -22,7 +22,7 @@ from qpsvm.numerics.rows import add_row, prefetch_row, row_dot
 from qpsvm.numerics.simd import compiled, inlined, prefetch, reordered
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.linear.conjugate_gradient import newton_direction
 from qpsvm.solvers.run import Answer, IterateStep, Origin, Run
 

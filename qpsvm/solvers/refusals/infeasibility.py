@@ -17,7 +17,7 @@ from qpsvm.numerics.arrays import Indices, Vector, summed_by
 from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.general.form import GeneralForm
-from qpsvm.solution.summary import named_terms
+from qpsvm.results.summary import named_terms
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.refusals.cancellation import (
     FAR_TOO_SHORT,

@@ -21,7 +21,7 @@ from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.solution.summary import named_rows
+from qpsvm.results.summary import named_rows
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.refusals.cancellation import (
     FAR_TOO_SHORT,

@@ -12,7 +12,7 @@ from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.machines.classification import Problem
-from qpsvm.solution.solution import Status
+from qpsvm.results.solution import Status
 from qpsvm.solvers.run import Answer, IterateStep, Run
 from qpsvm.solvers.textbook.mvp import maximal_violating_pair
 from qpsvm.solvers.textbook.pegasos import pegasos

@@ -14,12 +14,12 @@ from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
+from qpsvm.fit.recipe import Recipe
+from qpsvm.fit.trainer import shuffled_folds
 from qpsvm.io.dataset import Dataset, label_keys
-from qpsvm.io.recipe import Recipe
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.selection.trainer import shuffled_folds
 from qpsvm.studies.accuracy.spec import AccuracySpec, Source
 from qpsvm.studies.data_folder import DataFolder, digest_of
 from qpsvm.studies.tuning import Tuning

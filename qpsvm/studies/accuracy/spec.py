@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any
 
+from qpsvm.fit.recipe import NOT_GIVEN, Recipe
 from qpsvm.io.dataset import Reading
-from qpsvm.io.recipe import NOT_GIVEN, Recipe
 from qpsvm.studies.spec import TEST_SHARE, parse_toml
 from qpsvm.studies.spec_keys import (
     COLUMN_LISTS,

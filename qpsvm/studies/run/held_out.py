@@ -10,7 +10,7 @@ from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.solution.solution import Raw, Solution, Stats, Status
+from qpsvm.results.solution import Raw, Solution, Stats, Status
 from qpsvm.studies.run.jobs import LoadedProblem
 
 

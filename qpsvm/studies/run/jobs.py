@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm.fit.recipe import Prepared, Recipe
 from qpsvm.io.dataset import Dataset, label_keys
-from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION

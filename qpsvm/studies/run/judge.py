@@ -8,7 +8,7 @@ from typing import Any
 from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 from qpsvm.teaching.marking.certify import assess_primal, checked_primal_answer, reference_solution
 
 _TIGHTEST_TIER = 1e-9  # that a study has by default

@@ -21,12 +21,12 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.errors import SolverFailedError
-from qpsvm.io.models.answers import answer_to
 from qpsvm.io.models.model_file import load
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.studies.run.worker import ProcessTree, Stopped
+from qpsvm.teaching.marking.model_answers import answer_to
 
 COMMAND = "command"  # the solver's name in a study's rows
 ABSENT = "absent"  # the solver's status if the program is not installed

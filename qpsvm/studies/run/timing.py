@@ -14,7 +14,7 @@ import numpy as np
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, SEEDED, Solver
 from qpsvm.solvers.run import Run, new_run

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from qpsvm.errors import TrivialSolutionError
-from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.primal import Offsets, Primal, sum_by_row, totals_of
+from qpsvm.results.predicts import Predicts
 from qpsvm.solvers.refusals.separability import refusal
 from qpsvm.teaching.exact.rational import (
     as_fraction,

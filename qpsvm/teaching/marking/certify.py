@@ -12,15 +12,15 @@ from typing import Any
 from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import NotCertifiedWarning
-from qpsvm.io.models.answers import answer_to
 from qpsvm.io.models.saved import SavedModel
 from qpsvm.numerics.arrays import Vector, positive
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.answers import checked_answer, read_linear
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 from qpsvm.solvers.run import new_run
+from qpsvm.teaching.marking.model_answers import answer_to
 
 # Our own gap counts against the answer, so it should take only this share of the tolerance.
 _OWN_SHARE = 0.1

@@ -17,8 +17,8 @@ from qpsvm.numerics.stacks import ratio
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution.solution import Solution
-from qpsvm.solution.uniqueness import ON_MARGIN, neutral_changes
+from qpsvm.results.solution import Solution
+from qpsvm.results.uniqueness import ON_MARGIN, neutral_changes
 from qpsvm.teaching.marking.certify import (
     assess_primal,
     checked_primal_answer,

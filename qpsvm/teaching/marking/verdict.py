@@ -12,7 +12,7 @@ from qpsvm.certificate.gap import Certificate
 from qpsvm.formulation.textbook import dual_equalities
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.notation import Notation
-from qpsvm.solution.summary import named_rows
+from qpsvm.results.summary import named_rows
 from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport, short_vector
 from qpsvm.teaching.marking.mistakes import common_mistakes
 from qpsvm.teaching.marking.submission import MOST_DECIMALS, USUAL_ACCURACY, Submission

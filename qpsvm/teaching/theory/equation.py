@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from qpsvm.kernels.definitions import Linear, Polynomial
-from qpsvm.model.predicts import Predicts
 from qpsvm.numerics.arrays import dense
 from qpsvm.problems.base import refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.solution.solution import Solution
+from qpsvm.results.predicts import Predicts
+from qpsvm.results.solution import Solution
 from qpsvm.teaching.exact.rational import as_fractions
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.kkt_report import format_number

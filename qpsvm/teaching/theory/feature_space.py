@@ -17,7 +17,7 @@ from qpsvm.kernels.mercer import FULL_TEST_ROWS, check_rows, entry_noise
 from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, dense, in_column_order
 from qpsvm.problems.base import refuse_if_general
 from qpsvm.reporting.notebook import html_table
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 
 _MOST_MONOMIALS = 10**5
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from qpsvm.kernels.definitions import Precomputed, as_kernel
 from qpsvm.numerics.arrays import Vector, as_features, as_vector
 from qpsvm.problems.base import refuse_if_general
-from qpsvm.solution.solution import Solution
+from qpsvm.results.solution import Solution
 
 
 class RKHSFunction:

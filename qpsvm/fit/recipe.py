@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.io.dataset import Dataset, Reading
+from qpsvm.fit.train import class_weights
+from qpsvm.io.dataset import Dataset, Reading, as_label, label_keys
 from qpsvm.io.prepare import Scaling, Selection, positive_class
 from qpsvm.io.read import read_data
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
-from qpsvm.numerics.arrays import Features, positive
+from qpsvm.numerics.arrays import Features, Vector, positive
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
@@ -150,3 +151,30 @@ class Recipe:
             )
         keywords = self.parameters | {"kernel": prepared.kernel, "sample_weight": weights}
         return named_problem(self.machine, prepared.X, prepared.y_to_solve, **keywords)
+
+
+def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:
+    """Return the factor that --class-weight gives each row."""
+    if task_of(machine) is CLASSIFICATION:
+        classes, factors = parse_class_weights(class_weight, y)
+        return factors[np.searchsorted(classes, y)]
+    if class_weight is not None:
+        raise ValueError(f"the {machine} machine has no classes for --class-weight")
+    return np.ones(len(y))
+
+
+def parse_class_weights(text: str | None, y: Any) -> tuple[Any, Any]:
+    """Return the classes and their factors, from "balanced" or "0=1,1=5"."""
+    if text is None or text == "balanced":
+        return class_weights(y, text, np.ones(len(y)))
+    classes = np.unique(y)
+    known, given = dict(zip(label_keys(classes).tolist(), classes.tolist(), strict=True)), {}
+    for part in text.split(","):
+        name, _, factor = (as_label(piece) for piece in part.rpartition("="))
+        if str(name) not in known or isinstance(factor, str):
+            raise ValueError(
+                f"--class-weight takes balanced, or LABEL=FACTOR for labels in {list(known)}; "
+                f"not {part!r}"
+            )
+        given[known[str(name)]] = factor
+    return class_weights(y, given, np.ones(len(y)))

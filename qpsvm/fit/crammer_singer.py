@@ -8,15 +8,15 @@ import numpy as np
 
 from qpsvm.certificate.crammer_singer import CrammerSinger
 from qpsvm.certificate.gap import UNDILUTED_GAP
+from qpsvm.fit.subproblems import weighted_classes
+from qpsvm.fit.train import Pair, Training
 from qpsvm.kernels.definitions import Linear
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Vector, compact
-from qpsvm.solution.solution import Stats, Status
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
+from qpsvm.results.solution import Stats, Status
 from qpsvm.solvers.linear.crammer_singer import solve_crammer_singer
 from qpsvm.solvers.run import Run
-from qpsvm.training.subproblems import weighted_classes
-from qpsvm.training.train import Pair, Training
 
 
 def train_crammer_singer(X: Features, y: Any, costs: Vector, run: Run) -> Training:

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm.fit.folds import Budget, SharedKernel, cross_validate
+from qpsvm.fit.recipe import Prepared, Recipe, parse_class_weights, row_weights
+from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.train import Training, train
 from qpsvm.io.dataset import label_keys
 from qpsvm.io.models.saved import SavedModel
-from qpsvm.io.prepare import parse_class_weights, row_weights
-from qpsvm.io.recipe import Prepared, Recipe
 from qpsvm.io.scores import Score
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.tasks import CLASSIFICATION, Task
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.progress import Progress
-from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
 from qpsvm.solvers.run import Run, new_run
-from qpsvm.training.task import TrainingTask
-from qpsvm.training.train import Training, train
 
 
 @dataclass(frozen=True)

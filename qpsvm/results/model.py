@@ -14,9 +14,6 @@ from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.points import Points
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.predictor import Predictor
-from qpsvm.model.probability import class_probabilities
 from qpsvm.numerics.arrays import (
     Features,
     Indices,
@@ -30,6 +27,9 @@ from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.reporting.spelling import counted
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.predictor import Predictor
+from qpsvm.results.probability import class_probabilities
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
 _BATCH_VALUES = 2**21  # and likewise, their decision values

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.decision_bounds import lengths
+from qpsvm.fit.train import Training
 from qpsvm.kernels.gram import Gram
-from qpsvm.model.predictor import PLAIN_ERROR, Predictor
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.training.train import Training
+from qpsvm.results.model import Model
+from qpsvm.results.predictor import PLAIN_ERROR, Predictor
 
 
 class StoredRows(NamedTuple):

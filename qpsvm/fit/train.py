@@ -22,11 +22,11 @@ from qpsvm.errors import (
     QPSVMError,
     TrivialSolutionError,
 )
+from qpsvm.fit.stacks import stacked_answers
+from qpsvm.fit.subproblems import OneAgainstOne, Subproblem
+from qpsvm.fit.task import TrainingTask
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.of_answer import function_of
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
 from qpsvm.pickling import Pickled
 from qpsvm.pipeline import execute
@@ -34,19 +34,16 @@ from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.solution.solution import Solution, Stats, Status
-from qpsvm.solution.summary import caveats, polish_notes, why_not_certified
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
+from qpsvm.results.of_answer import function_of
+from qpsvm.results.solution import Solution, Stats, Status
+from qpsvm.results.summary import caveats, polish_notes, why_not_certified
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import suits_stack
 from qpsvm.solvers.together import run_together
 from qpsvm.solvers.warm_start import following_cost
-from qpsvm.training.stacks import stacked_answers
-from qpsvm.training.subproblems import (
-    OneAgainstOne,
-    Subproblem,
-)
-from qpsvm.training.task import TrainingTask
 
 _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache
 

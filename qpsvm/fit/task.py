@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qpsvm.fit.subproblems import OneAgainstOne, Subproblem, one_against_rest, weighted_classes
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.solvers.run import Run
-from qpsvm.training.subproblems import OneAgainstOne, Subproblem, one_against_rest, weighted_classes
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.reporting.spelling import counted
-from qpsvm.solution.solution import Solution, Status
+from qpsvm.results.solution import Solution, Status
 
 # A range of b narrower than this share of the decision values is a certified answer's own error.
 WIDE_INTERVAL = 1e-7

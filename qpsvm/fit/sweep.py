@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.errors import NotCertifiedWarning, NotSeparableError, TrivialSolutionError
+from qpsvm.fit.folds import Budget, SharedKernel, cross_validate
+from qpsvm.fit.leave_one_out import is_leave_one_out, solve_subset
 from qpsvm.kernels.definitions import Kernel, as_kernel
 from qpsvm.kernels.gram import SubsetGram
 from qpsvm.kernels.mercer import ASSUMED
@@ -20,10 +22,8 @@ from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.parameters import NuTooLargeError, checked
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
-from qpsvm.selection.folds import Budget, SharedKernel, cross_validate
-from qpsvm.selection.leave_one_out import is_leave_one_out, solve_subset
-from qpsvm.solution.solution import Solution
-from qpsvm.solution.summary import ASSUMED_NOTE
+from qpsvm.results.solution import Solution
+from qpsvm.results.summary import ASSUMED_NOTE
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run, new_run

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.model.trained import class_pairs
 from qpsvm.numerics.arrays import Indices, Vector
+from qpsvm.results.model import class_pairs
 
 
 @dataclass(frozen=True, eq=False)

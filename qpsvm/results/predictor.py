@@ -10,11 +10,11 @@ from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
-from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector, dense, spans
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.sums import precise_product
 from qpsvm.numerics.threads import parallel_map
+from qpsvm.results.decision_function import DecisionFunction
 
 PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in double-double
 _TILE_ENTRIES = 2**19  # kernel values held at once by a thread

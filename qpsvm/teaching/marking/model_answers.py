@@ -14,16 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from qpsvm.fit.recipe import NOT_GIVEN, Recipe, flag_of, row_weights
+from qpsvm.fit.train import pair_problem
 from qpsvm.io.dataset import Reading, label_keys
 from qpsvm.io.models.model_file import load
 from qpsvm.io.models.saved import SavedModel
-from qpsvm.io.prepare import positive_class, row_weights
+from qpsvm.io.prepare import positive_class
 from qpsvm.io.read import read_data
-from qpsvm.io.recipe import NOT_GIVEN, Recipe, flag_of
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import describe
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import class_pairs
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by, with_column
 from qpsvm.problems.answers import from_model, penalised_intercept
 from qpsvm.problems.base import BaseProblem
@@ -31,7 +30,8 @@ from qpsvm.problems.machines.by_name import MACHINES, task_of
 from qpsvm.problems.parameters import FLAGS, LISTS, NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.spelling import counted
-from qpsvm.training.train import pair_problem
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import class_pairs
 
 LIBSVM_DIGITS, ALL_DIGITS = 8, 17  # of each feature in a model file
 

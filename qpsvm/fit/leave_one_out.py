@@ -11,7 +11,7 @@ from qpsvm.certificate.assessment import assess
 from qpsvm.numerics.arrays import Indices
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
-from qpsvm.solution.solution import Raw, Solution, Status
+from qpsvm.results.solution import Raw, Solution, Status
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run
 

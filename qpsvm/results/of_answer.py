@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from qpsvm.kernels.definitions import Precomputed
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
 
 
 def function_of(

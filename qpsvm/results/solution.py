@@ -15,16 +15,16 @@ from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.decision_bounds import decision_bounds
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.model.decision_function import DecisionFunction
-from qpsvm.model.of_answer import function_of, model_of
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.columns import full_width
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.base import BaseProblem
 from qpsvm.reporting.notebook import html_table
-from qpsvm.solution.uniqueness import alpha_is_unique
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.model import Model
+from qpsvm.results.of_answer import function_of, model_of
+from qpsvm.results.uniqueness import alpha_is_unique
 
 _FLAT = 1e-9  # decision values that vary by less than this share are a constant's rounding
 

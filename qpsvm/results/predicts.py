@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.model.of_answer import function_of, model_of
-from qpsvm.model.trained import Model
 from qpsvm.numerics.arrays import Vector
 from qpsvm.pickling import Pickled
 from qpsvm.problems.base import BaseProblem
+from qpsvm.results.model import Model
+from qpsvm.results.of_answer import function_of, model_of
 
 
 class Predicts(Pickled):

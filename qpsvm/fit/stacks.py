@@ -17,18 +17,18 @@ from qpsvm.certificate.assessment import Assessment
 from qpsvm.certificate.decision_bounds import Reach, reach_of
 from qpsvm.certificate.gap import Certificate
 from qpsvm.certificate.stack import certificate_of_each, worst_of_each
+from qpsvm.fit.subproblems import OneAgainstOne
+from qpsvm.fit.task import TrainingTask
 from qpsvm.kernels.gram import SubsetGram
-from qpsvm.model.decision_function import DecisionFunction
 from qpsvm.numerics.arrays import Indices, Mask, dense
 from qpsvm.problems.parameters import checked
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.solution.solution import Stats
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.solution import Stats
 from qpsvm.solvers.kernel_cache import FEW_ROWS, fits_whole, stored_whole
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import solve_stack
-from qpsvm.training.subproblems import OneAgainstOne
-from qpsvm.training.task import TrainingTask
 
 _STACK_ENTRIES = 2**16  # rows of all the problems in one stack, whose arrays then stay in cache
 _GROUP_ROWS = 1000  # so that a stack's kernel matrix takes at most 32 MB

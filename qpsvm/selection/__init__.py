@@ -1,1 +1,0 @@
-"""Choosing C and the kernel: many certified fits, compared on held-out rows."""
