@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Piece = TypeVar("Piece")
@@ -29,10 +30,7 @@ _pool: ContextVar[tuple[int, ThreadPoolExecutor] | None] = ContextVar("thread_po
 
 def available_threads() -> int:
     """Return the usable cores, or fewer under OMP_NUM_THREADS, which joblib sets in workers."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
+    cores = cpu_count()  # it knows the limits of a container too
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(asked))) if asked.isdecimal() else cores
 

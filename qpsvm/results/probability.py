@@ -15,8 +15,7 @@ from qpsvm.numerics.arrays import Mask, Matrix, Vector, spans
 _LEAST_CHANCE = 1e-7  # within a pair, as in LIBSVM; it keeps the coupling's system regular
 _HEAVIEST = 10  # times the median weight, or one heavy row would decide the whole curve
 _ENTRIES_AT_ONCE = 2**20  # of the rows' k × k systems
-_MOST_NEWTON_STEPS = 100  # about ten are usual
-_SETTLED = 1e-12  # a step that would gain less log-likelihood than this is not taken
+_NO_PENALTY = 1e15  # as scikit-learn's C
 
 
 def fit_sigmoid(values: Vector, is_later: Mask, weights: Vector) -> tuple[float, float]:
@@ -25,40 +24,23 @@ def fit_sigmoid(values: Vector, is_later: Mask, weights: Vector) -> tuple[float,
     The targets are Platt's, drawn in from 0 and 1 by the counts of the rows, so that a few rows
     cannot make it certain. The weights are only shares, and their common scale does not matter.
     """
+    from sklearn.linear_model import LogisticRegression
+
     later, earlier = is_later.sum(), (~is_later).sum()
     targets = np.where(is_later, (later + 1) / (later + 2), 1 / (earlier + 2))
     shares = np.minimum(weights, _HEAVIEST * np.median(weights))
     shares = shares / shares.sum()
     base_rate, centre = shares @ targets, shares @ values
-    constant = float(np.log(base_rate / (1 - base_rate)))
     spread = np.sqrt(shares @ (values - centre) ** 2)
     # The likelihood is concave, so its slope at a = 0 tells whether any rising sigmoid is better.
     if not (shares @ ((values - centre) * (targets - base_rate)) > 0 and np.ptp(values) > 0):
-        return 0.0, constant
-    design = np.column_stack([(values - centre) / spread, np.ones(len(values))])
-    slope, intercept = _logistic_regression(design, targets, shares, np.array([0.0, constant]))
-    return slope / spread, intercept - slope * centre / spread
-
-
-def _logistic_regression(design: Matrix, targets: Vector, shares: Vector, start: Vector) -> Vector:
-    """Minimise the cross-entropy by Newton's method, halving any step that does not lower it."""
-
-    def loss(parameters: Vector) -> float:
-        logits = design @ parameters
-        return float(shares @ (np.logaddexp(0, logits) - targets * logits))
-
-    parameters = start
-    for _ in range(_MOST_NEWTON_STEPS):
-        chances = expit(design @ parameters)
-        gradient = design.T @ (shares * (chances - targets))
-        hessian = (design.T * (shares * chances * (1 - chances))) @ design
-        step = np.linalg.lstsq(hessian, -gradient)[0]
-        while -gradient @ step > _SETTLED and loss(parameters + step) > loss(parameters):
-            step /= 2
-        if -gradient @ step <= _SETTLED:
-            break
-        parameters = parameters + step
-    return parameters
+        return 0.0, float(np.log(base_rate / (1 - base_rate)))
+    # A row counts for each of the two classes, by the share that its target gives that class.
+    standard, outcomes = np.tile((values - centre) / spread, 2), np.repeat([1, 0], len(values))
+    fitted = LogisticRegression(C=_NO_PENALTY, solver="newton-cholesky", tol=1e-10)
+    fitted.fit(standard[:, None], outcomes, np.append(shares * targets, shares * (1 - targets)))
+    slope = fitted.coef_.item() / spread
+    return slope, fitted.intercept_.item() - slope * centre
 
 
 def class_probabilities(values: Matrix, sigmoids: Matrix, n_classes: int) -> Matrix:
