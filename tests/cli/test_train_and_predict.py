@@ -22,7 +22,6 @@ def test_a_model_remembers_its_positive_class(cli):
     model = qpsvm.load("m.json")
     assert model.decision_function([[0], [3]]) == pytest.approx([1, -2])
     assert (model.classes.tolist(), model.parameters["class_weights"]) == (["rest", "0"], [1, 2])
-    assert json.loads(Path("m.json").read_text())["version"] == 2
     assert cli("predict rows --model m.json")[1].split() == ["0"] * 2 + ["rest"] * 4
     assert cli("check rows --model m.json")[0] == 0
     assert cli("check rows --model m.json --positive rest")[0] == 2

@@ -1,6 +1,5 @@
 """Every machine in a model file, and to and from real LIBSVM."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -42,35 +41,27 @@ def write_data(machine):
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
-    ("machine", "parameters", "version"),
+    ("machine", "parameters"),
     [
-        ("svc", {}, 1),
-        ("svc", {"squared": True}, 2),
-        ("svc", {"intercept": False}, 2),
-        ("nu-svc", {"nu": 0.6}, 2),
-        ("svr", {"epsilon": 0.2}, 2),
-        ("svr", {"epsilon": 100}, 2),  # no support vectors
-        ("nu-svr", {}, 2),
-        ("one-class", {}, 2),
+        ("svc", {}),
+        ("svc", {"squared": True}),
+        ("svc", {"intercept": False}),
+        ("nu-svc", {"nu": 0.6}),
+        ("svr", {"epsilon": 0.2}),
+        ("svr", {"epsilon": 100}),  # no support vectors
+        ("nu-svr", {}),
+        ("one-class", {}),
     ],
 )
-def test_a_solution_reloads_from_the_oldest_version_that_holds_it(
-    tmp_path, machine, parameters, version, store
-):
+def test_a_solution_reloads_from_its_file(tmp_path, machine, parameters, store):
     y = TARGETS if "svr" in machine else TARGETS > 0
     solution = qpsvm.solve(named_problem(machine, store(X), y, kernel=qpsvm.RBF(0.5), **parameters))
     qpsvm.save(solution, tmp_path / "m")
     loaded = qpsvm.load(tmp_path / "m")
-    assert json.loads((tmp_path / "m").read_text())["version"] == version
     assert np.array_equal(loaded.decision_function(NEW), solution.decision_function(NEW))
     assert np.array_equal(loaded.predict(NEW), solution.predict(NEW))
     assert (loaded.machine, loaded.certificates) == (machine, [solution.certificate])
     assert loaded.parameters.items() >= parameters.items()
-
-
-def test_version_1_is_written_as_it_always_was(tmp_path):
-    qpsvm.save(qpsvm.load(HERE / "samples/model-v1.json"), tmp_path / "m")
-    assert (tmp_path / "m").read_bytes() == (HERE / "samples/model-v1.json").read_bytes()
 
 
 def test_version_2_still_opens():
@@ -111,7 +102,6 @@ def test_we_predict_with_and_check_each_of_real_libsvms_types(cli, machine):
     for model in map(qpsvm.load, ("m", "m.json")):
         assert model.machine == machine
         assert model.predict(NEW) == pytest.approx(predicted, abs=1e-9)
-    assert json.loads(Path("m.json").read_text())["version"] == (1 if "svc" in machine else 2)
 
     assert "does not record" in cli("check data --model m")[2]
     assert cli(f"check data --model m {ours} --tol 1e-4")[0] == 0
@@ -151,6 +141,5 @@ def test_every_estimator_is_saved_and_checked(cli, name, settings):
     assert np.array_equal(loaded.predict(NEW), estimator.predict(NEW))
     if hasattr(estimator, "decision_function"):
         assert np.array_equal(loaded.decision_function(NEW), estimator.decision_function(NEW))
-    assert json.loads(Path("m").read_text())["version"] == (1 if name == "SVC" else 2)
     np.savez("data.npz", X=X, y=y)
     assert cli("check data.npz --model m")[0] == 0

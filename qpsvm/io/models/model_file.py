@@ -6,7 +6,7 @@ constraints, Crammer–Singer, and a machine that the user declared.
 
 `sha256` is that of `model`, as `json.dumps(model, sort_keys=True)` writes it. `model` has:
 
-    machine, task  The machine's name, "svc" if absent. Only a declared machine has a task.
+    machine, task  The machine's name, "svc" if absent. Its task is by default that name's.
     one_vs_rest    Whether each class was set against the rest.
     classes        Sorted, except that a class named as positive is second.
     tie_order      The order of the classes in a model that came from LIBSVM or LIBLINEAR.
@@ -47,8 +47,7 @@ from qpsvm.io.prepare import Scaling, Selection
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.numerics.arrays import Features, as_features, as_vector
 from qpsvm.numerics.columns import UsedColumns
-from qpsvm.problems.machines.by_name import MACHINES, task_of
-from qpsvm.problems.parameters import NEUTRAL
+from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import CLASSIFICATION, TASKS
 from qpsvm.reporting.output_files import MODEL_FILES, UNMARKED, check_destination, write_text
 from qpsvm.reporting.tables import to_json
@@ -56,8 +55,6 @@ from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model, class_pairs
 
 FORMAT, VERSION = "qpsvm-model", 3
-# Version 1 knows one problem: the classifier that has these settings.
-_IMPLIED_BY_VERSION_1 = {"squared": False, "intercept": True, "intercept_scaling": None}
 _MODEL_KEYS = (
     *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
     *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids", "task"),
@@ -146,17 +143,6 @@ def _checksum(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
-def _fits_version_1(saved: SavedModel) -> bool:
-    """Return whether a reader of version 1 would both predict and check this model rightly."""
-    parameters = saved.parameters
-    if saved._is_reversed:
-        return False
-    if saved.machine == "nu-svc" and not parameters:
-        return True  # It came from LIBSVM, with no ν. It is also the classifier with C = 1 / ρ.
-    is_plain = all(parameters.get(k, value) == value for k, value in _IMPLIED_BY_VERSION_1.items())
-    return saved.machine == "svc" and is_plain and not saved._model.one_vs_rest
-
-
 def _encode(saved: SavedModel) -> str:
     model, vectors = saved._model, saved._model.vectors
     if model.classes.dtype.kind not in "biufUO":
@@ -164,19 +150,14 @@ def _encode(saved: SavedModel) -> str:
     if sparse.issparse(vectors):
         assert vectors is not None
         vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
-    # The file gets the oldest version that holds it, which more installations can read.
-    version, parameters = 2, saved.parameters
-    is_own = model.kind not in MACHINES
-    if model.sigmoids is not None or is_own or parameters.keys() & {*NEUTRAL, *_NOT_ITS_VECTORS}:
-        version = 3
-    elif _fits_version_1(saved):
-        version = 1
-        parameters = {k: v for k, v in parameters.items() if k not in _IMPLIED_BY_VERSION_1}
     body: dict[str, Any] = {
+        "machine": model.kind,
+        "task": model.task.name,
+        "one_vs_rest": model.one_vs_rest,
         "classes": model.classes,
         "tie_order": model.tie_order,
         "kernel": describe(model.kernel),
-        "parameters": parameters,
+        "parameters": saved.parameters,
         "layout": asdict(saved._layout),
         "selection": saved._selection and saved._selection.groups,
         "scaling": saved._scaling and asdict(saved._scaling),
@@ -184,14 +165,10 @@ def _encode(saved: SavedModel) -> str:
         "machines": [_function_entry(function, model) for function in model.functions],
         "vectors": vectors,
     }
-    if version > 1 or model.kind != "svc":
-        body = {"machine": model.kind, "one_vs_rest": model.one_vs_rest} | body
     if model.sigmoids is not None:
         body["sigmoids"] = model.sigmoids
-    if is_own:
-        body["task"] = model.task.name
     plain = json.loads(to_json(body))
-    content = {"format": FORMAT, "version": version, "sha256": _checksum(plain), "model": plain}
+    content = {"format": FORMAT, "version": VERSION, "sha256": _checksum(plain), "model": plain}
     return json.dumps(content, ensure_ascii=False) + "\n"
 
 
