@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Literal
 
 from qpsvm.errors import NotCertifiedWarning
@@ -12,7 +13,9 @@ from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.progress import Progress, progress_bar
-from qpsvm.results.solution import Raw, Solution, Status
+from qpsvm.results.answer import Answer
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 from qpsvm.results.summary import why_not_certified
 from qpsvm.solvers.attempts import proposals
 from qpsvm.solvers.general.presolve import presolve_general
@@ -91,7 +94,7 @@ def solve(
 
 def execute(
     problem: BaseProblem,
-    solver: Solver,
+    solver: Solver | Answer,
     run: Run,
     form: str = "auto",
     presolve: bool = True,
@@ -100,13 +103,17 @@ def execute(
     warm_start: Any = None,
     n_threads: int | None = None,
 ) -> Solution:
-    """`solve` without its warning, for callers that report the status themselves."""
+    """`solve` without its warning, for callers that report the status themselves.
+
+    In place of a solver it takes an answer that one has already given, to polish and certify.
+    """
     problem = as_problem(problem)
     request = check_request(solver, form, decompose, run.options, polish)
     if request.solver in TEXTBOOK and (reason := why_unfit(str(request.solver), problem)):
         raise ValueError(reason)
     run.polish, run.seed = polish, run.options.get("seed", run.seed)
-    run.started = working_time()  # checking a backend's name may have imported CVXPY
+    if isinstance(solver, str):  # checking a backend's name may have imported CVXPY
+        run.started = working_time()
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem.check_kernel()
@@ -143,11 +150,13 @@ def execute(
 
     assert best is not None
     status = run.limit_reached() or proposal.answer.limit or Status.INACCURATE
-    raw = chosen.raw
+    # The solver's scores refer to its kernel cache, so they are not kept.
+    raw = replace(chosen.raw, scores=None, rough=None)
     return Solution(
         problem,
         Status.OPTIMAL if best.certificate.passes(run.tol) else status,
-        Raw(problem.shaped(raw.alpha), raw.b, raw.w, raw.status, problem, run.tol, raw.alpha),
+        raw,
         run.stats(chosen.form),
         best,
+        run.tol,
     )

@@ -104,5 +104,5 @@ def test_a_fitted_scikit_learn_svc_can_be_certified(weights):
     assert gaps[0] > 1e-4 > 1e-6 > gaps[1] > 0
     with pytest.raises(ValueError, match="not rows of this problem"):
         qpsvm.certify(problem, SVC(gamma=0.5).fit(X + 1, y))
-    with pytest.raises(ValueError, match="has gamma"):
+    with pytest.raises(ValueError, match="the model's kernel is"):
         qpsvm.certify(problem, SVC().fit(X, y))

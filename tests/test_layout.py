@@ -41,7 +41,7 @@ def test_no_two_classes_share_a_name():
 
 def test_only_the_machines_and_the_file_formats_compare_a_machines_name():
     for path, tree in SOURCES.items():
-        if path.startswith(("problems/", "io/models/")):
+        if path.startswith(("problems/", "io/models/", "teaching/marking/model_answers.py")):
             continue
         for node in ast.walk(tree):
             if isinstance(node, ast.Compare | ast.Match):

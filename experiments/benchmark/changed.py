@@ -19,7 +19,6 @@ from experiments.benchmark import datasets as data
 from qpsvm.numerics.arrays import dense
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.tables import TextTable
-from qpsvm.teaching.marking.certify import assess_primal
 
 _LONG_SECONDS = 1.5
 
@@ -102,7 +101,7 @@ def against_rehline() -> TextTable:
     for name, state, fit in _pairs_with_rehline():
         ours, solution = _timed(lambda state=state: qpsvm.solve(state()))
         theirs, peer = _timed(fit)
-        gap = assess_primal(solution, None, peer.coef_, 1e-8).certificate.worst
+        gap = qpsvm.certify(solution.problem, w=peer.coef_).worst
         rows.append((name, ours, solution.status == "optimal", theirs, f", {gap:.0e}"))
     return _table(["Problem", "qpsvm", "ReHLine, and its error", "Speed"], rows)
 

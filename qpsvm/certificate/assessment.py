@@ -88,6 +88,25 @@ def assess(
     return _charge_for_nonconvexity(problem, result, check, tol)
 
 
+@np.errstate(all="ignore")
+def assess_unrepaired(
+    problem: BaseProblem, alpha: Vector, b: float | None, w: Vector | None, scores: Vector
+) -> Assessment:
+    """Return P and D of these very numbers, to show someone's working. They prove nothing.
+
+    `scores` are Σ βⱼ k(xⱼ, xᵢ) for each row, and are taken as exact. α need not be feasible.
+    """
+    data, dual, balanced = problem.data, problem.dual, Imbalance(0.0, 0.0)
+    if data.features is None:
+        model = rounding.evaluate_kernel(dual, alpha, balanced, Sums.exact(scores))
+    else:
+        model = rounding.evaluate_explicit(data, dual, alpha, balanced, data.narrow_w(w))
+    result = judge(problem, alpha, alpha, balanced, b, model)
+    # Shifting the targets changes D wherever Σβ is not zero.
+    lower = result.certificate.dual + problem.target_shift * float(dual.sign @ alpha)
+    return replace(result, certificate=replace(result.certificate, dual=lower))
+
+
 def _assess_general(
     form: GeneralForm, given: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:

@@ -150,8 +150,8 @@ def _of_models(
 
     for path in paths:
         try:
-            for it in answers_in_model(path, data, stated, reading, class_weight):
-                yield str(path), explain(it.problem, it.alpha, b=it.b, w=it.w, **marking)
+            for problem, given in answers_in_model(path, data, stated, reading, class_weight):
+                yield str(path), explain(problem, given.alpha, b=given.b, w=given.w, **marking)
         except (ValueError, OSError) as error:
             yield str(path), error
 

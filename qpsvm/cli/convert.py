@@ -25,7 +25,7 @@ def convert(
     check_writable(target, MODEL_FILES[to], source)
     saved = load(source)
     save(saved, target, format=to)
-    if to == "libsvm" and saved._scaling is not None:
+    if to == "libsvm" and saved.scaling is not None:
         say(f"note: this model takes scaled rows; scale them with svm-scale -r {target}.range")
-    if to == "libsvm" and saved._layout.first_index == 0:
+    if to == "libsvm" and saved.layout.first_index == 0:
         say("note: the training file numbered features from 0; this model numbers them from 1")

@@ -16,17 +16,17 @@ def save_and_test(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the scores by where they were taken, and a classifier's confusion matrix as JSON."""
     from qpsvm.io.models.model_file import save
-    from qpsvm.io.scores import Score, confusion_matrix
+    from qpsvm.io.scores import Score, comparable, confusion_matrix
     from qpsvm.problems.tasks import CLASSIFICATION
 
     if model is not None:
         save(saved, model)
-    task = saved._model.task
-    scores = {"training": Score.of(task, prepared.y, saved._model.predict(prepared.X))}
+    task = saved.task
+    scores = {"training": Score.of(task, prepared.y, saved.predict(prepared.data.X))}
     if held_out is None:
         return scores, {}
     say_notes(held_out.notes)
-    truth, predicted = saved._comparable(held_out, saved.predict(held_out.X))
+    truth, predicted = comparable(saved, held_out, saved.predict(held_out.X))
     scores["test"] = Score.of(task, truth, predicted)
     if task is not CLASSIFICATION:
         return scores, {}
@@ -41,11 +41,11 @@ def _single_function(prepared: Any, saved: Any, training: Any) -> dict[str, Any]
 
     if len(training.pairs) > 1:
         return {}
-    function, model = training.pairs[0].function, saved._model
+    function, model = training.pairs[0].function, saved
     figures, w = {"b": float(function.b)}, function.dense_w
     if model.task is CLASSIFICATION:
         if w is None:  # ‖w‖² = Σ βᵢ w·φ(xᵢ)
-            scores = model.decision_values(prepared.X[function.rows])[:, 0] - function.b
+            scores = model.decision_values(prepared.data.X[function.rows])[:, 0] - function.b
             norm = max(float(function.coef @ scores), 0.0) ** 0.5
         else:
             norm = float(np.linalg.norm(w))

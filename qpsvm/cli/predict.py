@@ -26,6 +26,7 @@ def predict(
     from qpsvm.io.files import check_writable
     from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
+    from qpsvm.io.scores import Score, comparable
     from qpsvm.problems.tasks import REGRESSION
     from qpsvm.reporting.output_files import UNMARKED, write_text
     from qpsvm.reporting.tables import to_csv, to_json
@@ -33,14 +34,14 @@ def predict(
     if output is not None:
         check_writable(output, UNMARKED, model, data)
     saved = load(model)
-    rows = read_data(data, saved._reading(reading))
+    rows = read_data(data, reading.for_model(saved))
     say_notes(rows.notes)
     labels = saved.predict(rows.X)
-    score = None if rows.y is None else saved._score(rows, labels)
+    score = None if rows.y is None else Score.of(saved.task, *comparable(saved, rows, labels))
     if format == "json":
-        key = "values" if saved._model.task is REGRESSION else "labels"
+        key = "values" if saved.task is REGRESSION else "labels"
         figure = None if score is None else score.value
-        text = to_json({key: labels, saved._model.task.score: figure}) + "\n"
+        text = to_json({key: labels, saved.task.score: figure}) + "\n"
     elif output is not None and output.suffix.lower() == ".csv":  # a spreadsheet will open it
         text = to_csv(({"": label} for label in labels.tolist()), [""]).partition("\n")[2]
     else:

@@ -21,7 +21,6 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
 from qpsvm.fit.folds import budget_in_force
@@ -210,18 +209,19 @@ class BaseSVM(Pickled, BaseEstimator):
         """Return new rows in the form that the training task has its own."""
         return as_features(self._new_rows(X))
 
-    def _values(self, X: Any) -> Matrix:
-        """Return f(x), with a column for each machine."""
+    def _evaluate(self, X: Any, method: str, **parameters: Any) -> Any:
+        """Call one of the model's methods. Some parameters may have changed since the fit."""
         check_is_fitted(self)
-        return self._training.model.decision_values(self._new_rows(X), self.n_threads)
+        model, rows = self._training.model, self._new_rows(X)
+        with thread_pool(self.n_threads):
+            return getattr(model, method)(rows, **parameters)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's class; f(x) in regression; for one-class, +1 inside and -1 outside."""
-        check_is_fitted(self)
-        return self._training.model.predict(self._new_rows(X), self.n_threads)
+        return self._evaluate(X, "predict")
 
-    def _storable(self) -> tuple[Model, list[Certificate], dict[str, Any]]:
-        """Return the model, its certificates and how it was trained, for `qpsvm.save`."""
+    def _storable(self) -> Model:
+        """Return the model with its certificates and how it was trained, for `qpsvm.save`."""
         check_is_fitted(self)
         parameters: dict[str, Any] = {
             name: value if isinstance(value, bool) else float(value)
@@ -231,7 +231,9 @@ class BaseSVM(Pickled, BaseEstimator):
         if is_classifier(self):
             parameters["class_weights"] = self.class_weight_.tolist()
         parameters["weighted"] = self._weighted
-        return self._training.model, self.certificates_, parameters
+        model, names = self._training.model, getattr(self, "feature_names_in_", None)
+        layout = replace(model.layout, feature_names=None if names is None else list(names))
+        return replace(model, layout=layout, parameters=parameters, certificates=self.certificates_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_training")

@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.estimator.probability import calibrate
@@ -89,16 +87,13 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return f(x); with more than two classes, a column for each class or for each pair."""
-        check_is_fitted(self)
-        rows, shape = self._new_rows(X), self.decision_function_shape
-        return self._training.model.decision_function(rows, shape, self.n_threads)
+        return self._evaluate(X, "decision_function", shape=self.decision_function_shape)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with most votes."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        check_is_fitted(self)
-        return self._training.model.predict(self._new_rows(X), self.n_threads, self.break_ties)
+        return self._evaluate(X, "predict", break_ties=self.break_ties)
 
     def _show_sigmoids(self) -> None:
         """As in LIBSVM, a pair's first class has the chance 1 / (1 + exp(A·f + B))."""
@@ -112,11 +107,9 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     @available_if(_has_probability)
     def predict_proba(self, X: Any) -> Matrix:
         """Return an estimate of each class's probability. It needs `probability=True`."""
-        check_is_fitted(self)
-        model = self._training.model
-        if not model.has_probabilities:
+        if not (hasattr(self, "probA_") and len(self.probA_)):
             raise NotFittedError("predict_proba needs a fit with probability=True")
-        return model.probabilities(self._new_rows(X), self.n_threads)
+        return self._evaluate(X, "predict_proba")
 
     @available_if(_has_probability)
     def predict_log_proba(self, X: Any) -> Matrix:
@@ -124,11 +117,10 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def _storable(self) -> tuple[Model, list[Certificate], dict[str, Any]]:
-        model, certificates, parameters = super()._storable()
-        parameters["break_ties"] = bool(self.break_ties)
-        parameters["decision_function_shape"] = self.decision_function_shape
-        return model, certificates, parameters
+    def _storable(self) -> Model:
+        model, shape = super()._storable(), self.decision_function_shape
+        predicting = {"break_ties": bool(self.break_ties), "decision_function_shape": shape}
+        return replace(model, parameters=model.parameters | predicting)
 
 
 @with_main_parameters_first

@@ -18,7 +18,6 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import QPSVMError
 from qpsvm.estimator.base import BaseSVM, FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.fitted import frozen
@@ -32,14 +31,12 @@ from qpsvm.numerics.arrays import (
     Vector,
     as_features,
     positive,
-    summed_by,
     with_column,
 )
-from qpsvm.problems.answers import net_alpha
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import as_flag
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model
+from qpsvm.results.preparation import Layout
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -77,7 +74,7 @@ class LinearSVM(BaseSVM):
         return positive(self.intercept_scaling, "intercept_scaling") if has_column else None
 
     def _adopt(self, given: FitInput, training: Training) -> None:
-        self._scaling, self._problem_shape = self._added_column(), given.task.data.X.shape
+        self._scaling = self._added_column()
         if self._scaling is not None:
             training = replace(training, model=_without_column(training.model, self._scaling))
         self._keep(training, given.sample_weight)
@@ -98,30 +95,9 @@ class LinearSVM(BaseSVM):
             return 0.0
         return frozen(np.array([function.b for function in self._training.model.functions]))
 
-    def _storable(self) -> tuple[Model, list[Certificate], dict[str, Any]]:
-        model, certificates, parameters = super()._storable()
-        if self._scaling is not None:
-            parameters["intercept_scaling"] = self._scaling
-        return model, certificates, parameters
-
-    def _answer_to(self, problem: BaseProblem) -> tuple[Vector, Vector | None]:
-        """Return α and w, for `qpsvm.certify`. The problem's rows include the added column."""
-        check_is_fitted(self)
-        if "crammer_singer" in self._parameters():
-            raise ValueError("Crammer–Singer is a problem of its own: see its certificates_")
-        if len(self._training.pairs) > 1:
-            raise ValueError("the estimator has a problem for each class: see its certificates_")
-        stated = problem.machine, problem.kernel, problem.intercept, problem.X.shape
-        if stated != (self._machine, Linear(), False, self._problem_shape):
-            n, d = self._problem_shape
-            column = "" if self._scaling is None else f", the last column all {self._scaling:g}"
-            raise ValueError(
-                f"the estimator solved a linear {self._machine} problem with intercept=False, "
-                f"on a {n} × {d} table{column}"
-            )
-        function = self._training.pairs[0].function
-        coef = summed_by(function.rows, function.coef, len(problem.y))
-        return net_alpha(problem, coef), function.dense_w
+    def _storable(self) -> Model:
+        model = super()._storable()
+        return replace(model, parameters=model.parameters | self._training.model.parameters)
 
 
 @with_main_parameters_first
@@ -207,8 +183,7 @@ class LinearSVC(ClassifierMixin, LinearSVM):
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return w·x + b; with more than two classes, a column for each."""
-        values = self._values(X)
-        return self._training.model.shaped(values, "ovr")
+        return self._evaluate(X, "decision_function")
 
 
 @with_main_parameters_first
@@ -249,11 +224,14 @@ def _is_squared(loss: str, plain: str) -> bool:
 def _without_column(model: Model, value: float) -> Model:
     """Return the same functions on the user's rows: the added column's part of f becomes b."""
 
+    width = model.layout.n_features - 1
+
     def folded(function: DecisionFunction) -> DecisionFunction:
         last = function.w[0, -1] if sparse.issparse(function.w) else function.w[-1]
-        return replace(function.with_width(model.n_features - 1), b=float(value * last))
+        return replace(function.with_width(width), b=float(value * last))
 
     assert model.vectors is not None
     functions = [folded(function) for function in model.functions]
     vectors = model.vectors[:, :-1].copy()
-    return replace(model, vectors=vectors, functions=functions, n_features=model.n_features - 1)
+    model = replace(model, vectors=vectors, functions=functions, layout=Layout(width))
+    return replace(model, parameters={"intercept_scaling": value})

@@ -40,7 +40,7 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def decision_function(self, X: Any) -> Vector:
         """Return w·φ(x) - ρ, which is negative for an outlier."""
-        return self._values(X)[:, 0]
+        return self._evaluate(X, "decision_function")
 
     def score_samples(self, X: Any) -> Vector:
         """Return w·φ(x)."""

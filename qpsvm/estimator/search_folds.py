@@ -23,7 +23,7 @@ from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.kernels.names import parameters_of
 from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.training_set import TrainingSet
-from qpsvm.results.solution import Status
+from qpsvm.results.status import Status
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 
 BY_ROW = ("sample_weight", "attributes")  # the arguments of our `fit`, after X and y

@@ -14,7 +14,8 @@ from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Features, Vector, compact
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model
-from qpsvm.results.solution import Stats, Status
+from qpsvm.results.preparation import Layout
+from qpsvm.results.status import Stats, Status
 from qpsvm.solvers.linear.crammer_singer import solve_crammer_singer
 from qpsvm.solvers.run import Run
 
@@ -41,7 +42,9 @@ def train_crammer_singer(X: Features, y: Any, costs: Vector, run: Run) -> Traini
     # The weights say all, so no support vector is kept.
     none, weights = np.zeros(0, np.intp), W.T if len(classes) > 2 else [W[:, 1] - W[:, 0]]
     functions = [DecisionFunction(none, np.zeros(0), 0.0, w.copy()) for w in weights]
-    model = Model(Linear(), classes, X[none], functions, X.shape[1], one_vs_rest=len(classes) > 2)
+    model = Model(
+        Linear(), classes, X[none], functions, Layout(X.shape[1]), one_vs_rest=len(classes) > 2
+    )
     pairs = [Pair(function, certificate, status, stats, None, []) for function in functions[1:]]
     return Training(
         model, none, [Pair(functions[0], certificate, status, stats, complaint, []), *pairs]

@@ -11,7 +11,9 @@ from qpsvm.certificate.assessment import assess
 from qpsvm.numerics.arrays import Indices
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
-from qpsvm.results.solution import Raw, Solution, Status
+from qpsvm.results.answer import Answer
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run
 
@@ -30,6 +32,8 @@ def solve_subset(
         # b is found again: where it is not unique, a row with α = 0 may have bounded its range.
         answer = assess(part, alpha.ravel(), None, whole.w, run.tol)
         if answer.certificate.passes(run.tol):
-            raw = Raw(alpha, None, whole.w, whole.raw.status, part, run.tol)
-            return replace(whole, problem=part, status=Status.OPTIMAL, raw=raw, assessment=answer)
+            raw = Answer(answer.alpha, None, whole.w)
+            return replace(
+                whole, problem=part, status=Status.OPTIMAL, proposal=raw, assessment=answer
+            )
     return execute(part, solver, run, warm_start=alpha)

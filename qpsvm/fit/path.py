@@ -34,7 +34,8 @@ from qpsvm.pipeline import execute, solve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.reporting.spelling import counted
-from qpsvm.results.solution import Solution, Status
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 from qpsvm.results.summary import why_not_certified
 from qpsvm.solvers.run import Run
 

@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.fit.train import class_weights
-from qpsvm.io.dataset import Dataset, Reading, as_label, label_keys
-from qpsvm.io.prepare import Scaling, Selection, positive_class
+from qpsvm.io.dataset import Dataset, Reading
+from qpsvm.io.prepare import Selection, positive_class
 from qpsvm.io.read import read_data
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
 from qpsvm.numerics.arrays import Features, Vector, positive
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.labels import as_label, label_keys
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
 from qpsvm.problems.tasks import CLASSIFICATION, Task
+from qpsvm.results.preparation import Scaling
 
 # The parameters that only some machines have, as they are when the user does not give them.
 NOT_GIVEN: dict[str, Any] = {

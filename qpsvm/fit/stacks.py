@@ -25,7 +25,7 @@ from qpsvm.problems.parameters import checked
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.results.decision_function import DecisionFunction
-from qpsvm.results.solution import Stats
+from qpsvm.results.status import Stats
 from qpsvm.solvers.kernel_cache import FEW_ROWS, fits_whole, stored_whole
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import solve_stack

@@ -30,14 +30,16 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import Features, Indices, Vector, summed_by
 from qpsvm.pickling import Pickled
 from qpsvm.pipeline import execute
-from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.machines.by_name import named_problem, task_of
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.results.answer import from_model
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model
-from qpsvm.results.of_answer import function_of
-from qpsvm.results.solution import Solution, Stats, Status
+from qpsvm.results.predicts import function_of
+from qpsvm.results.preparation import Layout
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Stats, Status
 from qpsvm.results.summary import caveats, polish_notes, why_not_certified
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
@@ -189,10 +191,10 @@ def _solve_pairs(
         if stacked:
             old, run.iterations = stacked[number].function, stacked[number].stats.iterations
             run.solvers = stacked[number].stats.solver.split("+")
-            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
+            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows]).alpha
         elif earlier and not problem.constraints:  # it lacks the constraints' multipliers
             old = earlier.pairs[number].function
-            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows])[0]
+            start = from_model(problem, summed_by(old.rows, old.coef, n)[subproblem.rows]).alpha
             if problem.variables_per_row == 1:  # in regression, scaling α overshoots the tube
                 start = following_cost(start, growth, problem)
         with _refusals_named(subproblem, n):
@@ -231,7 +233,13 @@ def _assembled(
         vectors, functions = whole.vectors, list(whole.functions)
     one_vs_rest = len(classes) > 2 and not isinstance(subproblems, OneAgainstOne)
     model = Model(
-        kernel, classes, vectors, functions, X.shape[1], kind=task.machine, one_vs_rest=one_vs_rest
+        kernel,
+        classes,
+        vectors,
+        functions,
+        Layout(X.shape[1]),
+        task.machine,
+        one_vs_rest=one_vs_rest,
     )
     return Training(model, support, pairs)
 

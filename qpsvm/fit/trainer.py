@@ -12,14 +12,14 @@ from qpsvm.fit.folds import Budget, SharedKernel, cross_validate
 from qpsvm.fit.recipe import Prepared, Recipe, parse_class_weights, row_weights
 from qpsvm.fit.task import TrainingTask
 from qpsvm.fit.train import Training, train
-from qpsvm.io.dataset import label_keys
-from qpsvm.io.models.saved import SavedModel
 from qpsvm.io.scores import Score
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.problems.labels import label_keys
 from qpsvm.problems.tasks import CLASSIFICATION, Task
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.progress import Progress
+from qpsvm.results.model import Model
 from qpsvm.solvers.run import Run, new_run
 
 
@@ -33,7 +33,7 @@ class Trainer:
     time_limit: float | None
     callback: Callable[[Progress], None] | None = None
 
-    def fit(self, prepared: Prepared, budget: Budget | None = None) -> tuple[SavedModel, Training]:
+    def fit(self, prepared: Prepared, budget: Budget | None = None) -> tuple[Model, Training]:
         def start_run() -> Run:
             run = replace(new_run(self.tol, self.time_limit), callback=self.callback)
             return budget.limited(run) if budget else run
@@ -54,9 +54,12 @@ class Trainer:
         if self.recipe.task is CLASSIFICATION:
             classes, factors = parse_class_weights(self.class_weight, y)
             stored["class_weights"] = factors[np.searchsorted(classes, model.classes)].tolist()
-        context = prepared.data.layout, prepared.scaling, prepared.selection
+        groups = prepared.selection.groups if prepared.selection else None
+        model = replace(
+            model, layout=prepared.data.layout, scaling=prepared.scaling, class_groups=groups
+        )
         certificates = [pair.certificate for pair in training.pairs]
-        return SavedModel(model, *context, stored, certificates), training
+        return replace(model, parameters=stored, certificates=certificates), training
 
     def cross_validate(self, prepared: Prepared, folds: int) -> tuple[Score, bool]:
         """Return the score over all held-out rows, and whether every fit was certified.

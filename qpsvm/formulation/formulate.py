@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,17 +23,10 @@ from qpsvm.numerics.memory import reserve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
 from qpsvm.reporting.output_files import QP_FILE, replacing
+from qpsvm.results.answer import Answer
 from qpsvm.results.predicts import Predicts
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
-
-
-class Point(NamedTuple):
-    """An answer in the order that `certify` and a user's solver use. Regression's α is n × 2."""
-
-    alpha: Vector | None
-    b: float
-    w: Vector | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -183,7 +176,7 @@ class Formulation:
         numbers = offsets.b, offsets.rho, offsets.epsilon, float(extended.value)
         return ExtendedSolution(problem, problem.shaped(alpha), coef, w, *numbers, extended.status)
 
-    def recover(self, x: Any = None, multipliers: Any = None) -> Point:
+    def recover(self, x: Any = None, multipliers: Any = None) -> Answer:
         """Return α, b and w from the solved CVXPY problem, or from a solution `x` of `matrices`.
 
         The primal's α is the leading `multipliers` of Gx ≤ h; without them it is None. With
@@ -219,7 +212,7 @@ class Formulation:
                 b, w = model.offsets.b, model.w
             alpha = alpha if problem.constraints else problem.shaped(alpha)
         assert b is not None
-        return Point(alpha, float(b), w)
+        return Answer(alpha, float(b), w)
 
     def _read_primal(self, x: Any, multipliers: Any) -> tuple[Any, float, Vector]:
         qp, alpha = self.sparse_matrices, None

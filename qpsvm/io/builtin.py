@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qpsvm.io.dataset import Dataset, Layout, as_label
+from qpsvm.io.dataset import Dataset
 from qpsvm.numerics.arrays import Matrix, Vector, as_features
+from qpsvm.problems.labels import as_label
+from qpsvm.results.preparation import Layout
 
 _BUNDLED = {
     "wdbc": "breast_cancer",

@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import math
 import re
-import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from qpsvm.numerics.arrays import Features, Vector
-from qpsvm.pickling import Pickled
-from qpsvm.problems.machines.by_name import task_of
+from qpsvm.kernels.definitions import Precomputed
+from qpsvm.numerics.arrays import Features
+from qpsvm.problems.machines.by_name import plain_machine, task_of
 from qpsvm.problems.tasks import Task
-
-
-@dataclass(frozen=True)
-class Layout(Pickled):
-    """How a training file was laid out, so that later files are read to match."""
-
-    n_features: int
-    feature_names: Sequence[str] | None = None
-    label_name: str | None = None
-    label_column: int | None = None  # counted from 0, among all of a table's columns
-    ignored_columns: Sequence[int] = ()
-    exact_width: bool = True  # False for LIBSVM's files, which show only the features they use
-    first_index: int = 1  # of a LIBSVM file's features
+from qpsvm.results.model import Model
+from qpsvm.results.preparation import Layout
 
 
 @dataclass(frozen=True)
@@ -56,6 +42,14 @@ class Reading:
     def task(self) -> Task:
         return task_of(self.machine)
 
+    def for_model(self, model: Model) -> Reading:
+        """Return how to read a file for this model."""
+        groups: Any = model.class_groups or [model.classes]
+        is_padded = any(re.match(r"[-+]?0\d", str(label)) for group in groups for label in group)
+        is_precomputed = isinstance(model.kernel, Precomputed)
+        reading = replace(self, precomputed=is_precomputed, text_labels=is_padded)
+        return replace(reading, like=model.layout, machine=plain_machine(model.task))
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -79,43 +73,3 @@ class Dataset:
         for part in (X.data.astype("<f8"), X.indices.astype("<i8"), X.indptr.astype("<i8")):
             digest.update(part.tobytes())
         return digest.hexdigest()[:16]
-
-
-def clean(text: str) -> str:
-    """Return text without outer space, and with accented letters in one spelling."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def as_label(text: str) -> Any:
-    """Return 1 for "1", "+1", "1." and "1.0", and the text itself for "yes" or "007"."""
-    text = clean(text)
-    if not re.fullmatch(r"[-+−]?(0|[1-9][0-9]{0,14})(,0+|\.[0-9]*)?([eE][-+]?[0-9]{1,2})?", text):
-        return text
-    value = float(text.replace("−", "-").replace(",", "."))
-    return int(value) if value == math.floor(value) else value
-
-
-def as_labels(values: Any) -> NDArray[Any]:
-    """Return labels as integers, else as floats, else as text."""
-    distinct, where = np.unique(np.asarray(values).astype(str), return_inverse=True)
-    labels = [as_label(text) for text in distinct]
-    if any(isinstance(label, str) for label in labels):
-        labels = [clean(text) for text in distinct]
-    return np.array(labels)[where]
-
-
-def as_targets(values: Any) -> Vector:
-    """Return a regression's targets as they are, with no reading of them as classes."""
-    try:
-        targets = np.asarray(values).astype(np.float64)
-    except ValueError as error:
-        raise ValueError(f"regression needs numbers as targets: {error}") from None
-    if not np.isfinite(targets).all():
-        raise ValueError(f"the target of row {np.argmin(np.isfinite(targets)) + 1} is not finite")
-    return targets
-
-
-def label_keys(labels: NDArray[Any]) -> NDArray[np.str_]:
-    """Return text that is equal where two labels mean the same, as 1 and "1.0" do."""
-    distinct, where = np.unique(labels.astype(str), return_inverse=True)
-    return np.array([str(as_label(text)) for text in distinct], dtype=str)[where]

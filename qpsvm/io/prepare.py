@@ -1,4 +1,4 @@
-"""What is done to data only when the user asks: choosing classes, and scaling features."""
+"""Choosing some of a data set's classes, and which of them is positive."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.io.dataset import Dataset, as_label, as_labels, label_keys
-from qpsvm.numerics.arrays import Features, Mask, Matrix, Vector, dense
+from qpsvm.io.dataset import Dataset
+from qpsvm.numerics.arrays import Mask
 from qpsvm.pickling import Pickled
+from qpsvm.problems.labels import as_label, as_labels, label_keys
+from qpsvm.upgrades import released_class
 
+__getattr__ = released_class  # earlier pickles look for classes here
 REST = "rest"
-_MOST_DENSE_CELLS = 2**28  # scaling fills in a sparse table; this many cells are 2 GiB
 
 
 @dataclass(frozen=True)
@@ -65,35 +67,3 @@ def positive_class(name: str, labels: NDArray[Any]) -> Any:
             f"Choose them, as in --classes {name},rest."
         )
     return matches[0]
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling(Pickled):
-    """x becomes (x - centre) / spread. A column that was constant in training becomes 0."""
-
-    method: str
-    centre: Vector
-    spread: Vector
-
-    @classmethod
-    def fit(cls, method: str, X: Features) -> Scaling:
-        if method not in ("standard", "minmax"):
-            raise ValueError(f"scale must be standard or minmax, not {method!r}")
-        X = _filled(X)
-        low, high = X.min(axis=0), X.max(axis=0)
-        if method == "minmax":
-            return cls(method, low / 2 + high / 2, high / 2 - low / 2)
-        return cls(method, X.mean(axis=0), np.where(high > low, X.std(axis=0), 0.0))
-
-    def apply(self, X: Features) -> Matrix:
-        """Return the scaled rows, less any columns beyond the training data's."""
-        centred = _filled(X[:, : len(self.centre)]) - self.centre
-        return centred / np.where(self.spread > 0, self.spread, np.inf)
-
-
-def _filled(X: Features) -> Matrix:
-    if not isinstance(X, np.ndarray) and X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
-        raise ValueError(
-            f"scaling would fill in {X.shape[0]:,} × {X.shape[1]:,} sparse values; leave it off"
-        )
-    return dense(X)

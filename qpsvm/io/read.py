@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.io import builtin, public
-from qpsvm.io.dataset import Dataset, Reading, as_targets
+from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.prepare import Selection, positive_class
 from qpsvm.io.readers.arff import arff_lines, is_arff
@@ -21,6 +21,7 @@ from qpsvm.io.readers.array_file import read_arrays
 from qpsvm.io.readers.cells import sheet_lines, text_lines
 from qpsvm.io.readers.sparse_text import is_sparse_text, read_sparse_text
 from qpsvm.io.readers.table import read_table
+from qpsvm.problems.labels import as_targets
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 _HAND_EXAMPLE_ROWS = 8  # in a two-class example this small, a class of one row is usual

@@ -7,11 +7,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.io.dataset import label_keys
+from qpsvm.io.dataset import Dataset
+from qpsvm.io.prepare import Selection
+from qpsvm.problems.labels import label_keys
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 from qpsvm.reporting.spelling import counted
+from qpsvm.results.model import Model
 
 _WORDS = {"accuracy": "accuracy", "rmse": "RMS error", "share_outside": "share outside"}
 
@@ -46,6 +50,21 @@ class Score:
         if self.name == "rmse":
             return f"{_WORDS[self.name]}: {self.value:.6g} ({counted(self.rows, 'row')})"
         return f"{_WORDS[self.name]}: {100 * self.value:.6g}% ({self.total}/{self.rows})"
+
+
+def comparable(model: Model, data: Dataset, predicted: NDArray[Any]) -> tuple[Any, Any]:
+    """Return the true and the predicted labels, on the rows of the model's classes."""
+    truth = data.labels
+    if model.class_groups:
+        selected, truth = Selection(model.class_groups).relabel(truth)
+        predicted = predicted[selected]
+    is_classifier = model.task is CLASSIFICATION
+    if is_classifier and not np.isin(label_keys(truth), label_keys(model.classes)).any():
+        raise ValueError(
+            f"none of the data's labels {np.unique(data.labels)[:6].tolist()} is among the "
+            f"model's classes {model.classes[:6].tolist()}"
+        )
+    return truth, predicted
 
 
 def confusion_matrix(

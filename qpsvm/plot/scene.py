@@ -22,13 +22,14 @@ from qpsvm.numerics.arrays import (
     in_column_order,
 )
 from qpsvm.plot.style import kernel_words
-from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION, Task
 from qpsvm.reporting.spelling import counted
-from qpsvm.results.solution import Solution, Status
+from qpsvm.results.answer import net_alpha
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 
 _NOISE = 1e-7  # in another's answer, a smaller share of the largest α or of f counts as zero
 _ASSUMED_LINE = "The kernel's validity is assumed"

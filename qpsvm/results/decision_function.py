@@ -30,6 +30,9 @@ class DecisionFunction(Pickled):
         """Whether no support vectors stand behind w, as in a model of LIBLINEAR's."""
         return len(self.rows) == 0 and self.w is not None and bool(abs(self.w).sum())
 
+    def negated(self) -> DecisionFunction:
+        return DecisionFunction(self.rows, -self.coef, -self.b, None if self.w is None else -self.w)
+
     def with_width(self, width: int) -> DecisionFunction:
         """Return the function with w cut short, or padded with zeros."""
         if self.w is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import combinations
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.definitions import Kernel, Precomputed
 from qpsvm.kernels.points import Points
 from qpsvm.numerics.arrays import (
@@ -29,6 +30,7 @@ from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.reporting.spelling import counted
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.predictor import Predictor
+from qpsvm.results.preparation import Layout, Scaling
 from qpsvm.results.probability import class_probabilities
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
@@ -37,48 +39,94 @@ _BATCH_VALUES = 2**21  # and likewise, their decision values
 
 @dataclass(frozen=True, eq=False)
 class Model(Pickled):
-    """A function for each pair i < j of classes, positive for j, over shared support vectors.
+    """What predicts, and what `qpsvm.load` returns. It never holds the training set.
 
+    It has a function for each pair i < j of classes, positive for j, over shared support vectors.
     Regression has one function and no classes. One-class has one, between the classes -1 and +1.
     With a precomputed kernel `vectors` is None, and a function's rows are columns of the input.
+
+    Attributes:
+        classes: The labels that `predict` chooses from. Of two, the second is positive.
+        machine: "svc", "svr", "nu-svc", "nu-svr" or "one-class", or your own machine's name.
+        parameters, certificates: How it was trained, and the certificate of each function. A model
+            that was read from LIBSVM has neither.
     """
 
     kernel: Kernel
     classes: NDArray[Any]
     vectors: Features | None
     functions: Sequence[DecisionFunction]
-    n_features: int
-    feature_names: Sequence[str] | None = None
-    tie_order: Indices | None = None  # of the classes, where it is not their own: LIBSVM's models
-    kind: str = "svc"  # the machine's name, as in `problems.machines`
-    one_vs_rest: bool = False  # a function for each of three or more classes, positive for its own
-    sigmoids: Matrix | None = None  # for probabilities: a slope and an intercept for each pair
+    layout: Layout
+    machine: str = "svc"
     task_name: str | None = None  # needed only for a machine that qpsvm does not have by name
+    one_vs_rest: bool = False  # a function for each of three or more classes, positive for its own
+    tie_order: Indices | None = None  # of the classes, where it is not their own: LIBSVM's models
+    sigmoids: Matrix | None = None  # for probabilities: a slope and an intercept for each pair
+    scaling: Scaling | None = None  # is applied to new rows, since `vectors` are scaled
+    class_groups: Sequence[Sequence[str]] | None = None  # the labels that each class stands for
+    parameters: dict[str, Any] = field(default_factory=dict)
+    certificates: Sequence[Certificate] = ()
 
     @property
     def task(self) -> Task:
-        return task_of(self.kind) if self.task_name is None else TASKS[self.task_name]
+        return task_of(self.machine) if self.task_name is None else TASKS[self.task_name]
 
-    def decision_values(
-        self, X: Any, n_threads: int | None = None, then: Callable[[Matrix], Any] = np.asarray
-    ) -> NDArray[Any]:
+    def predict(self, X: Any, break_ties: bool | None = None) -> NDArray[Any]:
+        """Return each row's class; f(x) in regression; for one-class, +1 inside and -1 outside."""
+        if break_ties is None:
+            break_ties = self.parameters.get("break_ties", False)
+        return self.decision_values(X, partial(self.choose, break_ties=break_ties))
+
+    def decision_function(self, X: Any, shape: str | None = None) -> NDArray[Any]:
+        """Return f(x); for several classes, in the saved SVC's shape, or else "ovr"."""
+        shape = shape or self.parameters.get("decision_function_shape", "ovr")
+        return self.decision_values(X, partial(self.shaped, shape=shape))
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Return an estimate of each class's probability, if the model was trained to give one."""
+        if self.sigmoids is None:
+            raise ValueError("this model has no probabilities: fit an SVC with probability=True")
+        coupled = partial(class_probabilities, sigmoids=self.sigmoids, n_classes=len(self.classes))
+        return self.decision_values(X, coupled)
+
+    def decision_values(self, X: Any, then: Callable[[Matrix], Any] = np.asarray) -> NDArray[Any]:
         """Return f(x), a row for each row of X and a column for each function.
 
         `then` is applied to one batch of rows at a time, so the values need never all be held.
         """
-        X = in_column_order(X, self.feature_names)
+        X = in_column_order(X, self.layout.feature_names)
         X = Points.of(X) if isinstance(self.vectors, Points) else as_features(X)
-        if X.shape[1] != self.n_features:
-            what = "kernel value" if isinstance(self.kernel, Precomputed) else "feature"
-            width = counted(self.n_features, what)
-            raise ValueError(f"the model takes {width} a row, not {X.shape[1]}")
+        X = self.scaling.apply(X) if self.scaling and self._takes_width(X) else X
+        predictor = self.at_width_of(X)._predictor
         if X.shape[0] == 0:
             return then(np.empty((0, len(self.functions))))
         batches = spans(X.shape[0], min(BATCH_ROWS, _BATCH_VALUES // len(self.functions) + 1))
-        with thread_pool(n_threads):
+        with thread_pool():
             if len(batches) == 1:
-                return then(self._predictor(X))
-            return np.concatenate([then(self._predictor(X[batch])) for batch in batches])
+                return then(predictor(X))
+            return np.concatenate([then(predictor(X[batch])) for batch in batches])
+
+    def _takes_width(self, X: Features) -> bool:
+        """LIBSVM's files show only the features that they use, so new rows may have more."""
+        extra = X.shape[1] - self.layout.n_features
+        return extra == 0 or (
+            extra > 0 and not self.layout.exact_width and self.vectors is not None
+        )
+
+    def at_width_of(self, X: Features) -> Model:
+        """Return the model for these rows. Any further feature was zero in training."""
+        width = X.shape[1]
+        if not self._takes_width(X):
+            what = "kernel value" if isinstance(self.kernel, Precomputed) else "feature"
+            raise ValueError(
+                f"the model takes {counted(self.layout.n_features, what)}, not {width}"
+            )
+        if width == self.layout.n_features:
+            return self
+        vectors = sparse.csr_array(self.vectors, copy=True)
+        vectors.resize(vectors.shape[0], width)
+        functions = [function.with_width(width) for function in self.functions]
+        return replace(self, vectors=vectors, functions=functions, layout=Layout(width))
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -90,14 +138,6 @@ class Model(Pickled):
         pairs = np.array(class_pairs(len(self.classes)))
         parts = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
         return sparse.csr_array(parts).T.tocsr(), np.bincount(pairs[:, 0], None, len(self.classes))
-
-    def widened(self, n_features: int) -> Model:
-        """Return the model for rows with more features, all of them zero in training."""
-        assert self.vectors is not None
-        vectors = sparse.csr_array(self.vectors, copy=True)
-        vectors.resize(vectors.shape[0], n_features)
-        functions = [function.with_width(n_features) for function in self.functions]
-        return replace(self, vectors=vectors, functions=functions, n_features=n_features)
 
     def votes(self, values: Matrix) -> Matrix:
         """Return how many functions chose each class. f(x) = 0 goes to the later in tie order."""
@@ -138,23 +178,6 @@ class Model(Pickled):
         order = np.arange(len(self.classes)) if self.tie_order is None else self.tie_order
         merit = values if self.one_vs_rest else (self.scores if break_ties else self.votes)(values)
         return self.classes[order[merit[:, order].argmax(axis=1)]]
-
-    def predict(
-        self, X: Any, n_threads: int | None = None, break_ties: bool = False
-    ) -> NDArray[Any]:
-        return self.decision_values(X, n_threads, lambda values: self.choose(values, break_ties))
-
-    def decision_function(self, X: Any, shape: str, n_threads: int | None = None) -> NDArray[Any]:
-        return self.decision_values(X, n_threads, lambda values: self.shaped(values, shape))
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.sigmoids is not None
-
-    def probabilities(self, X: Any, n_threads: int | None = None) -> Matrix:
-        assert self.sigmoids is not None
-        coupled = partial(class_probabilities, sigmoids=self.sigmoids, n_classes=len(self.classes))
-        return self.decision_values(X, n_threads, coupled)
 
 
 def class_pairs(n_classes: int) -> list[tuple[int, int]]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,76 +17,19 @@ from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.columns import full_width
 from qpsvm.numerics.threads import thread_pool
-from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.base import BaseProblem
 from qpsvm.reporting.notebook import html_table
+from qpsvm.results.answer import Answer
 from qpsvm.results.decision_function import DecisionFunction
-from qpsvm.results.model import Model
-from qpsvm.results.of_answer import function_of, model_of
+from qpsvm.results.predicts import Predicts, assessed_function
+from qpsvm.results.status import Stats, Status
 from qpsvm.results.uniqueness import alpha_is_unique
 
 _FLAT = 1e-9  # decision values that vary by less than this share are a constant's rounding
 
 
-@pickled_by_name
-class Status(StrEnum):
-    """How a solve ended. Each member equals its name in lower case.
-
-    Attributes:
-        OPTIMAL: The certificate passes. No solver's own claim can set this.
-        INACCURATE: The solver finished, but the certificate does not pass.
-        ITERATION_LIMIT, TIME_LIMIT: That limit stopped it before the certificate passed.
-
-    >>> Status.TIME_LIMIT == "time_limit"
-    True
-    """
-
-    OPTIMAL = "optimal"
-    INACCURATE = "inaccurate"
-    ITERATION_LIMIT = "iteration_limit"
-    TIME_LIMIT = "time_limit"
-
-
-@dataclass(frozen=True)
-class Stats(Pickled):
-    """How the answer was reached. `solver` joins with "+" the solvers that "auto" chained."""
-
-    solver: str
-    form: str
-    decomposed: bool
-    iterations: int
-    polish_rounds: int
-    seconds: dict[str, float]  # presolve, kernel, compile, solver, polish, certificate
-
-
-@dataclass(frozen=True, eq=False)
-class Raw(Pickled):
-    """The solver's own answer on the user's rows, neither clipped nor polished."""
-
-    alpha: NDArray[np.float64]
-    b: float | None
-    _w: Vector | None = field(repr=False)
-    status: str
-    _problem: BaseProblem = field(repr=False)
-    _tol: float = field(repr=False)
-    _every_alpha: Vector | None = field(default=None, repr=False)  # the constraints' too
-
-    @property
-    def _flat_alpha(self) -> Vector:
-        return self.alpha.ravel() if self._every_alpha is None else self._every_alpha
-
-    @cached_property
-    def w(self) -> Vector | None:
-        return full_width(self._w, self._problem.data.columns)
-
-    @cached_property
-    def certificate(self) -> Certificate:
-        with thread_pool():
-            return assess(self._problem, self._flat_alpha, self.b, self.w, self._tol).certificate
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Pickled):
+class Solution(Predicts):
     """What `solve` returns: the model f(x) = Σ βᵢ k(xᵢ, x) + b, with its certificate.
 
     α, w, b and ρ are those of the problem as it is stated. For `NuProblem`, only
@@ -117,9 +59,19 @@ class Solution(Pickled):
 
     problem: BaseProblem
     status: Status
-    raw: Raw
+    proposal: Answer  # the solver's, with an α for each variable of the dual
     stats: Stats
     assessment: Assessment
+    tol: float
+
+    @cached_property
+    def raw(self) -> Answer:
+        """The solver's own answer, neither clipped nor polished, with its own `certificate`."""
+        problem, (alpha, b, w) = self.problem, self.proposal
+        w = full_width(w, problem.data.columns)
+        with thread_pool():
+            certificate = assess(problem, alpha, b, w, self.tol).certificate
+        return replace(self.proposal, alpha=problem.shaped(alpha), w=w, certificate=certificate)
 
     @property
     def certificate(self) -> Certificate:
@@ -224,10 +176,6 @@ class Solution(Pickled):
             return None
         return alpha_is_unique(self.problem, self.assessment)
 
-    def decision_function(self, X: Any) -> Vector:
-        """Return f(x) for each row; for `NuProblem`, f(x) / ρ."""
-        return self._model.decision_values(X)[:, 0]
-
     def decision_bounds(self, X: Any) -> tuple[Vector, Vector]:
         """Return (low, high): for each row of X, a range that holds the exact optimum's f(x).
 
@@ -243,10 +191,6 @@ class Solution(Pickled):
         True
         """
         return decision_bounds(self.problem, self.assessment, X)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the user's label for each row; f(x) in regression; for one-class, -1 outside."""
-        return self._model.predict(X)
 
     def __repr__(self) -> str:
         assumed = ", kernel_check='assumed'" if self.certificate.kernel_check == ASSUMED else ""
@@ -283,7 +227,7 @@ class Solution(Pickled):
         if self.status is not Status.OPTIMAL or not self.stats.polish_rounds:
             return None
         own = self.raw.certificate
-        return None if own.passes(self.raw._tol) else abs(own.gap)
+        return None if own.passes(self.tol) else abs(own.gap)
 
     @property
     def decision_scale(self) -> float:
@@ -303,12 +247,5 @@ class Solution(Pickled):
         is_flat = np.ptp(answer.decision[data.kept]) <= _FLAT * self.decision_scale
         return bool(is_flat and answer.norm**2 <= UNIT_ROUNDOFF * terms**2)
 
-    @property
     def _function(self) -> DecisionFunction:
-        """The decision function, on the rows of the training set and then any other points."""
-        coef = self.problem.point_coef(self.assessment.alpha)
-        return function_of(self.problem, coef, self.assessment.narrow_w, self.b, self.rho)
-
-    @cached_property
-    def _model(self) -> Model:
-        return model_of(self.problem, self._function)
+        return assessed_function(self.problem, self.assessment)

@@ -15,7 +15,8 @@ from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 from qpsvm.reporting.spelling import counted
-from qpsvm.results.solution import Solution, Status
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 
 # A range of b narrower than this share of the decision values is a certified answer's own error.
 WIDE_INTERVAL = 1e-7

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from qpsvm.errors import SolverFailedError
+from qpsvm.problems.base import BaseProblem
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.auto import choose_attempts
-from qpsvm.solvers.custom import solve_custom
+from qpsvm.solvers.custom import call_solver
 from qpsvm.solvers.general.choice import general_attempts
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 
 class Proposal(NamedTuple):
@@ -26,8 +29,8 @@ def proposals(
     """Yield at least one proposal, or raise. The caller stops asking once one is certified."""
     has_proposed = False
     try:
-        if callable(request.solver):
-            raw = solve_custom(request.solver, presolved.problem, run)
+        if not isinstance(request.solver, str):
+            raw = _users_answer(request.solver, presolved.problem, run)
             yield Proposal("dual" if raw.w is None else "primal", presolved.from_user(raw), raw)
             return
         attempts = choose_attempts if presolved.problem.general is None else general_attempts
@@ -47,3 +50,13 @@ def proposals(
         answer = Answer(presolved.dual.start(), status=failure.status, converged=False, limit=limit)
         form = "dual" if request.form == "auto" else request.form
         yield Proposal(form, answer, presolved.to_user(answer))
+
+
+def _users_answer(solver: Callable[..., Any] | Answer, problem: BaseProblem, run: Run) -> Answer:
+    answer = call_solver(solver, problem, run) if callable(solver) else solver
+    if answer.alpha is None:
+        raise SolverFailedError(
+            f"{run.solvers[-1]} returned no α, so there is no lower bound to certify it by. "
+            "A study judges such a method against another solver's bound."
+        )
+    return replace(answer, origin=Origin.USER, limit=run.limit_reached())

@@ -13,11 +13,12 @@ from typing import TypeAlias
 import numpy as np
 
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.kernel_cache import FEW_ROWS
 from qpsvm.solvers.linear.driver import is_low_rank
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.stages import (
     Attempt,
     backend_attempts,

@@ -18,7 +18,7 @@ from qpsvm.numerics.duplicates import first_equal
 from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
-from qpsvm.solvers.run import Answer, Origin
+from qpsvm.results.answer import Answer, Origin
 
 _WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
 

@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
 from qpsvm.formulation.backends import BACKENDS, find_backend, how_to_install, installed_backends
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.textbook.attempt import TEXTBOOK
 
 Solver: TypeAlias = str | Callable[..., Any]
@@ -20,7 +21,7 @@ SEEDED = ("coordinate", "pegasos")  # these visit the rows in a random order
 
 @dataclass(frozen=True)
 class Request:
-    solver: Solver
+    solver: Solver | Answer
     form: str
     decompose: bool | Literal["auto"]
     polish: bool = True
@@ -39,7 +40,7 @@ def check_request(
         raise ValueError('SMO, coordinate ascent and decomposition need form="dual"')
     if solver in TEXTBOOK and (form not in ("auto", own_form(solver)) or decompose is True):
         raise ValueError(f"{solver} solves the whole {own_form(solver)}, and nothing else")
-    if callable(solver):
+    if callable(solver) or isinstance(solver, Answer):
         if decompose is True:
             raise ValueError("a solver function takes the whole problem, and is never decomposed")
     elif solver in SEEDED and set(options or ()) == {"seed"}:

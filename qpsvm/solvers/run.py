@@ -1,4 +1,4 @@
-"""What every solver is given besides the data, and what it hands back."""
+"""What every solver is given besides the data, and the record of its steps."""
 
 from __future__ import annotations
 
@@ -6,44 +6,17 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from qpsvm.numerics import memory
-from qpsvm.numerics.arrays import Vector, positive
+from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.progress import Progress
-from qpsvm.results.solution import Stats, Status
-from qpsvm.solvers.decomposition.scores import Scores
+from qpsvm.results.answer import Answer
+from qpsvm.results.status import Stats, Status
 
 PHASES = ("presolve", "kernel", "compile", "solver", "polish", "certificate")
-
-
-class Origin(Enum):
-    """Where an answer comes from, which says how much of it the polish may trust."""
-
-    WORKING_SET = auto()  # α lies exactly on its bounds, and `scores` are current
-    INEXACT = auto()  # α only comes near its bounds, as in an interior-point method or ADMM
-    USER = auto()  # a user's function, which may be anywhere
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """What a solver proposes: an α for each variable of the dual, and perhaps its own b and w."""
-
-    alpha: Vector
-    b: float | None = None
-    w: Vector | None = None
-    origin: Origin = Origin.INEXACT
-    status: str = "converged"  # in the solver's own words, for people to read
-    converged: bool = True  # whether it met its own test of optimality
-    limit: Status | None = None  # the limit that stopped it, if one did
-    scores: Vector = field(default_factory=lambda: np.zeros(0))  # w·φ(x) for each row
-    at_rounding_level: bool = False  # whether its KKT violation leaves nothing to polish
-    rough: Scores | None = None  # the same scores, if some of them are only float32's
 
 
 class SMOStep(NamedTuple):
@@ -88,7 +61,8 @@ class Run:
     # Called with a hard margin's iterate that is slow to separate; raises if nothing can.
     check_separability: Callable[..., None] = lambda alpha, force=False: None
     trace: list[Any] | None = None  # receives an `SMOStep` or `IterateStep` for each step
-    report: Callable[..., None] = lambda *iterate, **named: None  # handed to a user's solver
+    # Sees each step that a user's function reports. If it says so, that step is the answer.
+    should_stop_at: Callable[[IterateStep], bool] = lambda step: False
     record_options: Callable[[dict[str, Any]], None] = lambda options: None  # sees a backend's
     polish: bool = True  # otherwise a backend's own polish is off too
     seed: int = 0

@@ -17,11 +17,12 @@ from qpsvm.certificate.stack import assess_stack
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.stack import ProblemStack, can_be_stacked
-from qpsvm.results.solution import Stats
+from qpsvm.results.answer import Answer
+from qpsvm.results.status import Stats
 from qpsvm.solvers import auto
 from qpsvm.solvers.kernel_cache import FEW_ROWS, cached
 from qpsvm.solvers.request import check_request
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.stack import solve_each
 from qpsvm.solvers.stages import smo_attempt
 from qpsvm.solvers.together import run_together

@@ -13,6 +13,7 @@ from qpsvm.formulation.backends import BYTES_PER_ENTRY, find_backend
 from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import Features
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.decomposition.block import BlockSolver
 from qpsvm.solvers.decomposition.working_set import Method, solve_in_blocks
 from qpsvm.solvers.interior_point import mehrotra
@@ -21,7 +22,7 @@ from qpsvm.solvers.linear.coordinate import coordinate_ascent
 from qpsvm.solvers.linear.driver import is_low_rank, solve_linear
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import Request, own_form
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.newton import factoring_work
 from qpsvm.solvers.smo.solver import smo
 from qpsvm.solvers.textbook.attempt import solve_textbook

@@ -15,9 +15,10 @@ import numpy as np
 from qpsvm.kernels.factor import mercer_factor, thin_factor
 from qpsvm.numerics.arrays import Matrix
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.decomposition.working_set import solve_in_blocks
 from qpsvm.solvers.request import Request
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.stages import Attempt, smo_method, solve_on_factor
 
 SLOW_STEPS_PER_ROW = 30  # SMO and Newton's method seldom need more

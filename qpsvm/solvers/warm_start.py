@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm.numerics.arrays import Vector
-from qpsvm.problems.answers import as_alpha, net_alpha
 from qpsvm.problems.base import BaseProblem
+from qpsvm.results.answer import Answer, as_alpha, net_alpha
 from qpsvm.results.solution import Solution
 from qpsvm.solvers.presolve import Presolved
-from qpsvm.solvers.run import Answer
 
 _ROUNDING = 1e-14
 _LARGEST = 1e100  # the square of a larger α could overflow

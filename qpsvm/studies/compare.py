@@ -16,17 +16,18 @@ from qpsvm.formulation.backends import find_backend, how_to_install
 from qpsvm.numerics.stacks import ratio
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
-from qpsvm.results.solution import Solution, Status
+from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 from qpsvm.results.summary import caveats, problem_line
 from qpsvm.solvers.custom import name_of
 from qpsvm.solvers.request import NATIVE, ONE_FORM, Solver, check_request, own_form
 from qpsvm.solvers.run import new_run
 from qpsvm.studies.comparison import COLUMNS, Comparison
-from qpsvm.studies.run.contestants import BASELINES, ScikitLearn, why_unsupported
-from qpsvm.studies.run.judge import Judge
+from qpsvm.studies.run.contestants import BASELINES, estimator_for, why_unsupported
 from qpsvm.studies.run.timing import Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
 from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
+from qpsvm.teaching.marking.optimum import Optimum
 
 DEFAULT_SOLVERS = ("smo", "osqp", "ecos", "scs", "clarabel")
 # With more dual variables a backend may overrun a time limit badly, and must be killable.
@@ -89,7 +90,7 @@ def compare(
     with closing(Worker()) as worker:
         outcomes = [_outcome(worker, problem, setup) for setup in setups]
 
-    solved = [outcome.trial.solution for outcome in outcomes if isinstance(outcome, _Answered)]
+    solved = [o.trial.solution for o in outcomes if isinstance(o, _Answered) and o.trial.solution]
     # An unpolished answer is too rough to measure from, and so is one that only meets a loose tol.
     strict = min(tol, _REFERENCE_TOL)
     by_smo = (s for s in solved if polish and s.stats.solver == "smo")
@@ -109,8 +110,7 @@ def compare(
             status = outcome.status if outcome.status in ("time_limit", "unsupported") else "failed"
             row |= {"solver_status": outcome.status, "status": status, "message": outcome.message}
         else:
-            figures = _primal_only_figures if outcome.trial.primal_only else _figures
-            row |= figures(outcome.trial, reference, setup) | {"options": outcome.options}
+            row |= _figures(outcome.trial, reference, setup) | {"options": outcome.options}
             notes += _notes_on(name, setup.solver, problem, outcome.trial)
         rows.append(row)
     handed: dict[Any, Any] = {row["solver"]: row["options"] for row in rows if row["options"]}
@@ -199,41 +199,39 @@ def _timed(problem: BaseProblem, setup: Setup) -> Iterator[Any]:
 
 def _figures(trial: Trial, reference: Solution, setup: Setup) -> dict[str, Any]:
     """Return the columns of an answer."""
-    solution = trial.solution
+    raw = Optimum(reference.problem, setup.tol, setup.time_limit).assess(trial.answer)
+    failure = Status.TIME_LIMIT if trial.out_of_time else Status.INACCURATE
+    status = Status.OPTIMAL if raw.certificate.passes(setup.tol) else failure
+    primal = replace(reference.stats, form="primal", decomposed=False)
+    solution = trial.solution or replace(reference, assessment=raw, status=status, stats=primal)
+    only_w = {} if trial.solution else dict.fromkeys(("kkt", "support", "alpha_distance"))
     stats, certificate = solution.stats, solution.certificate
-    return {
-        "form": stats.form,
-        "decomposed": stats.decomposed,
-        "solver_status": solution.raw.status,
-        "status": solution.status.value,
-        "gap": certificate.gap,
-        "kkt": max(certificate.residuals.values()),
-        "support": len(solution.support),
-        "b": solution.b,
-        "alpha_distance": _alpha_distance(solution, reference),
-        "decision_distance": _decision_distance(solution, reference),
-        "iterations": trial.iterations,
-        "seconds": trial.seconds["polished"],
-        "raw_seconds": trial.seconds["raw"],
-        "objective": solution.objective,
-        "message": "ran out of time" if solution.status == "time_limit" else None,
-    } | _raw_figures(solution.raw.certificate, setup.tol)
+    return (
+        {
+            "form": stats.form,
+            "decomposed": stats.decomposed,
+            "solver_status": trial.answer.status,
+            "status": solution.status.value,
+            "gap": certificate.gap,
+            "kkt": max(certificate.residuals.values()),
+            "support": len(solution.support),
+            "b": solution.b,
+            "alpha_distance": _alpha_distance(solution, reference),
+            "decision_distance": _decision_distance(solution, reference),
+            "iterations": trial.iterations or (0 if setup.solver in NATIVE else None),
+            "seconds": trial.seconds["polished"],
+            "raw_seconds": trial.seconds["raw"],
+            "objective": solution.objective,
+            "message": "ran out of time" if solution.status == "time_limit" else None,
+        }
+        | _raw_figures(raw.certificate, setup.tol)
+        | only_w
+    )
 
 
 def _raw_figures(certificate: Certificate, tol: float) -> dict[str, Any]:
     passes = bool(certificate.passes(tol))
     return {"raw_gap": certificate.gap, "raw_error": certificate.worst, "raw_certified": passes}
-
-
-def _primal_only_figures(trial: Trial, reference: Solution, setup: Setup) -> dict[str, Any]:
-    """Return the columns of an answer that is only a w. Those that need an α stay empty."""
-    solution = trial.solution
-    assessment = Judge(solution.problem, setup.time_limit)(None, solution.raw.b, solution.raw.w)
-    failure = Status.TIME_LIMIT if trial.out_of_time else Status.INACCURATE
-    status = Status.OPTIMAL if assessment.certificate.passes(setup.tol) else failure
-    judged = replace(trial, solution=replace(solution, assessment=assessment, status=status))
-    figures = _figures(judged, reference, setup) | _raw_figures(assessment.certificate, setup.tol)
-    return figures | dict.fromkeys(("kkt", "support", "alpha_distance"))
 
 
 def _alpha_distance(solution: Solution, reference: Solution) -> float | None:
@@ -255,12 +253,12 @@ def _decision_distance(solution: Solution, reference: Solution) -> float:
 def _notes_on(name: str, solver: Solver, problem: BaseProblem, trial: Trial) -> Iterator[str]:
     """Yield what a reader must know to compare this solver's row with the others."""
     if solver in BASELINES:
-        yield f"{name}: scikit-learn's {ScikitLearn(problem).kind.__name__}."
+        yield f"{name}: scikit-learn's {type(estimator_for(problem, {})[0]).__name__}."
     elif isinstance(solver, str) and solver not in NATIVE:
         backend = find_backend(solver)
         if backend and not backend.tolerances:
             yield f"{name} was given no tolerance, and ran at its own default."
-    if trial.primal_only:
+    if trial.solution is None:
         yield f"{name} gives w and no α, so it is not polished, and its gap is from our dual bound."
 
 

@@ -20,12 +20,13 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.fit.recipe import Recipe
-from qpsvm.io.dataset import Dataset, Layout, Reading
+from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.readers.array_file import load_arrays
 from qpsvm.numerics.arrays import as_features
 from qpsvm.problems.tasks import ONE_CLASS
+from qpsvm.results.preparation import Layout
 from qpsvm.studies.spec import parse_toml
 from qpsvm.studies.spec_keys import READING_KEYS, listed
 

@@ -18,10 +18,10 @@ from qpsvm.estimator.search import GridSearchCV
 from qpsvm.fit.recipe import Prepared, Recipe, parse_class_weights
 from qpsvm.fit.trainer import shuffled_folds
 from qpsvm.io.dataset import Dataset
-from qpsvm.io.prepare import Scaling
 from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
+from qpsvm.results.preparation import Scaling
 
 TUNABLE = ("C", "nu", "epsilon", "gamma", "degree")
 MOST_CELLS = 10_000

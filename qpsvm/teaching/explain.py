@@ -15,14 +15,16 @@ from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
-from qpsvm.results.predicts import Predicts
+from qpsvm.results.as_answer import as_answer
+from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.predicts import Predicts, assessed_function
 from qpsvm.results.solution import Solution
 from qpsvm.results.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
-from qpsvm.teaching.marking.certify import assess_answer, warn_if_undecided
-from qpsvm.teaching.marking.submission import Optimum, Submission
+from qpsvm.teaching.marking.optimum import Optimum
+from qpsvm.teaching.marking.submission import Submission
 from qpsvm.teaching.marking.verdict import (
     NOT_OPTIMAL,
     OPTIMAL,
@@ -92,13 +94,13 @@ class Explanation(Printable, Predicts):
 
         return pd.DataFrame(self.rows).set_index("row")
 
-    def _point_coef(self) -> Any:
+    def _function(self) -> DecisionFunction:
         if isinstance(self._report, GeneralReport):
-            return self.problem.point_coef(self._report.assessment.alpha)
-        return self.coef
+            return assessed_function(self.problem, self._report.assessment)
+        return super()._function()
 
     def _page(self) -> Page:
-        rows, omitted, problem = self.rows, "", self._report.problem
+        rows, omitted, problem = self.rows, "", self.problem
         if self._max_rows is not None and len(rows) > self._max_rows:
             rows = sorted(rows, key=self._rank)[: self._max_rows]
             edge = "tube's walls" if problem.task is REGRESSION else "margin"
@@ -199,25 +201,27 @@ def explain(
     tol = positive(tol, "tol")
     pass_mark = None if pass_mark is None else positive(pass_mark, "pass_mark")
     report: KKTReport
-    if isinstance(subject, Solution) and subject.problem.general is not None:
-        report = GeneralReport.of(subject.problem, subject.assessment)
-        verdict = _solution_verdict(subject, tol)
-    elif isinstance(subject, BaseProblem) and subject.general is not None:
-        model = assess_answer(as_problem(subject), alpha, b, w, tol, multipliers)
-        report = GeneralReport.of(subject, model)
-        # The usual mistakes are those of the textbook's machines, so none is looked for.
-        verdict = verdict_by_certificate(model.certificate, tol, pass_mark)
-    elif isinstance(subject, ExactSolution):
+    if isinstance(subject, ExactSolution):
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
-        report, verdict = KKTReport.of_solution(subject), _solution_verdict(subject, tol)
+        kind = KKTReport if subject.problem.general is None else GeneralReport
+        report, verdict = (
+            kind.of(subject.problem, subject.assessment),
+            _solution_verdict(subject, tol),
+        )
     else:
-        answer = Submission.checked(Optimum(as_problem(subject), tol), alpha, b, w)
-        report = KKTReport.of_answer(answer)
-        verdict = verdict_on(answer, report, tol, pass_mark)
-        if answer.alpha is None:
-            warn_if_undecided(answer.optimum.solution, answer.certificate, tol)
-        if answer.certificate.kernel_check == ASSUMED:
+        problem = as_problem(subject)
+        given = as_answer(problem, alpha, b, w, multipliers)
+        answer = Submission(*given, optimum=Optimum(problem, tol))
+        figures = answer.assessment.certificate
+        if problem.general is None:
+            report = KKTReport.of_answer(answer)
+            verdict = verdict_on(answer, report, tol, pass_mark)
+        else:  # the usual mistakes are those of the textbook's machines, so none is looked for
+            report = GeneralReport.of(problem, answer.assessment)
+            verdict = verdict_by_certificate(figures, tol, pass_mark)
+        answer.optimum.warn_if_undecided(answer, figures)
+        if figures.kernel_check == ASSUMED:
             verdict.findings.append(ASSUMED_NOTE)
     report = replace(report, is_accepted=verdict.words != NOT_OPTIMAL)
     return _explanation(report, verdict, max_rows)

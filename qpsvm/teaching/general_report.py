@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from qpsvm.certificate.assessment import Assessment
-from qpsvm.problems.base import BaseProblem
 from qpsvm.reporting.tables import TextTable
 from qpsvm.teaching.kkt_report import NOISE, KKTReport, format_number
 
@@ -17,20 +14,8 @@ _MOST_WEIGHTS = 8  # of those that are not 0
 _MOST_BINDING = 20  # rows of constraints that are printed
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class GeneralReport(KKTReport):
     """`alpha` and `shortfall` are those of the machine's own terms. `assessment` has them all."""
-
-    assessment: Assessment
-
-    @classmethod
-    def of(cls, problem: BaseProblem, model: Assessment) -> GeneralReport:
-        figures = model.certificate
-        return cls(
-            problem, problem.primal, problem.own(model.alpha), problem.own(model.shortfall),
-            model.w, model.offsets, model.norm**2, figures, figures.primal, figures.dual,
-            problem.stated.dual.target_scale, assessment=model,
-        )  # fmt: skip
 
     def rows(self) -> list[dict[str, Any]]:
         if not self.problem.declaration.custom_terms:

@@ -10,22 +10,20 @@ Each constraint of the primal has a multiplier α and a shortfall, such as 1 - y
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from qpsvm.certificate.gap import Certificate, primal_objective
-from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.sums import Sums
+from qpsvm.certificate.assessment import Assessment, assess_unrepaired
+from qpsvm.certificate.gap import Certificate
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.results.solution import Solution
 from qpsvm.results.summary import WIDE_INTERVAL, named_rows
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.marking.submission import Submission, raw_scores
@@ -63,15 +61,17 @@ class KKTReport:
     dual: Any
     decision_scale: float = 1.0  # violations are shares of this
     is_exact: bool = False
+    assessment: Any = None  # has the constraints' terms too; None if the numbers are fractions
     answer: Submission | None = None  # what was given, if this is someone's answer
     is_accepted: bool = False  # as optimal or correct, so that no row can be said to fail
 
     @classmethod
-    def of_solution(cls, solution: Solution) -> KKTReport:
-        problem, best, figures = solution.problem, solution.assessment, solution.certificate
+    def of(cls, problem: BaseProblem, model: Assessment) -> Self:
+        figures, own = model.certificate, problem.own
+        scale = problem.stated.dual.decision_scale(model.alpha, model.decision - model.offsets.b)
         return cls(
-            problem, problem.primal, best.alpha, best.shortfall, best.w, best.offsets,
-            best.norm**2, figures, figures.primal, figures.dual, solution.decision_scale,
+            problem, problem.primal, own(model.alpha), own(model.shortfall), model.w, model.offsets,
+            model.norm**2, figures, figures.primal, figures.dual, scale, assessment=model,
         )  # fmt: skip
 
     @classmethod
@@ -90,25 +90,13 @@ class KKTReport:
     @classmethod
     def of_answer(cls, answer: Submission) -> KKTReport:
         """Return the model as it stands, with nothing repaired. A missing α is the optimum's."""
-        problem, figures, w = answer.problem, answer.certificate, answer.w
+        problem, figures = answer.problem, answer.assessment.certificate
         alpha = answer.optimum.solution.assessment.alpha if answer.alpha is None else answer.alpha
-        dual, features, coef = problem.dual, problem.data.features, problem.dual.coef(alpha)
-        if w is None and features is not None:
-            w = coef @ features
-        scores = raw_scores(problem, alpha) if w is None else features @ w
-        offsets, shortfall = shortfalls_of(problem, scores, answer.b)
-        norm_squared = max(float(coef @ scores if w is None else w @ w), 0.0)
-        upper, lower = figures.primal, figures.dual
-        if not _is_feasible(figures):
-            kept = dual.variables_of(problem.data.kept)
-            term = problem.primal.offset_term(offsets)
-            upper = primal_objective(dual.loss.of(kept), norm_squared, shortfall[kept], term)[0]
-            own_norm = norm_squared if w is None else float(np.sum((coef @ features) ** 2))
-            lower = problem.reduce().on_rows(problem.data.kept).objective(alpha[kept], own_norm)
-        return cls(
-            problem, problem.primal, alpha, shortfall, w, offsets, norm_squared, figures, upper,
-            lower, abs(dual.decision_scale(alpha, scores)), answer=answer,
-        )  # fmt: skip
+        scores = raw_scores(problem, alpha)
+        report = cls.of(problem, assess_unrepaired(problem, alpha, answer.b, answer.w, scores))
+        if _is_feasible(figures):
+            report = replace(report, primal=figures.primal, dual=figures.dual)
+        return replace(report, certificate=figures, answer=answer)
 
     @cached_property
     def notation(self) -> Notation:
@@ -316,12 +304,6 @@ class KKTReport:
                 f"The decision function is f / ρ, as with C = 1 / ρ = {format_number(1 / rho)}."
             )
         return [*lines, f"s is a row's weight, and W = Σ sᵢ = {total}."]
-
-
-def shortfalls_of(problem: BaseProblem, scores: Vector, b: float | None) -> tuple[Offsets, Vector]:
-    """Return the offsets and the shortfalls of a model with these scores w·φ(x), and perhaps b."""
-    offsets = problem.best_offsets(scores[problem.kept], b)
-    return offsets, problem.primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
 
 
 def _is_feasible(certificate: Certificate) -> bool:

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from qpsvm.certificate.assessment import Assessment, assess
-from qpsvm.certificate.gap import estimated_gap, primal_objective
+from qpsvm.certificate.assessment import Assessment, assess, assess_unrepaired
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.columns import full_width
-from qpsvm.numerics.sums import Sums
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.results.solution import Status
+from qpsvm.results.as_answer import as_answer
+from qpsvm.results.status import Status
 from qpsvm.solvers.custom import call_solver, name_of
 from qpsvm.solvers.request import NATIVE
 from qpsvm.solvers.run import IterateStep, Run, SMOStep, new_run
-from qpsvm.teaching.marking.certify import assess_primal
-from qpsvm.teaching.marking.submission import Optimum, Submission
+from qpsvm.teaching.marking.optimum import Optimum
 
 _TRACED = [name for name in NATIVE if name != "auto"]  # that one chains the others
 _SMO_COLUMNS = ["i", "j", "step", "clipped", "objective", "violation", "gap", "primal", "dual"]
 _BRACKET_COLUMNS = ["primal", "dual", "gap"]
 _ITERATE_COLUMNS = ["alpha", "b", "w"]
-
-
-class _EnoughSteps(BaseException):
-    """Stops a user's solver at `max_iter`, also one that catches every `Exception`."""
 
 
 def trace(
@@ -75,7 +68,7 @@ def trace(
     if callable(solver):
         frame, status = _follow_function(problem, solver, run)
     elif solver in _TRACED:
-        frame, status = _follow_native(problem, solver, run, iterates)
+        frame, status = _follow_native(problem, solver, run)
     else:
         raise ValueError(f"trace follows {', '.join(_TRACED)} or a function, not {solver!r}")
     if not iterates:
@@ -86,9 +79,7 @@ def trace(
     return frame
 
 
-def _follow_native(
-    problem: BaseProblem, solver: str, run: Run, iterates: bool
-) -> tuple[pd.DataFrame, Status]:
+def _follow_native(problem: BaseProblem, solver: str, run: Run) -> tuple[pd.DataFrame, Status]:
     """Return a row for each step that one of our solvers records, and the status of its answer."""
     steps: list[Any] = []
     run.trace = steps
@@ -96,7 +87,7 @@ def _follow_native(
         run.max_iter *= problem.kept_dual.n_variables
     status = execute(problem, solver, run, presolve=False, decompose=False, polish=False).status
     if solver == "smo":
-        return _smo_frame(problem, steps, iterates), status
+        return _smo_frame(problem, steps), status
     own_columns = {"interior-point": ["mu"], "mvp": ["i", "j", "step"]}.get(solver, [])
     frame = pd.DataFrame(
         _iterate_rows(problem, steps, run.tol),
@@ -115,35 +106,25 @@ def _follow_function(
     iterations: list[int] = []
     optimum = Optimum(problem, run.tol)
 
-    def judged(alpha: Any, b: Any, w: Any) -> tuple[Submission, Assessment]:
-        answer = Submission.checked(optimum, alpha, b, w)
-        if answer.alpha is not None:
-            return answer, assess(problem, answer.alpha, answer.b, answer.w, run.tol)
-        assert answer.w is not None
-        return answer, assess_primal(optimum.solution, answer.b, answer.w, run.tol)
+    def should_stop_at(step: IterateStep) -> bool:
+        answer = as_answer(problem, *step.iterate)
+        rows.append(_row(problem, answer.alpha, optimum.assess(answer)))
+        iterations.append(step.iteration)
+        return len(rows) == run.max_iter
 
-    def report(alpha: Any, b: Any = None, w: Any = None, iteration: int | None = None) -> None:
-        if len(rows) == run.max_iter:
-            raise _EnoughSteps
-        answer, assessment = judged(alpha, b, w)
-        rows.append(_certified_row(problem, answer.alpha, assessment))
-        iterations.append(len(rows) if iteration is None else int(iteration))
-
-    run.report = report
-    try:
-        _, last = judged(*call_solver(function, problem, run))
-        status = Status.OPTIMAL if last.certificate.passes(run.tol) else Status.INACCURATE
-    except _EnoughSteps:
-        status = Status.ITERATION_LIMIT
+    run.should_stop_at = should_stop_at
+    passes = optimum.assess(call_solver(function, problem, run)).certificate.passes(run.tol)
+    failure = Status.ITERATION_LIMIT if len(rows) == run.max_iter else Status.INACCURATE
     if not rows:
         raise ValueError(
             f"{name_of(function)} reported no step: give it a parameter named report, and call "
             "report(alpha, b) in its loop"
         )
+    status = Status.OPTIMAL if passes else failure
     return pd.DataFrame(rows, iterations, _BRACKET_COLUMNS + _ITERATE_COLUMNS), status
 
 
-def _certified_row(problem: BaseProblem, alpha: Vector | None, model: Assessment) -> dict[str, Any]:
+def _row(problem: BaseProblem, alpha: Vector | None, model: Assessment) -> dict[str, Any]:
     """The arrays are copied, since a solver may go on to change them in place."""
     figures = model.certificate
     return {
@@ -156,8 +137,8 @@ def _certified_row(problem: BaseProblem, alpha: Vector | None, model: Assessment
     }
 
 
-def _smo_frame(problem: BaseProblem, steps: list[SMOStep], iterates: bool) -> pd.DataFrame:
-    rows = list(_smo_rows(problem, steps, iterates))
+def _smo_frame(problem: BaseProblem, steps: list[SMOStep]) -> pd.DataFrame:
+    rows = list(_smo_rows(problem, steps))
     frame = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), _SMO_COLUMNS + _ITERATE_COLUMNS)
     if not problem.intercept:  # Int64 can hold a missing partner
         frame = frame.astype({"i": "Int64", "j": "Int64"})
@@ -173,46 +154,27 @@ def _wall(variable: int | None) -> str | None:
     return "upper" if variable % 2 == 0 else "lower"
 
 
-def _smo_rows(
-    problem: BaseProblem, steps: list[SMOStep], iterates: bool
-) -> Iterator[dict[str, Any]]:
+def _smo_rows(problem: BaseProblem, steps: list[SMOStep]) -> Iterator[dict[str, Any]]:
     """Replay the steps on the whole dual."""
     dual, kept = problem.kept_dual, problem.data.kept
-    alpha, K = dual.start(), problem.kernel_block(kept, kept)
-    scores = K @ dual.coef(alpha)
+    alpha, K = dual.start(), problem.kernel_block(kept)
+    scores = dual.coef(alpha) @ K
     for step in steps:
         moved = {v: a for v, a in ((step.i, step.alpha_i), (step.j, step.alpha_j)) if v is not None}
         for variable, value in moved.items():
             scores += K[dual.row[variable]] * dual.sign[variable] * (value - alpha[variable])
             alpha[variable] = value
-        violation = dual.constraints.violations(alpha, dual.gradient(alpha, scores)).largest
-        objective = dual.objective(alpha, float(dual.coef(alpha) @ scores))
-        row: dict[str, Any] = {
+        violation = dual.constraints.violations(alpha, dual.gradient(alpha, scores[kept])).largest
+        whole = _on_every_row(problem, alpha)
+        row = _row(problem, whole, assess_unrepaired(problem, whole, None, None, scores))
+        yield row | {
             "i": None if step.i is None else int(kept[dual.row[step.i]]),
             "j": None if step.j is None else int(kept[dual.row[step.j]]),
             "step": step.step,
             "clipped": not dual.constraints.is_free(alpha)[list(moved)].all(),
-            "objective": objective,
+            "objective": row["dual"],
             "violation": max(violation, 0.0),
-            "gap": estimated_gap(dual, alpha, scores),
-            "primal": _primal(problem, alpha, scores),
-            "dual": objective,
         }
-        if iterates:
-            row["alpha"] = problem.shaped(_on_every_row(problem, alpha))
-            row["b"] = problem.best_offsets(scores, None).b
-            row["w"] = None if dual.features is None else dual.coef(alpha) @ dual.features
-        yield row
-
-
-def _primal(problem: BaseProblem, alpha: Vector, scores: Vector) -> float:
-    """Return P for the model of this α, or infinity while that is outside a hard tube."""
-    primal, offsets = problem.kept_primal, problem.best_offsets(scores, None)
-    shortfall = primal.shortfalls(Sums.exact(scores + offsets.b), offsets)
-    if not primal.loss.is_hard_margin and (shortfall[primal.loss.is_hard] > 0).any():
-        return math.inf
-    norm_squared = float(problem.kept_dual.coef(alpha) @ scores)
-    return primal_objective(primal.loss, norm_squared, shortfall, primal.offset_term(offsets))[0]
 
 
 def _iterate_rows(
@@ -226,7 +188,7 @@ def _iterate_rows(
         coef = problem.dual.coef(alpha)
         change, before = coef - before, coef
         row = {"mu": mu, "i": change.argmax(), "j": change.argmin(), "step": change.max()}
-        yield row | _certified_row(problem, alpha, assess(problem, alpha, None, w, tol))
+        yield row | _row(problem, alpha, assess(problem, alpha, None, w, tol))
 
 
 def _on_every_row(problem: BaseProblem, alpha: Vector) -> Vector:

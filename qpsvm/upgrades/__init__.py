@@ -19,20 +19,22 @@ from typing import Any
 from qpsvm.pickling import class_named
 
 _GONE = (
-    "io.saved", "model", "model.decision_function", "model.model", "model.trained", "multiclass",
+    "io.models.saved", "io.saved", "model", "model.decision_function", "model.model",
+    "model.trained", "multiclass",
     "problem", "problems.classification", "problems.losses", "problems.nu_classification",
     "problems.one_class", "problems.regression", "solution", "solution.solution",
     "teaching.equation", "teaching.formulate", "teaching.rational_qp", "teaching.standard_form",
     "training", "training.train",
 )  # fmt: skip
-_RENAMED = {"Machine": "DecisionFunction"}
+_RENAMED = {"Machine": "DecisionFunction", "SavedModel": "Model"}
 _RENAMED |= dict.fromkeys(
-    ("Centred", "CombinedGram", "HardMargin", "Hinge", "SquaredHinge", "_GivenScores"), "Discarded"
+    ("Centred", "CombinedGram", "HardMargin", "Hinge", "Raw", "SquaredHinge", "_GivenScores"),
+    "Discarded",
 )
 
 
 class Discarded:
-    """Stands in for something that was only cached, and is computed again when it is needed."""
+    """Stands in for a class that is gone. Its attributes were a cache, or are converted."""
 
     def __new__(cls, *_: Any) -> Discarded:
         return super().__new__(cls)

@@ -13,7 +13,9 @@ from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import FLAGS, NEUTRAL
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.results.answer import Answer
 from qpsvm.results.model import Model
+from qpsvm.results.preparation import Layout
 from qpsvm.results.solution import Solution
 
 
@@ -46,6 +48,10 @@ def _solution(solution: Solution, state: dict[str, Any]) -> None:
     if old := state.pop("_answer", None):  # version 0.1 kept less of the assessment
         again = assess(solution.problem, old.alpha, old.b, vars(old)["w"], 1e-8)
         state["assessment"] = replace(again, certificate=old.certificate)
+    raw = vars(state.pop("raw"))
+    alpha = raw["alpha"].ravel() if raw.get("_every_alpha") is None else raw["_every_alpha"]
+    state["proposal"] = Answer(alpha, raw["b"], raw.get("_w", raw.get("w")), status=raw["status"])
+    state["tol"] = raw["_tol"]
 
 
 def _exact_solution(exact: Any, state: dict[str, Any]) -> None:
@@ -61,18 +67,26 @@ def _pair(_: Any, state: dict[str, Any]) -> None:
 
 
 def _model(_: Model, state: dict[str, Any]) -> None:
+    if "_model" in state:  # what `load` returned was a wrapper around the model
+        selection, wrapped = state.pop("_selection"), vars(state.pop("_model"))
+        state |= wrapped | state | {"class_groups": selection and selection.groups}
+        state["layout"], state["scaling"] = state.pop("_layout"), state.pop("_scaling")
+        return
     state.setdefault("functions", state.pop("machines", None))
+    state["layout"] = Layout(state.pop("n_features"), state.pop("feature_names"))
+    state |= {"machine": state.pop("kind", "svc"), "parameters": {}}
 
 
 def _classifier(estimator: Any, state: dict[str, Any]) -> None:
     if "_training" not in state or "probA_" in state:
         return
+    by_class = np.empty((0, 2))
     if stored := state.pop("_sigmoids", None):
         sigmoids = [each.calibrated_classifiers_[0].calibrators[0] for each in stored]
         by_class = -np.array([[sigmoid.a_, sigmoid.b_] for sigmoid in sigmoids])
         model = _ModelWithClassSigmoids(**vars(state["_training"].model), by_class=by_class)
         state["_training"] = replace(state["_training"], model=model)
-    estimator._show_sigmoids()
+    estimator._show(probA_=-by_class[:, 0], probB_=by_class[:, 1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,10 +95,8 @@ class _ModelWithClassSigmoids(Model):
 
     by_class: Matrix  # a slope and an intercept for each class, or for the second of two
 
-    has_probabilities = True
-
-    def probabilities(self, X: Any, n_threads: int | None = None) -> Matrix:
-        scores = self.decision_function(X, "ovr", n_threads).reshape(-1, len(self.by_class))
+    def predict_proba(self, X: Any) -> Matrix:
+        scores = self.decision_function(X, "ovr").reshape(-1, len(self.by_class))
         logits = scores * self.by_class[:, 0] + self.by_class[:, 1]
         chances = expit(np.hstack([-logits, logits]) if len(self.classes) == 2 else logits)
         return chances / chances.sum(axis=1, keepdims=True)

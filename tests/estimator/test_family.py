@@ -140,7 +140,7 @@ def test_certify_takes_a_fitted_estimator(name):
     other = problem.replace(**{problem.parameter_names[0]: 0.3})
     assert not qpsvm.certify(other, fitted).passes(1e-8)
     if "Linear" in name:
-        with pytest.raises(ValueError, match="60 × 4 table, the last column all 1"):
+        with pytest.raises(ValueError, match="one more column, all 1"):
             qpsvm.certify(problem.replace(X=X), fitted)
 
 

@@ -9,7 +9,6 @@ import pytest
 import qpsvm
 from qpsvm.kernels import precise
 from qpsvm.studies.run import warm_up
-from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.worker import Stopped, Worker
 from tests.helpers import BACKENDS, blobs, case_problem, every_machine, machine
 
@@ -96,9 +95,10 @@ def test_an_answer_with_no_alpha_is_judged_on_its_own_w():
 
 
 def test_twice_the_hard_margins_w_is_not_judged_optimal():
-    judge = Judge(qpsvm.Problem([[1.0], [-1.0]], [1, -1], C=float("inf")))
-    assert judge(None, 0.0, [1.0]).certificate.passes()
-    assert not judge(None, 0.0, [2.0]).certificate.passes()
+    problem = qpsvm.Problem([[1.0], [-1.0]], [1, -1], C=float("inf"))
+    solvers = [lambda _, w=w: (None, 0.0, [w]) for w in (1.0, 2.0)]
+    rows = qpsvm.compare(problem, solvers=solvers).rows
+    assert [row["status"] for row in rows] == ["optimal", "inaccurate"]
 
 
 def test_scikit_learn_gets_a_kernel_that_it_lacks_as_a_function():

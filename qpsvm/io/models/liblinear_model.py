@@ -8,17 +8,17 @@ Of two classes, f is positive for the first label. More classes are each set aga
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qpsvm.io.dataset import Layout
 from qpsvm.io.models.model_text import split_at
-from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Matrix, as_vector
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model
+from qpsvm.results.preparation import Layout
 
 # The solver types that are SVMs, from solver_type_table in linear.cpp, and the problem of each.
 _SOLVER_TYPES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -39,7 +39,7 @@ def is_liblinear_model(text: str) -> bool:
     return bool(re.search(r"(?m)^[ \t]*solver_type\s", text))
 
 
-def from_liblinear(text: str) -> tuple[SavedModel, list[str]]:
+def from_liblinear(text: str) -> tuple[Model, list[str]]:
     """Return the model, and notes on what in the file is in doubt."""
     header_lines, rows, notes = split_at("w", text, "weight")
     header = {key: values for key, *values in header_lines}
@@ -65,11 +65,9 @@ def from_liblinear(text: str) -> tuple[SavedModel, list[str]]:
     table = _in_sorted_order(np.column_stack([W[:, :d], intercepts]), labels)
     no_rows, rank = np.zeros(0, np.intp), np.argsort(np.argsort(labels)) if len(labels) else None
     functions = [DecisionFunction(no_rows, np.zeros(0), float(f[-1]), f[:-1].copy()) for f in table]
-    model = Model(
-        Linear(), np.sort(labels), np.empty((0, d)), functions, d, tie_order=rank, kind=kind,
-        one_vs_rest=len(labels) > 2,
-    )  # fmt: skip
-    return SavedModel(model, Layout(d, exact_width=False), parameters=parameters), notes
+    layout = Layout(d, exact_width=False)
+    model = Model(Linear(), np.sort(labels), np.empty((0, d)), functions, layout, kind)
+    return replace(model, one_vs_rest=len(labels) > 2, tie_order=rank, parameters=parameters), notes
 
 
 def _in_sorted_order(table: Matrix, labels: Any) -> Matrix:

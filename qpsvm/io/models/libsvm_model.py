@@ -14,17 +14,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qpsvm.io.dataset import Layout, as_labels
 from qpsvm.io.models.model_text import split_at
-from qpsvm.io.models.saved import SavedModel
-from qpsvm.io.prepare import Scaling
 from qpsvm.io.readers.sparse_text import parse_rows
 from qpsvm.kernels.names import KERNELS, describe, parameters_of
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_features, as_vector
+from qpsvm.problems.labels import as_labels
 from qpsvm.problems.machines.by_name import plain_machine, task_of
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model, class_pairs, coefficient_table
+from qpsvm.results.preparation import Layout, Scaling
 
 _KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SVM_TYPES = {
@@ -52,7 +51,7 @@ def to_libsvm(model: Model) -> str:
     arrange = _arrange_pairs if model.task is CLASSIFICATION else _arrange_single
     header, table, order = arrange(model, vectors.shape[0])
     lines = [
-        f"svm_type {_SVM_TYPES.get(model.kind, _SVM_TYPES[plain_machine(model.task)])}",
+        f"svm_type {_SVM_TYPES.get(model.machine, _SVM_TYPES[plain_machine(model.task)])}",
         f"kernel_type {_KERNEL_TYPES[name]}",
         *(f"{key} {value!r}" for key, value in numbers.items()),
         f"nr_class {len(table) + 1}",
@@ -99,9 +98,7 @@ def _in_tie_order(model: Model) -> Model:
     numbers = [number_of[min(pair), max(pair)] for pair in pairs]
     signs = [1.0 if first < second else -1.0 for first, second in pairs]
     functions = [
-        DecisionFunction(
-            model.functions[k].rows, sign * model.functions[k].coef, sign * model.functions[k].b
-        )
+        model.functions[k] if sign > 0 else model.functions[k].negated()
         for k, sign in zip(numbers, signs, strict=True)
     ]
     sigmoids = model.sigmoids
@@ -134,7 +131,7 @@ def is_libsvm_model(text: str) -> bool:
     return bool(re.search(r"(?m)^[ \t]*svm_type\s", text))
 
 
-def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
+def from_libsvm(text: str) -> tuple[Model, list[str]]:
     """Return the model, and notes on what in the file is unused or in doubt."""
     header_lines, rows, notes = split_at("SV", text, "support vector")
     header = _read_header(header_lines)
@@ -173,11 +170,10 @@ def from_libsvm(text: str) -> tuple[SavedModel, list[str]]:
         functions = [
             replace(function, b=function.b + function.coef.sum()) for function in functions
         ]
-    kernel, width = KERNELS[name](**numbers), vectors.shape[1]
-    model = Model(kernel, classes, vectors, functions, width, tie_order=rank, kind=kind)
-    if has_sigmoids:
-        model = replace(model, sigmoids=_pair_sigmoids(header, rank))
-    return SavedModel(model, Layout(width, exact_width=False, first_index=first_index)), notes
+    layout = Layout(vectors.shape[1], exact_width=False, first_index=first_index)
+    sigmoids = _pair_sigmoids(header, rank) if has_sigmoids else None
+    model = Model(KERNELS[name](**numbers), classes, vectors, functions, layout, kind)
+    return replace(model, tie_order=rank, sigmoids=sigmoids), notes
 
 
 def _read_header(lines: list[list[str]]) -> dict[str, list[str]]:

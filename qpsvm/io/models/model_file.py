@@ -38,12 +38,10 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.io.dataset import Layout
 from qpsvm.io.files import read_text
 from qpsvm.io.models.liblinear_model import from_liblinear, is_liblinear_model
 from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm, to_ranges
-from qpsvm.io.models.saved import SavedModel, as_saved
-from qpsvm.io.prepare import Scaling, Selection
+from qpsvm.io.models.to_save import model_to_save
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.numerics.arrays import Features, as_features, as_vector
 from qpsvm.numerics.columns import UsedColumns
@@ -53,6 +51,7 @@ from qpsvm.reporting.output_files import MODEL_FILES, UNMARKED, check_destinatio
 from qpsvm.reporting.tables import to_json
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model, class_pairs
+from qpsvm.results.preparation import Layout, Scaling
 
 FORMAT, VERSION = "qpsvm-model", 3
 _MODEL_KEYS = (
@@ -79,19 +78,19 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     >>> Path("line.model").read_text().splitlines()[:2]
     ['svm_type c_svc', 'kernel_type linear']
     """
-    saved, path = as_saved(model), Path(path)
+    saved, path = model_to_save(model), Path(path)
     if format not in ("qpsvm", "libsvm"):
         raise ValueError(f'format must be "qpsvm" or "libsvm", not {format!r}')
     if format == "libsvm" and (used := [k for k in _NOT_ITS_VECTORS if k in saved.parameters]):
         raise ValueError(f'LIBSVM has no model with {used[0]}: use format="qpsvm"')
-    text = to_libsvm(saved._model) if format == "libsvm" else _encode(saved)
-    if format == "libsvm" and saved._scaling is not None:
+    text = to_libsvm(saved) if format == "libsvm" else _encode(saved)
+    if format == "libsvm" and saved.scaling is not None:
         check_destination(path, MODEL_FILES[format])  # both files are written, or neither
-        write_text(path.with_name(path.name + ".range"), to_ranges(saved._scaling), UNMARKED)
+        write_text(path.with_name(path.name + ".range"), to_ranges(saved.scaling), UNMARKED)
     write_text(path, text, MODEL_FILES[format])
 
 
-def load(path: str | PathLike[str]) -> SavedModel:
+def load(path: str | PathLike[str]) -> Model:
     """Read a model file of qpsvm's, LIBSVM's or LIBLINEAR's.
 
     Args:
@@ -143,25 +142,25 @@ def _checksum(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
-def _encode(saved: SavedModel) -> str:
-    model, vectors = saved._model, saved._model.vectors
+def _encode(model: Model) -> str:
+    vectors = model.vectors
     if model.classes.dtype.kind not in "biufUO":
         raise ValueError(f"labels of type {model.classes.dtype} cannot be written to a model file")
     if sparse.issparse(vectors):
         assert vectors is not None
         vectors = {"values": vectors.data, "columns": vectors.indices, "starts": vectors.indptr}
     body: dict[str, Any] = {
-        "machine": model.kind,
+        "machine": model.machine,
         "task": model.task.name,
         "one_vs_rest": model.one_vs_rest,
         "classes": model.classes,
         "tie_order": model.tie_order,
         "kernel": describe(model.kernel),
-        "parameters": saved.parameters,
-        "layout": asdict(saved._layout),
-        "selection": saved._selection and saved._selection.groups,
-        "scaling": saved._scaling and asdict(saved._scaling),
-        "certificates": [asdict(certificate) for certificate in saved.certificates],
+        "parameters": model.parameters,
+        "layout": asdict(model.layout),
+        "selection": model.class_groups,
+        "scaling": model.scaling and asdict(model.scaling),
+        "certificates": [asdict(certificate) for certificate in model.certificates],
         "machines": [_function_entry(function, model) for function in model.functions],
         "vectors": vectors,
     }
@@ -185,7 +184,7 @@ def _function_entry(function: DecisionFunction, model: Model) -> dict[str, Any]:
     return entry | {"w": function.dense_w}
 
 
-def _decode(body: dict[str, Any]) -> SavedModel:
+def _decode(body: dict[str, Any]) -> Model:
     _refuse_unknown(body, _MODEL_KEYS)
     for entry in body["machines"]:
         _refuse_unknown(entry, (field.name for field in fields(DecisionFunction)))
@@ -223,24 +222,15 @@ def _decode(body: dict[str, Any]) -> SavedModel:
         for entry in body["certificates"]
     ]
     parameters = {k: float(v) if k == "C" else v for k, v in body["parameters"].items()}
-    selection = body["selection"] and Selection(body["selection"])
     ties = body["tie_order"] and np.arange(len(classes))[body["tie_order"]]
-    model = Model(
-        kernel,
-        classes,
-        vectors,
-        functions,
-        d,
-        tie_order=ties,
-        kind=kind,
-        one_vs_rest=one_vs_rest,
-        task_name=task.name,
-    )
-    if "sigmoids" in body:
-        if task is not CLASSIFICATION or one_vs_rest or np.shape(body["sigmoids"]) != (expected, 2):
+    sigmoids = body.get("sigmoids")
+    if sigmoids is not None:
+        if task is not CLASSIFICATION or one_vs_rest or np.shape(sigmoids) != (expected, 2):
             raise ValueError("its sigmoids are not two numbers for each pair of classes")
-        model = replace(model, sigmoids=as_features(body["sigmoids"], "sigmoids"))
-    return SavedModel(model, layout, scaling, selection, parameters, certificates)
+        sigmoids = as_features(sigmoids, "sigmoids")
+    model = Model(kernel, classes, vectors, functions, layout, kind, task.name, one_vs_rest, ties)
+    model = replace(model, sigmoids=sigmoids, scaling=scaling, class_groups=body["selection"])
+    return replace(model, parameters=parameters, certificates=certificates)
 
 
 def _vectors(stored: Any, d: int) -> Features | None:

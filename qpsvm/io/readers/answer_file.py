@@ -9,8 +9,8 @@ import numpy as np
 
 from qpsvm.io.readers.answer_formats import Named, named_arrays, number_in, part_named
 from qpsvm.numerics.arrays import Vector, as_vector, dense
-from qpsvm.problems.answers import from_model
 from qpsvm.problems.base import BaseProblem
+from qpsvm.results.answer import from_model
 
 
 def answer_files(folder: Path) -> list[Path]:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
+from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.files import MOST_FEATURES, refuse_if_large, refuse_if_large_unzipped
 from qpsvm.numerics.arrays import as_features, dense
+from qpsvm.problems.labels import as_labels, as_targets
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION, Task
 from qpsvm.reporting.spelling import counted
+from qpsvm.results.preparation import Layout
 
 # Other formats that are saved under the name .mat, by their first bytes.
 _NOT_READ = {

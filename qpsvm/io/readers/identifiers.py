@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from qpsvm.io.dataset import as_label
 from qpsvm.io.readers.numbers import MISSING, looks_numeric
+from qpsvm.problems.labels import as_label
 
 _THING = (
     "(?:row|record|sample|case|serial|s|sl|sr|item|order|account|transaction|subject|patient|p"

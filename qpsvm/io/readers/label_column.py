@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from qpsvm.io.dataset import Reading, as_label
+from qpsvm.io.dataset import Reading
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES
 from qpsvm.io.readers.numbers import is_truth_value, looks_numeric
+from qpsvm.problems.labels import as_label
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 
 _FEW_CLASSES = 5  # even a short table may have this many

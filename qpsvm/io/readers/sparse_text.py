@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from qpsvm.io.dataset import Dataset, Layout, Reading, as_labels, as_targets
+from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.files import MOST_FEATURES
 from qpsvm.numerics.arrays import as_features
+from qpsvm.problems.labels import as_labels, as_targets
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
+from qpsvm.results.preparation import Layout
 
 _ROW = re.compile(r"(?m)^[ \t]*(?:[^\s,;#:]+[ \t]+)?(?:qid:\d+[ \t]+)?-?\d+:[^\s:;]+(?=\s|$)")
 _LABEL = re.compile(r"(?m)^[ \t]*([^\s#:]+)(?=\s|$|#)")

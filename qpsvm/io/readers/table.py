@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from qpsvm.io.dataset import Dataset, Layout, Reading, as_label, as_labels, clean
+from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.readers.cells import Line
 from qpsvm.io.readers.heading import LABEL_NAMES, body, has_header
 from qpsvm.io.readers.identifiers import holds_identifiers, is_named_like_identifier
 from qpsvm.io.readers.label_column import column_argument, column_title, guess_label_column
 from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Matrix
+from qpsvm.problems.labels import as_label, as_labels, clean
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.reporting.spelling import counted
+from qpsvm.results.preparation import Layout
 
 
 def read_table(

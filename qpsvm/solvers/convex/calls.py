@@ -15,10 +15,11 @@ from qpsvm.formulation.backends import BYTES_PER_ENTRY, Backend
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.problems.dual import Dual
-from qpsvm.results.solution import Status
+from qpsvm.results.answer import Answer
+from qpsvm.results.status import Status
 from qpsvm.solvers.convex.scaling import Units, natural_units
 from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 
 _RESCALINGS = 3
 _TIGHTEST = 1e-12  # of a backend's tolerances, on a block

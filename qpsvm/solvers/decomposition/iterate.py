@@ -12,9 +12,10 @@ from qpsvm.numerics.simd import compiled
 from qpsvm.problems.constraints import Violations
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.primal import sum_by_row
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.decomposition.block import Block
 from qpsvm.solvers.decomposition.scores import Scores
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 _WORK_BETWEEN_CHECKS = 2**31  # multiplications between looks at the clock: a few tenths of a second
 

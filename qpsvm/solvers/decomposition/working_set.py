@@ -16,11 +16,12 @@ import numpy as np
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
 from qpsvm.problems.dual import Dual
-from qpsvm.results.solution import Status
+from qpsvm.results.answer import Answer, Origin
+from qpsvm.results.status import Status
 from qpsvm.solvers.decomposition.block import BlockSolver
 from qpsvm.solvers.decomposition.iterate import Iterate, Survey
 from qpsvm.solvers.decomposition.selection import BlockSelector
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 FEW_FREE = 300  # up to here a factorisation costs less than the certificate does
 NEAR_FLOOR = 32  # times the least violation that can be seen: rounding seldom leaves more

@@ -10,6 +10,7 @@ import numpy as np
 
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.general.proximal import FULL_PULL, NO_PULL, SLIGHT_PULL, proximal_point
 from qpsvm.solvers.general.sparse_newton import sparse_newton
 from qpsvm.solvers.interior_point import mehrotra
@@ -18,7 +19,7 @@ from qpsvm.solvers.linear.coordinate import coordinate_ascent
 from qpsvm.solvers.linear.driver import is_low_rank, is_stalled
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.request import NATIVE, Request
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.stages import (
     Attempt,
     backend_attempts,

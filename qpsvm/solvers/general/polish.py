@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.general.proximal import SLIGHT_PULL, ProximalStep, completed, working_columns
 from qpsvm.solvers.polish.active_set import Polisher
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 _MOST_STEPS = 5  # each gains about four digits, once the free variables are right
 
@@ -24,7 +25,7 @@ def polished_points(dual: GeneralDual, answer: Answer, run: Run) -> Iterator[Ans
             polisher = Polisher(step.qp, step.start(), run)
             if polisher.polish() is None:
                 return
-            point = Answer(polisher.alpha, None, polisher.w, Origin.WORKING_SET)
+            point = Answer(polisher.alpha, None, polisher.w, origin=Origin.WORKING_SET)
             answer = step.to_general(replace(point, scores=polisher.scores, rough=polisher.tracked))
         if step.error(answer) <= run.tol / 100 or steps_left == 0:
             yield answer

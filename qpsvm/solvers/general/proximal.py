@@ -23,7 +23,7 @@ from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import Features, Indices, Vector, as_features
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
-from qpsvm.solvers.run import Answer
+from qpsvm.results.answer import Answer
 
 # The weaker the pull, the fewer the steps, but the worse each is conditioned.
 NO_PULL = 1e-12  # the interior-point method on features ignores the scale of a column

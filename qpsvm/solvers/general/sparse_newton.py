@@ -18,8 +18,9 @@ from qpsvm.numerics.rows import add_row, row_dot
 from qpsvm.numerics.simd import compiled
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.general.dual import GeneralDual, soft_threshold
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.interior_point.newton import weighted_scatter
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 _MOST_STEPS = 100  # about twenty are usual
 _FEWEST_COLUMNS = 300

@@ -22,10 +22,11 @@ import numpy as np
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
-from qpsvm.results.solution import Status
+from qpsvm.results.answer import Answer
+from qpsvm.results.status import Status
 from qpsvm.solvers.decomposition.block import Block, feasible_ascent_step
 from qpsvm.solvers.interior_point.newton import DenseNewton, LowRankNewton, Newton
-from qpsvm.solvers.run import Answer, IterateStep, Run
+from qpsvm.solvers.run import IterateStep, Run
 
 MOST_STEPS = 200  # twenty to sixty are usual
 _TO_BOUNDARY = 0.995  # the share of the way to the boundary that a step may go

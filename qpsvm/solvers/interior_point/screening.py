@@ -13,9 +13,10 @@ import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.interior_point.mehrotra import interior_point, solve_low_rank, whole_problem
 from qpsvm.solvers.interior_point.newton import LowRankNewton
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 
 _NEAREST_SHARE = 0.03  # of the variables at a bound, those nearest the margin are solved for too
 _MOST_ROUNDS = 4  # each doubles that share

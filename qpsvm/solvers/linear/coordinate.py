@@ -22,9 +22,10 @@ from qpsvm.numerics.rows import add_row, prefetch_row, row_dot
 from qpsvm.numerics.simd import compiled, inlined, prefetch, reordered
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
-from qpsvm.results.solution import Status
+from qpsvm.results.answer import Answer, Origin
+from qpsvm.results.status import Status
 from qpsvm.solvers.linear.conjugate_gradient import newton_direction
-from qpsvm.solvers.run import Answer, IterateStep, Origin, Run
+from qpsvm.solvers.run import IterateStep, Run
 
 _PENALTY = 0.1  # of the mean ‖x‖²: enough to move b quickly, and too little to slow the steps
 _FIRST_TOLERANCE = 0.1  # LIBLINEAR stops here

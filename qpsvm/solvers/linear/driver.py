@@ -8,9 +8,10 @@ near the margin, and the interior-point method solves for those.
 from __future__ import annotations
 
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.interior_point.screening import solve_near_margin
 from qpsvm.solvers.linear.coordinate import coordinate_ascent
-from qpsvm.solvers.run import Answer, Run
+from qpsvm.solvers.run import Run
 
 LOW_RANK_FEATURES = 1000  # above this, a d × d factor takes a tenth of a second a step
 SCREENING_PASSES = 5  # about a tenth of the interior-point method's work on narrow rows

@@ -16,10 +16,11 @@ from qpsvm.numerics.stacks import exact_total
 from qpsvm.numerics.sums import precise_combination
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.decomposition.block import hessian_of
 from qpsvm.solvers.decomposition.scores import Scores
 from qpsvm.solvers.polish.faces import Face, FeatureFace, RidgeFace
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.newton import Workspace, walk
 from qpsvm.solvers.smo.state import BETA, UPPER, initial_state, list_free
 

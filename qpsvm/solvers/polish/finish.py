@@ -13,11 +13,12 @@ from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
+from qpsvm.results.answer import Answer, Origin
 from qpsvm.solvers.decomposition.working_set import FEW_FREE
 from qpsvm.solvers.general.polish import polished_points
 from qpsvm.solvers.polish.active_set import Polisher
 from qpsvm.solvers.presolve import Presolved
-from qpsvm.solvers.run import Answer, Origin, Run
+from qpsvm.solvers.run import Run
 
 # Rounding leaves some free rows a hair inside the margin, where each costs C times its error.
 # Outside it costs only α times. So the polish may aim for y·f = 1 + clearance, with the clearance

@@ -17,10 +17,10 @@ from qpsvm.errors import NotSeparableError
 from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, summed_by
 from qpsvm.numerics.stacks import exact_total
-from qpsvm.problems.answers import net_alpha
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.tasks import REGRESSION
+from qpsvm.results.answer import Answer, net_alpha
 from qpsvm.results.summary import named_rows
 from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.refusals.cancellation import (
@@ -31,7 +31,6 @@ from qpsvm.solvers.refusals.cancellation import (
     equilibrated,
     farkas_weights,
 )
-from qpsvm.solvers.run import Answer
 
 _KERNEL_ROWS = 600  # searched at once; the search is cubic and cannot be interrupted
 _FEATURE_WORK = 1e9  # rows × features², likewise

@@ -12,8 +12,9 @@ from qpsvm.numerics.arrays import Matrix, Vector
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.machines.classification import Problem
-from qpsvm.results.solution import Status
-from qpsvm.solvers.run import Answer, IterateStep, Run
+from qpsvm.results.answer import Answer
+from qpsvm.results.status import Status
+from qpsvm.solvers.run import IterateStep, Run
 from qpsvm.solvers.textbook.mvp import maximal_violating_pair
 from qpsvm.solvers.textbook.pegasos import pegasos
 from qpsvm.solvers.textbook.projected_gradient import projected_gradient

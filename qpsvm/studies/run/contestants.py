@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ import numpy as np
 from qpsvm.kernels.definitions import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from qpsvm.kernels.names import describe
 from qpsvm.numerics.arrays import compact
-from qpsvm.problems.answers import read_fitted
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import NEUTRAL
+from qpsvm.results.answer import Answer
+from qpsvm.results.as_answer import as_answer
+from qpsvm.solvers.run import Run
 from qpsvm.solvers.textbook.attempt import TEXTBOOK, why_unfit
 from qpsvm.studies.run.programs import COMMAND, why_not_written
 
@@ -79,53 +82,36 @@ def _why_no_estimator(problem: BaseProblem) -> str | None:
     return f"scikit-learn has no estimator for {lacking}"
 
 
-class ScikitLearn:
-    """scikit-learn's estimator for a problem, as a solver function. The tolerance is its `tol`.
+def estimator_for(problem: BaseProblem, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return scikit-learn's estimator and all that it is given. An unknown option is a ValueError.
 
     The problem must be one that `why_unsupported` has nothing against.
     """
+    from sklearn import svm
 
-    __name__ = "svc"
+    # LIBSVM always has an intercept. LIBLINEAR can do without, but gives w and no α.
+    name, parameters = (_libsvm if problem.intercept else _liblinear)(problem)
+    return getattr(svm, name)(**parameters).set_params(**options), parameters | options
 
-    def __init__(
-        self, problem: BaseProblem, record_options: Callable[[Any], None] = lambda options: None
-    ) -> None:
-        from sklearn import svm
 
-        # LIBSVM always has an intercept. LIBLINEAR can do without, but gives w and no α.
-        self.primal_only = not problem.intercept
-        name, self.parameters = (_liblinear if self.primal_only else _libsvm)(problem)
-        self.kind = getattr(svm, name)
-        self.iterations, self.status = 0, ""
-        self.record_options = record_options
-
-    def estimator(self, options: dict[str, Any]) -> Any:
-        """Return the estimator, unfitted. An option that it lacks is a ValueError."""
-        estimator = self.kind(**self.parameters).set_params(**options)
-        self.record_options(self.parameters | options)
-        return estimator
-
-    def __call__(
-        self, problem: BaseProblem, tol: float, seed: int, **options: Any
-    ) -> tuple[Any, ...]:
-        if self.primal_only:
-            estimator = self.estimator({"tol": tol, "random_state": seed} | options)
-            self._fit(estimator, compact(problem.data.features), problem)
-            stopped_early = self.iterations >= estimator.max_iter
-            answer: tuple[Any, ...] = np.zeros(len(problem.y)), 0.0, np.ravel(estimator.coef_)
-        else:
-            estimator = self.estimator({"tol": tol} | options)
-            stored = isinstance(problem.kernel, Precomputed)
-            self._fit(estimator, problem.X if stored else compact(problem.X), problem)
-            stopped_early = bool(estimator.fit_status_)
-            answer = read_fitted(problem, estimator)
-        self.status = "iteration_limit" if stopped_early else "optimal"
-        return answer
-
-    def _fit(self, estimator: Any, X: Any, problem: BaseProblem) -> None:
-        with warnings.catch_warnings(action="ignore"):  # `status` says the same
-            estimator.fit(X, problem.labels, problem.sample_weight)
-        self.iterations = int(np.max(estimator.n_iter_))
+def solve_by_scikit_learn(problem: BaseProblem, run: Run) -> Answer:
+    """The run's tolerance is the estimator's `tol`."""
+    options: dict[str, Any] = {"tol": run.tol} | (
+        {} if problem.intercept else {"random_state": run.seed}
+    )
+    options |= run.options | ({} if run.max_iter is None else {"max_iter": run.max_iter})
+    estimator, given = estimator_for(problem, options)
+    run.record_options(given)
+    own = problem.writable_copy()
+    X = own.X if problem.intercept else own.data.features
+    X = X if isinstance(problem.kernel, Precomputed) else compact(X)
+    with run.phase("solver"), warnings.catch_warnings(action="ignore"):  # the status says the same
+        estimator.fit(X, own.labels, own.sample_weight)
+    run.iterations = int(np.max(estimator.n_iter_))
+    status = "iteration_limit" if 0 < estimator.max_iter <= run.iterations else "optimal"
+    given_by_it = (estimator,) if problem.intercept else (None, 0.0, np.ravel(estimator.coef_))
+    with run.phase("certificate"):
+        return replace(as_answer(problem, *given_by_it), status=status)
 
 
 def _libsvm(problem: BaseProblem) -> tuple[str, dict[str, Any]]:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from qpsvm.certificate.assessment import Assessment
-from qpsvm.io.dataset import Layout, label_keys
-from qpsvm.io.models.saved import SavedModel
 from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.labels import label_keys
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.results.solution import Raw, Solution, Stats, Status
+from qpsvm.results.predicts import assessed_function, model_of
+from qpsvm.results.preparation import Layout
+from qpsvm.results.solution import Solution
 from qpsvm.studies.run.jobs import LoadedProblem
 
 
@@ -19,10 +22,8 @@ def held_out_score(loaded: LoadedProblem, point: Assessment) -> dict[str, float]
     if loaded.test is None:
         return {}
     (X, y), problem = loaded.test, loaded.problem
-    # A model depends on the point alone, not on how it was found.
-    raw, stats = Raw(point.alpha, None, None, "", problem, 0.0), Stats("", "", False, 0, 0, {})
-    model = Solution(problem, Status.INACCURATE, raw, stats, point)._model
-    predicted = SavedModel(model, Layout(model.n_features, exact_width=False)).predict(X)
+    model = model_of(problem, assessed_function(problem, point))
+    predicted = replace(model, layout=Layout(problem.X.shape[1], exact_width=False)).predict(X)
     if problem.task is REGRESSION:
         return {"rmse": _root_mean_square(predicted - y)}
     return {"accuracy": float(np.mean(label_keys(predicted) == label_keys(y)))}

@@ -14,17 +14,20 @@ from typing import Any
 
 import numpy as np
 
+from qpsvm.certificate.assessment import Assessment
 from qpsvm.fit.recipe import Prepared, Recipe
-from qpsvm.io.dataset import Dataset, label_keys
+from qpsvm.io.dataset import Dataset
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.labels import label_keys
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.request import SEEDED, check_request
 from qpsvm.studies.data_folder import DataFolder, digest_of
 from qpsvm.studies.run.contestants import (
     BASELINES,
     MAY_BE_LIBLINEAR,
-    ScikitLearn,
+    estimator_for,
     osqp_polishes,
     users_function,
     why_unsupported,
@@ -32,6 +35,10 @@ from qpsvm.studies.run.contestants import (
 from qpsvm.studies.run.programs import arguments_of
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Case, Contestant, Spec
+from qpsvm.teaching.marking.optimum import Optimum
+
+_TIGHTEST_TIER = 1e-9  # that a study has by default
+_JUDGING_TOL = 1e-10  # below any tier in use, so that rounding is settled wherever it matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,13 @@ class LoadedProblem:
     @property
     def key(self) -> str:
         return digest_of(self.facts)
+
+    @cached_property
+    def optimum(self) -> Optimum:
+        return Optimum(self.problem, _TIGHTEST_TIER)
+
+    def assess(self, answer: Answer) -> Assessment:
+        return self.optimum.assess(answer, _JUDGING_TOL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -253,7 +267,7 @@ def _code(contestant: Contestant, folder: Path, problems: list[BaseProblem]) -> 
     if solver in BASELINES:
         for problem in problems:
             if contestant.options and not why_unsupported(solver, problem):
-                ScikitLearn(problem).estimator(contestant.options)
+                estimator_for(problem, contestant.options)
         return Code({}, _files(contestant.files, folder, folder))
     if ":" not in solver:
         check_request(solver, contestant.form, contestant.decompose, contestant.options)

@@ -14,6 +14,7 @@ from typing import Any
 from qpsvm.errors import NotSeparableError, SolverFailedError, TooLargeError, TrivialSolutionError
 from qpsvm.formulation.backends import BACKENDS
 from qpsvm.numerics.threads import thread_pool
+from qpsvm.results.answer import Answer
 from qpsvm.solvers.request import NATIVE
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.run.contestants import (
@@ -25,7 +26,6 @@ from qpsvm.studies.run.contestants import (
 )
 from qpsvm.studies.run.held_out import held_out_score
 from qpsvm.studies.run.jobs import Job
-from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
 from qpsvm.studies.run.programs import COMMAND, AnotherProblemError, arguments_of, program_on
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
@@ -58,7 +58,7 @@ def measure(job: Job) -> Iterator[Any]:
                 arguments = arguments_of(command, job.contestant.options)
                 solver = stack.enter_context(program_on(problem, arguments, job.code.folder))
                 yield {"program_hash": solver.digest}
-            setup, judge = _setup(job, solver), Judge(problem)
+            setup = _setup(job, solver)
             trials = yield from timed_trials(
                 problem,
                 setup,
@@ -68,12 +68,12 @@ def measure(job: Job) -> Iterator[Any]:
                 ),
             )
             yield Untimed
-            yield _row(job, trials, judge)
+            yield _row(job, trials)
         except Exception as error:  # a user's solver may raise anything
             yield _row_without_answer(job, error)
             return
         try:
-            yield (yield from _path(job, setup, _median_trial(trials), judge))
+            yield (yield from _path(job, setup, _median_trial(trials)))
         except ValueError as error:  # what it reported was no point at all
             yield {"message": f"its path is left out: {error}", "points": []}
 
@@ -81,7 +81,7 @@ def measure(job: Job) -> Iterator[Any]:
 def certify_iterates(job: Job, iterates: list[ReportedIterate]) -> Iterator[Any]:
     """Yield last the path of a function that failed or was killed."""
     with suppress(ValueError):  # what it reported was no point at all
-        points = yield from reported_points(iterates, job.loaded, Judge(job.loaded.problem))
+        points = yield from reported_points(iterates, job.loaded)
         yield _reported_fields(points, points)
 
 
@@ -149,29 +149,30 @@ def _release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _row(job: Job, trials: list[Trial], judge: Judge) -> Fields:
+def _row(job: Job, trials: list[Trial]) -> Fields:
     """Return the last trial's answer, certified, with the times of all the trials."""
-    last = trials[-1]
-    solution, raw, stats = last.solution, last.solution.raw, last.solution.stats
-    final = judge(None if last.primal_only else raw._flat_alpha, raw.b, raw.w)
+    last, assess = trials[-1], job.loaded.assess
+    solution, final = last.solution, assess(last.answer)
     certificates = {"raw": final.certificate}
     if job.contestant.polish:
-        if not last.primal_only:
-            final = judge(solution.assessment.alpha, solution.b, solution.w)
+        if solution is not None:  # the polish needs an α
+            final = assess(Answer(solution.assessment.alpha, solution.b, solution.w))
         certificates["polished"] = final.certificate
     if last.out_of_time:
         status = "time_limit"
     elif final.certificate.passes(job.tolerance):
         status = "optimal"
     else:
-        status = "inaccurate" if solution.status == "optimal" else solution.status.value
+        status = (
+            "inaccurate" if not solution or solution.status == "optimal" else solution.status.value
+        )
     row: Fields = {
         "status": status,
-        "solver_status": raw.status,
-        "form": stats.form,
-        "decomposed": stats.decomposed,
-        "iterations": last.iterations,
-        "support": None if last.primal_only else len(solution.support),
+        "solver_status": last.answer.status,
+        "form": solution.stats.form if solution else "primal",
+        "decomposed": bool(solution and solution.stats.decomposed),
+        "iterations": last.iterations or (0 if job.contestant.solver in NATIVE else None),
+        "support": solution and len(solution.support),
         "primal": final.upper_bound,
         "dual": final.certificate.dual,
         "rounding": final.certificate.rounding,
@@ -197,16 +198,16 @@ def _median_trial(trials: list[Trial]) -> Trial:
     return sorted(trials, key=lambda trial: trial.seconds["raw"])[len(trials) // 2]
 
 
-def _path(job: Job, setup: Setup, whole: Trial, judge: Judge) -> Generator[Any, None, Fields]:
+def _path(job: Job, setup: Setup, whole: Trial) -> Generator[Any, None, Fields]:
     """Return the fields of the run's path, which ends on its answer if that came in time."""
     if whole.iterates:
-        points = yield from reported_points(whole.iterates, job.loaded, judge)
+        points = yield from reported_points(whole.iterates, job.loaded)
     elif job.traces_path and not job.sources:
-        points = yield from budget_points(setup, whole, job.loaded, judge)
+        points = yield from budget_points(setup, whole, job.loaded)
     else:
         return {}
     yield Untimed
-    end = [] if whole.out_of_time else [trial_point(whole, job.loaded, judge)]
+    end = [] if whole.out_of_time else [trial_point(whole, job.loaded)]
     if whole.iterates:
         return _reported_fields(points, points + end)
     return {"points": _shortened(in_order(points + end))}

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from qpsvm.errors import QPSVMError
+from qpsvm.results.answer import Answer
+from qpsvm.results.as_answer import as_answer
 from qpsvm.studies.run.held_out import held_out_score
 from qpsvm.studies.run.jobs import LoadedProblem
-from qpsvm.studies.run.judge import Judge
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
 from qpsvm.studies.run.worker import Untimed
 
@@ -22,27 +23,28 @@ Point = dict[str, Any]
 
 
 def reported_points(
-    iterates: list[ReportedIterate], loaded: LoadedProblem, judge: Judge
+    iterates: list[ReportedIterate], loaded: LoadedProblem
 ) -> Generator[Any, None, list[Point]]:
     """Return a function's iterates, certified. One that has diverged has no figures."""
     points = []
     for iterate in iterates:
         yield Untimed
         point = {"iteration": iterate.iteration, "seconds": iterate.seconds, "compile_seconds": 0.0}
-        if all(part is None or np.isfinite(part).all() for part in iterate.point):
-            points.append(point | _figures(iterate.point, loaded, judge))
+        if all(part is None or np.isfinite(np.array(part, float)).all() for part in iterate.answer):
+            answer = as_answer(loaded.problem, *iterate.answer)
+            points.append(point | _figures(answer, loaded))
     return points
 
 
 def budget_points(
-    setup: Setup, whole: Trial, loaded: LoadedProblem, judge: Judge
+    setup: Setup, whole: Trial, loaded: LoadedProblem
 ) -> Generator[Any, None, list[Point]]:
     """Return a path from solves that are cut short, with budgets up to the iterations of `whole`.
 
     A solver is deterministic for one seed, so each solve ends on an iterate of the whole one.
     Unlike a callback from a compiled loop, this adds nothing to the time that is measured.
     """
-    iterations = whole.solution.stats.iterations
+    iterations = whole.iterations
     budgets = np.unique(np.geomspace(1, max(iterations, 1), MOST_BUDGETS + 1).round().astype(int))
     points: list[Point] = []
     for budget in sorted(setup.replay.iterations - {0}) if setup.replay else budgets[:-1].tolist():
@@ -51,24 +53,21 @@ def budget_points(
             trial = timed_trial(loaded.problem, replace(setup, max_iter=budget))
         except QPSVMError:  # some backends have no point to show after so few iterations
             continue
-        if trial.out_of_time or trial.solution.stats.iterations >= iterations:
+        if trial.out_of_time or trial.iterations >= iterations:
             break  # the second means that the budget was not kept
         yield Untimed
-        points.append(trial_point(trial, loaded, judge))
+        points.append(trial_point(trial, loaded))
     return points
 
 
-def trial_point(trial: Trial, loaded: LoadedProblem, judge: Judge) -> Point:
+def trial_point(trial: Trial, loaded: LoadedProblem) -> Point:
     """Return the solver's own answer as a point of its path."""
-    raw = trial.solution.raw
     effort = {
-        "iteration": trial.solution.stats.iterations,
+        "iteration": trial.iterations,
         "seconds": trial.seconds["raw"],
         "compile_seconds": trial.seconds["compile"],
     }
-    return effort | _figures(
-        (None if trial.primal_only else raw._flat_alpha, raw.b, raw.w), loaded, judge
-    )
+    return effort | _figures(trial.answer, loaded)
 
 
 def in_order(points: list[Point]) -> list[Point]:
@@ -85,8 +84,8 @@ def in_order(points: list[Point]) -> list[Point]:
     return ordered[::-1]
 
 
-def _figures(point: tuple[Any, Any, Any], loaded: LoadedProblem, judge: Judge) -> Point:
-    assessment = judge(*point)
+def _figures(answer: Answer, loaded: LoadedProblem) -> Point:
+    assessment = loaded.assess(answer)
     certificate = assessment.certificate
     figures = {"primal": assessment.upper_bound, "gap": certificate.gap, "error": certificate.worst}
     return figures | held_out_score(loaded, assessment)

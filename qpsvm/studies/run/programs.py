@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import re
 import shlex
@@ -12,12 +13,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from qpsvm.errors import SolverFailedError
@@ -25,8 +26,10 @@ from qpsvm.io.models.model_file import load
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.results.answer import Answer
+from qpsvm.results.as_answer import as_answer
+from qpsvm.solvers.run import Run
 from qpsvm.studies.run.worker import ProcessTree, Stopped
-from qpsvm.teaching.marking.model_answers import answer_to
 
 COMMAND = "command"  # the solver's name in a study's rows
 ABSENT = "absent"  # the solver's status if the program is not installed
@@ -84,16 +87,13 @@ def why_not_written(problem: BaseProblem) -> str | None:
 
 
 class Program:
-    """A solver function whose clock runs only while the program does."""
-
-    __name__ = COMMAND
+    """A contestant whose clock runs only while the program does."""
 
     def __init__(self, arguments: list[str], folder: Path, scratch: Path) -> None:
         self.arguments, self.scratch = arguments, scratch
         self.folder = folder if folder.is_dir() else scratch  # another machine may not have it
         self.executable = self._find(arguments[0])
         self.digest = hashlib.sha256(Path(self.executable).read_bytes()).hexdigest()[:16]
-        self.seconds, self.iterations, self.primal_only, self.status = 0.0, 0, False, "returned"
 
     def _find(self, name: str) -> str:
         if (found := find_program(name, self.folder)) is None:
@@ -106,31 +106,28 @@ class Program:
             found.chmod(0o700)
         return str(found)
 
-    def values(self, problem: BaseProblem, **settings: Any) -> dict[str, Any]:
-        """Return the value of each placeholder that the command has, but for the two files."""
-        kernel = describe(problem.kernel)
-        known = _WHERE_UNUSED | problem.parameters | kernel | settings
+    def solve(self, problem: BaseProblem, run: Run) -> Answer:
+        kernel, model = describe(problem.kernel), self.scratch / "model"
+        known = _WHERE_UNUSED | problem.parameters | kernel
+        known |= {"tol": run.tol, "seed": run.seed, "time_limit": run.time_limit} | run.options
         known["svm_type"] = _SVM_TYPES.index(problem.machine)
         known["kernel_type"] = _KERNEL_TYPES.index(kernel["name"])
         used = _PLACEHOLDER.findall(" ".join(self.arguments))
-        return {name: known[name] for name in used if name not in ("data", "model")}
+        run.record_options({name: known[name] for name in used if name not in ("data", "model")})
 
-    def __call__(
-        self, problem: BaseProblem, tol: float, seed: int, time_limit: float, **options: Any
-    ) -> tuple[Any, ...]:
-        model = self.scratch / "model"
         model.unlink(missing_ok=True)
-        settings = {"tol": tol, "seed": seed, "time_limit": time_limit} | options
-        values = self.values(problem, **settings) | {"data": self.scratch / "data", "model": model}
-        arguments = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), a) for a in self.arguments[1:]]
-        printed = self._run(arguments, time_limit)
-        self.iterations = sum(map(int, _ITERATIONS.findall(printed)))
+        known |= {"data": self.scratch / "data", "model": model}
+        arguments = [_PLACEHOLDER.sub(lambda m: str(known[m[1]]), a) for a in self.arguments[1:]]
+        printed = self._run(arguments, run)
+        run.iterations = sum(map(int, _ITERATIONS.findall(printed)))
         if not model.is_file() or not model.stat().st_size:
             raise self._failure("wrote no model", printed)
-        return self._answer(problem, model)
+        with run.phase("certificate"):
+            return replace(self._answer(problem, model), status="returned")
 
-    def _run(self, arguments: list[str], time_limit: float) -> str:
+    def _run(self, arguments: list[str], run: Run) -> str:
         """Run the program to its end, and return the last of what it printed."""
+        time_limit = run.time_limit or math.inf
         with open(self.scratch / "printed", "w+b") as output:
             started = time.perf_counter()
             process = subprocess.Popen(
@@ -141,11 +138,11 @@ class Program:
             timer = threading.Timer(time_limit, lambda: ProcessTree(process.pid).kill())
             timer.start()
             code = process.wait()
-            self.seconds = time.perf_counter() - started
+            run.seconds["solver"] = time.perf_counter() - started
             timer.cancel()
             output.seek(max(output.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             printed = output.read().decode(errors="replace")
-        if self.seconds >= time_limit:
+        if run.seconds["solver"] >= time_limit:
             raise Stopped("time_limit", f"stopped after {time_limit:g} s")
         if code != 0:
             raise self._failure(f"ended with code {code}", printed)
@@ -157,26 +154,22 @@ class Program:
             words = f"{words[:_MESSAGE_LETTERS]} ... {words[-_MESSAGE_LETTERS:]}"
         return SolverFailedError(f"{self.arguments[0]} {what}" + (f": {words}" if words else ""))
 
-    def _answer(self, problem: BaseProblem, path: Path) -> tuple[Any, ...]:
+    def _answer(self, problem: BaseProblem, path: Path) -> Answer:
         try:
             saved = load(path)
         except ValueError as error:
             raise self._failure("wrote a file that is no use", str(error)) from None
         if problem.intercept and saved.parameters.get("intercept") is False:
             raise AnotherProblemError("LIBLINEAR's problems have no free intercept")
-        if "intercept_scaling" in saved.parameters:
+        has_intercept = any(function.b for function in saved.functions) and not problem.intercept
+        if has_intercept or "intercept_scaling" in saved.parameters:
             raise AnotherProblemError("its model has an intercept, and the problem has none")
         if problem.task is CLASSIFICATION:  # the data file has the labels as ±1
             problem = problem.replace(y=problem.y)
         try:
-            answer = answer_to(problem, saved)
+            return as_answer(problem, saved)
         except ValueError as error:  # a slip in the command, such as -g 1 for -g {gamma}
             raise self._failure("did not solve this problem", str(error)) from None
-        if answer.b and not problem.intercept:
-            raise AnotherProblemError("its model has an intercept, and the problem has none")
-        self.primal_only = answer.alpha is None
-        no_alpha = np.zeros(problem.dual.n_variables)
-        return no_alpha if self.primal_only else answer.alpha, answer.b, answer.w
 
 
 @contextmanager

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qpsvm.certificate.assessment import assess
 from qpsvm.errors import QPSVMError
 from qpsvm.kernels.definitions import RBF, Linear, Polynomial
 from qpsvm.numerics.arrays import dense
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import for_each_term
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.teaching.kkt_report import shortfalls_of
 from qpsvm.teaching.marking.submission import USUAL_ACCURACY, Submission, raw_scores
 
 _CLEAR_GAIN = 10  # undoing a mistake shrinks the answer's error at least so many times
@@ -60,7 +60,7 @@ def _makes_right(guess: Mistake, answer: Submission) -> bool:
     undone, allowed = guess.undone, min(USUAL_ACCURACY, answer.error / _CLEAR_GAIN)
     try:
         if answer.problem.data.n_rows > _MOST_ROWS_SOLVED and undone.optimum is not answer.optimum:
-            return undone.alpha is not None and undone.certificate.worst <= allowed**2
+            return undone.alpha is not None and undone.assessment.certificate.worst <= allowed**2
         if undone.error <= allowed:
             return True
     except QPSVMError:  # the other problem has no optimum
@@ -298,7 +298,7 @@ def _cost_with_the_same_slack(answer: Submission) -> float:
     if problem.data.n_rows > _MOST_ROWS_SOLVED or problem.squared:
         return math.nan
     soft = problem.replace(C=1.0)
-    _, shortfall = shortfalls_of(soft, soft.data.features @ answer.w, answer.b)
+    shortfall = assess(soft, np.zeros(soft.dual.n_variables), answer.b, answer.w, 1.0).shortfall
     slack = soft.dual.upper @ np.maximum(shortfall, 0.0)
 
     def surplus(log_cost: float) -> float:

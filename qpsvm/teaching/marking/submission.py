@@ -9,22 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from qpsvm.certificate.assessment import assess
-from qpsvm.certificate.gap import Certificate
-from qpsvm.errors import QPSVMError
+from qpsvm.certificate.assessment import Assessment
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.stacks import ratio
-from qpsvm.numerics.threads import thread_pool
-from qpsvm.problems.answers import checked_answer
 from qpsvm.problems.base import BaseProblem
-from qpsvm.results.solution import Solution
-from qpsvm.results.uniqueness import ON_MARGIN, neutral_changes
-from qpsvm.teaching.marking.certify import (
-    assess_primal,
-    checked_primal_answer,
-    reference_solution,
-    unpacked,
-)
+from qpsvm.results.answer import Answer
+from qpsvm.teaching.marking.optimum import Optimum
 
 MOST_DECIMALS = 8  # the optimum itself is seldom known to more
 # LIBSVM stops at a KKT violation of 1e-3, and the error of its answer is a few times that.
@@ -33,79 +23,21 @@ _GROSS_ERROR = 0.2  # at a tiny C, even -w has a tiny gap
 # Rounding must keep some of an optimum, or zeros would be correct whenever the optimum is small.
 _COARSEST_SHARE = 0.05
 _TIE = 1 + 1e-6  # 0.0625 may be rounded either way, and the optimum has an error of its own
-_MOST_ON_MARGIN = 300  # variables in the linear program for the nearest optimal α
 
 
-@dataclass(frozen=True, eq=False)
-class Optimum:
-    """A problem that is solved only if its optimum is asked for."""
-
-    problem: BaseProblem
-    tol: float
-
-    @cached_property
-    def solution(self) -> Solution:
-        return reference_solution(self.problem, self.tol)
-
-    @cached_property
-    def is_known(self) -> bool:
-        """Whether there is a certified optimum to compare with."""
-        try:
-            return self.solution.certificate.passes()
-        except QPSVMError:
-            return False
-
-    def nearest_alpha(self, alpha: Vector) -> Vector:
-        """Return the optimal α whose largest difference from `alpha` is least."""
-        from scipy.optimize import linprog
-
-        dual, best = self.problem.dual, self.solution.assessment
-        on_margin = abs(best.shortfall) <= ON_MARGIN * self.solution.decision_scale
-        movable = np.flatnonzero(on_margin & (dual.upper > 0))
-        if not 1 < len(movable) <= _MOST_ON_MARGIN or self.solution.alpha_is_unique:
-            return best.alpha
-        # The optimal α are best.alpha + N·z within the box. Minimise t ≥ |α - alpha| over z and t.
-        N, unit = neutral_changes(self.problem, movable), best.alpha.max()
-        start, wanted, upper = (v[movable] / unit for v in (best.alpha, alpha, dual.upper))
-        ones = np.ones((len(movable), 1))
-        A = np.block([[N, -ones], [-N, -ones], [-N, 0 * ones], [N, 0 * ones]])
-        limits = np.concatenate([wanted - start, start - wanted, start, upper - start])
-        finite, cost = np.isfinite(limits), np.append(np.zeros(N.shape[1]), 1.0)
-        found = linprog(cost, A[finite], limits[finite], bounds=(None, None))
-        nearest = best.alpha.copy()
-        if found.success:
-            nearest[movable] += unit * N @ found.x[:-1]
-        return nearest
-
-
-@dataclass(frozen=True, eq=False)
-class Submission:
-    """α for each variable of the dual, b and w. Each may be None, but not both α and w."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Submission(Answer):
+    """An answer, with the optimum that it is marked against."""
 
     optimum: Optimum
-    alpha: Vector | None
-    b: float | None
-    w: Vector | None
-
-    @classmethod
-    def checked(cls, optimum: Optimum, alpha: Any, b: Any, w: Any) -> Submission:
-        alpha, b, w = unpacked(optimum.problem, alpha, b, w)
-        if alpha is None:
-            return cls(optimum, None, *checked_primal_answer(optimum.problem, b, w))
-        return cls(optimum, *checked_answer(optimum.problem, alpha, b, w))
 
     @property
     def problem(self) -> BaseProblem:
         return self.optimum.problem
 
     @cached_property
-    def certificate(self) -> Certificate:
-        tol = self.optimum.tol
-        if self.alpha is None:
-            assert self.w is not None
-            return assess_primal(self.optimum.solution, self.b, self.w, tol).certificate
-        with thread_pool():
-            return assess(self.problem, self.alpha, self.b, self.w, tol).certificate
+    def assessment(self) -> Assessment:
+        return self.optimum.assess(self)
 
     def to_other_problem(self, **changes: Any) -> Submission:
         """Return the same numbers, as an answer to `problem.replace(**changes)`."""
@@ -127,7 +59,7 @@ class Submission:
         Near the optimum, the gap is about the square of that. A solver cannot see an error that
         hardly changes the gap, so such a one is forgiven, unless it is gross.
         """
-        by_gap = math.sqrt(self.certificate.worst)
+        by_gap = math.sqrt(self.assessment.certificate.worst)
         if not self.optimum.is_known:
             return by_gap
         distance = self._distance()
@@ -136,7 +68,7 @@ class Submission:
 
     def _distance(self) -> float:
         """Return the largest relative error of f, of w, and of α's constraints and objective."""
-        problem, best, figures = self.problem, self.optimum.solution, self.certificate
+        problem, best, figures = self.problem, self.optimum.solution, self.assessment.certificate
         errors = []
         if self.alpha is not None:
             errors.append(self._error_of_f(raw_scores(problem, self.alpha)))

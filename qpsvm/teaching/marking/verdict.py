@@ -34,10 +34,10 @@ def verdict_on(
     answer: Submission, report: KKTReport, tol: float, pass_mark: float | None
 ) -> Verdict:
     """Whether an answer passes depends on how near it is, never on how it is written."""
-    if answer.certificate.passes(tol):
-        return verdict_by_certificate(answer.certificate, tol)
+    if answer.assessment.certificate.passes(tol):
+        return verdict_by_certificate(answer.assessment.certificate, tol)
     error, mark = answer.error, pass_mark or DEFAULT_PASS_MARK
-    verdict = _verdict_by_error(answer.certificate, error, tol, mark)
+    verdict = _verdict_by_error(answer.assessment.certificate, error, tol, mark)
     # An answer with more digits than are right is better described by its error.
     is_short = any(answer.is_within(10.0**-decimals) for decimals in answer.written_decimals())
     # Rounding α can spoil f, as its terms cancel. Where α is what was asked for, its digits count.

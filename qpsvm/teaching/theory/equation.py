@@ -15,8 +15,6 @@ from qpsvm.kernels.definitions import Linear, Polynomial
 from qpsvm.numerics.arrays import dense
 from qpsvm.problems.base import refuse_if_general
 from qpsvm.problems.tasks import REGRESSION
-from qpsvm.results.predicts import Predicts
-from qpsvm.results.solution import Solution
 from qpsvm.teaching.exact.rational import as_fractions
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.kkt_report import format_number
@@ -50,7 +48,7 @@ class Equation:
         return f"y = {text or 0}" if self._is_regression else f"{text or 0} = 0"
 
 
-def equation(answer: Solution | Predicts, names: Sequence[str] | None = None) -> Equation:
+def equation(answer: Any, names: Sequence[str] | None = None) -> Equation:
     """Write out f(x), with the highest powers first. For `NuProblem` it is not divided by ρ.
 
     Args:
@@ -66,7 +64,7 @@ def equation(answer: Solution | Predicts, names: Sequence[str] | None = None) ->
     >>> equation(qpsvm.solve_exact(qpsvm.Problem(X, y, kernel=qpsvm.Polynomial(2))))
     -x1 x2 = 0
     """
-    if not isinstance(answer, Solution | Predicts):
+    if not hasattr(answer, "problem"):
         raise TypeError("equation takes a solution, an exact solution or an explanation")
     problem, is_exact = answer.problem, isinstance(answer, ExactSolution)
     kernel, d = problem.kernel, problem.X.shape[1]
