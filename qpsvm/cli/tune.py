@@ -61,9 +61,9 @@ def tune(
       qpsvm tune diabetes --machine svr --scale standard -C 10^0..10^3 --score mae
     """
     from qpsvm.fit.trainer import Trainer
+    from qpsvm.fit.tuning import Tuning
     from qpsvm.io.files import check_writable
     from qpsvm.reporting.output_files import MODEL_FILE
-    from qpsvm.studies.tuning import Tuning
     from qpsvm.studies.tuning_report import TuningReport
 
     if model is not None:
@@ -102,8 +102,8 @@ def tune(
 
 
 def _grid(stated: dict[str, Any], texts: dict[str, str | None]) -> dict[str, list[Any]]:
+    from qpsvm.fit.tuning import parse_values
     from qpsvm.problems.parameters import checked
-    from qpsvm.studies.tuning import parse_values
 
     if "lambda" in stated:
         raise ValueError("tune searches over C: give its values with -C, as 1 / (λ × rows)")

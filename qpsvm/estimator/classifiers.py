@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
-from qpsvm.estimator.probability import calibrate
+from qpsvm.fit.calibration import calibrate
 from qpsvm.fit.task import TrainingTask
 from qpsvm.fit.train import Training
 from qpsvm.numerics.arrays import Matrix, Vector

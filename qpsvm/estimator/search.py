@@ -24,7 +24,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.estimator.base import BaseSVM
-from qpsvm.estimator.search_folds import (
+from qpsvm.estimator.scoring import (
     BY_ROW,
     CellOutcome,
     CostPath,
@@ -37,7 +37,7 @@ from qpsvm.estimator.search_folds import (
     plain_score,
 )
 from qpsvm.fit.folds import cross_validate
-from qpsvm.fit.winner import edges, rivals
+from qpsvm.fit.outcomes import edges, rivals
 from qpsvm.numerics.arrays import positive
 from qpsvm.numerics.threads import TINY_ROWS
 from qpsvm.pickling import Pickled

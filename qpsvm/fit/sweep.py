@@ -24,10 +24,10 @@ from qpsvm.problems.parameters import NuTooLargeError, checked
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
 from qpsvm.results.solution import Solution
 from qpsvm.results.summary import ASSUMED_NOTE
+from qpsvm.solvers.budget import run_together
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.request import Solver
 from qpsvm.solvers.run import Run, new_run
-from qpsvm.solvers.together import run_together
 
 # The statuses of settings that have no model: no hard margin, w = 0, and ν beyond the classes.
 NOT_SEPARABLE, TRIVIAL, NU_TOO_LARGE = "not_separable", "trivial", "nu_too_large"

@@ -41,10 +41,10 @@ from qpsvm.results.preparation import Layout
 from qpsvm.results.solution import Solution
 from qpsvm.results.status import Stats, Status
 from qpsvm.results.summary import caveats, polish_notes, why_not_certified
+from qpsvm.solvers.budget import run_together
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import suits_stack
-from qpsvm.solvers.together import run_together
 from qpsvm.solvers.warm_start import following_cost
 
 _STACK_ENTRIES = 2**15  # rows of all the problems in one stack, whose arrays then stay in cache

@@ -20,12 +20,12 @@ from qpsvm.problems.stack import ProblemStack, can_be_stacked
 from qpsvm.results.answer import Answer
 from qpsvm.results.status import Stats
 from qpsvm.solvers import auto
+from qpsvm.solvers.budget import run_together
 from qpsvm.solvers.kernel_cache import FEW_ROWS, cached
 from qpsvm.solvers.request import check_request
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.stack import solve_each
 from qpsvm.solvers.stages import smo_attempt
-from qpsvm.solvers.together import run_together
 
 _SETTINGS: dict[str, list[Any]] = {
     "solver": ["auto"], "form": ["auto", "dual"], "decompose": ["auto"],

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.estimator.search import GridSearchCV
+from qpsvm.fit.tuning import Tuning
 from qpsvm.reporting.output_files import write_figure
 from qpsvm.reporting.tables import Page, Printable, TextTable, number
-from qpsvm.studies.tuning import Tuning
 
 _SHOWN_CELLS = 5
 

@@ -19,7 +19,8 @@ from typing import Any
 from qpsvm.pickling import class_named
 
 _GONE = (
-    "io.models.saved", "io.saved", "model", "model.decision_function", "model.model",
+    "estimator.probability", "io.models.saved", "io.saved", "model",
+    "model.decision_function", "model.model",
     "model.trained", "multiclass",
     "problem", "problems.classification", "problems.losses", "problems.nu_classification",
     "problems.one_class", "problems.regression", "solution", "solution.solution",

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import qpsvm
-from qpsvm.studies.tuning import Tuning, parse_values
+from qpsvm.fit.tuning import Tuning, parse_values
 from tests.helpers import public
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.fit.winner import rivals
+from qpsvm.fit.outcomes import rivals
 from tests.helpers import blobs, may_be_uncertified
 
 

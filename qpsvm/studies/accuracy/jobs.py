@@ -16,6 +16,7 @@ from sklearn.model_selection import train_test_split
 
 from qpsvm.fit.recipe import Recipe
 from qpsvm.fit.trainer import shuffled_folds
+from qpsvm.fit.tuning import Tuning
 from qpsvm.io.dataset import Dataset
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.compile_clock import working_time
@@ -23,7 +24,6 @@ from qpsvm.problems.labels import label_keys
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.studies.accuracy.spec import AccuracySpec, Source
 from qpsvm.studies.data_folder import DataFolder, digest_of
-from qpsvm.studies.tuning import Tuning
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
+from qpsvm.fit.tuning import SCORES, TUNABLE
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.tables import Page, TextTable, number, to_csv
 from qpsvm.studies.accuracy.results import ACCURACY_COLUMNS, AccuracyResults
 from qpsvm.studies.presentation import chosen
 from qpsvm.studies.report.paper import CaptionedTable
 from qpsvm.studies.report.write import write_files
-from qpsvm.studies.tuning import SCORES, TUNABLE
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # with five data sets, the least two-sided p is 1/16
 _SYMBOLS = {"gamma": "γ", "nu": "ν", "epsilon": "ε"}

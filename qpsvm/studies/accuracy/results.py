@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from qpsvm.fit.tuning import TUNABLE
 from qpsvm.studies.accuracy.jobs import AccuracyJob
 from qpsvm.studies.accuracy.spec import AccuracySpec
 from qpsvm.studies.run.manifest import spec_folder
 from qpsvm.studies.run.store import Store, environment
-from qpsvm.studies.tuning import TUNABLE
 
 KIND = "accuracy"
 ACCURACY_COLUMNS = (

@@ -8,6 +8,7 @@ from itertools import cycle
 from typing import Any
 
 from qpsvm.fit.recipe import NOT_GIVEN, Recipe
+from qpsvm.fit.tuning import SCORES, TUNABLE, Tuning, parse_values
 from qpsvm.io.dataset import Reading
 from qpsvm.studies.spec import TEST_SHARE, parse_toml
 from qpsvm.studies.spec_keys import (
@@ -23,7 +24,6 @@ from qpsvm.studies.spec_keys import (
     reading_of,
     whole_number,
 )
-from qpsvm.studies.tuning import SCORES, TUNABLE, Tuning, parse_values
 
 _TEXT = PROBLEM_KEYS["name"]
 _STUDY = {

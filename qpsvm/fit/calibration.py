@@ -18,9 +18,7 @@ from qpsvm.fit.train import train
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
 from qpsvm.results.model import Model, class_pairs
 from qpsvm.results.probability import fit_sigmoid
-from qpsvm.upgrades import released_class
 
-__getattr__ = released_class  # earlier pickles look for classes here
 _FOLDS = 5  # as in LIBSVM
 
 
