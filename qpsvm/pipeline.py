@@ -88,7 +88,7 @@ def solve(
         settings = form, presolve, decompose, polish
         solution = execute(problem, solver, run, *settings, warm_start, n_threads)
     if solution.status is not Status.OPTIMAL:
-        warnings.warn(why_not_certified(solution, run.tol), NotCertifiedWarning, stacklevel=2)
+        warnings.warn(why_not_certified(solution), NotCertifiedWarning, stacklevel=2)
     return solution
 
 

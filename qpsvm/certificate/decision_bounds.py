@@ -83,7 +83,7 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
     return _divided(decision, rho) if rho.low > 0 else unbounded
 
 
-class Reach(NamedTuple):
+class DecisionErrorBound(NamedTuple):
     """The exact optimum's f(x) less the model's lies from -below to `above`, ± radius·‖φ(x)‖."""
 
     radius: Number
@@ -92,7 +92,7 @@ class Reach(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def reach_of(problem: BaseProblem, answer: Assessment) -> Reach:
+def decision_error_bound(problem: BaseProblem, answer: Assessment) -> DecisionErrorBound:
     """Return such bounds in a form that needs no pass over the kernel. It takes a stack too.
 
     Where many b are optimal, they are about the middle one, which is what every solver returns.
@@ -100,7 +100,7 @@ def reach_of(problem: BaseProblem, answer: Assessment) -> Reach:
     """
     is_proven = answer.certificate.kernel_check == BY_CONSTRUCTION and answer.is_feasible
     if not is_proven or problem.declaration.is_general or problem.dual.loss.has_hard:
-        return Reach(math.inf, math.inf, math.inf)
+        return DecisionErrorBound(math.inf, math.inf, math.inf)
     kept, b, rho = problem.kept, answer.offsets.b, answer.offsets.rho
     radius, scores = np.sqrt(2 * _largest_gap(answer)), answer.decision[kept] - b
     error = np.broadcast_to(answer.decision_error, answer.decision.shape)[kept] + _ROUNDING * abs(b)
@@ -109,7 +109,9 @@ def reach_of(problem: BaseProblem, answer: Assessment) -> Reach:
     highest_b, lowest_b = (problem.best_offsets(end, None).b for end in ends)
     unit = rho if problem.declaration.has_offset("rho") else 1.0
     sizes = np.array([radius, b - lowest_b, highest_b - b]) + _ROUNDING * abs(b)
-    return Reach(*np.where(np.isnan(sizes) | ~(np.asarray(unit) > 0), np.inf, sizes / unit))
+    return DecisionErrorBound(
+        *np.where(np.isnan(sizes) | ~(np.asarray(unit) > 0), np.inf, sizes / unit)
+    )
 
 
 def lengths(gram: Gram) -> Vector:

@@ -33,7 +33,7 @@ def save_and_test(
     return scores, {"test_confusion": confusion_matrix(saved.classes, truth, predicted)}
 
 
-def _single_function(prepared: Any, saved: Any, training: Any) -> dict[str, Any]:
+def _single_function(prepared: Any, training: Any) -> dict[str, Any]:
     """Return b, the margin and w, where the model is one function and has them."""
     import numpy as np
 
@@ -41,7 +41,7 @@ def _single_function(prepared: Any, saved: Any, training: Any) -> dict[str, Any]
 
     if len(training.pairs) > 1:
         return {}
-    function, model = training.pairs[0].function, saved
+    function, model = training.pairs[0].function, training.model
     figures, w = {"b": float(function.b)}, function.dense_w
     if model.task is CLASSIFICATION:
         if w is None:  # ‖w‖² = Σ βᵢ w·φ(xᵢ)
@@ -53,25 +53,23 @@ def _single_function(prepared: Any, saved: Any, training: Any) -> dict[str, Any]
     return figures if w is None or len(w) > _MOST_WEIGHTS else figures | {"w": w}
 
 
-def summary(
-    recipe: Any, prepared: Any, saved: Any, training: Any, scores: dict[str, Any]
-) -> dict[str, Any]:
+def summary(recipe: Any, prepared: Any, training: Any, scores: dict[str, Any]) -> dict[str, Any]:
     """Return the keys of the JSON output."""
     pairs, layout = training.pairs, prepared.data.layout
     result = {
         "rows": len(prepared.y),
         "features": prepared.X.shape[1],
         "machine": recipe.machine,
-        "classes": saved.classes.tolist(),
+        "classes": training.model.classes.tolist(),
         "label_column": None if layout.label_column is None else layout.label_column + 1,
         "label_name": layout.label_name,
-        "kernel": prepared.kernel.formula,
+        "kernel": training.model.kernel.formula,
         **recipe.parameters,
         "solver": ", ".join(dict.fromkeys(_solver_words(pair.stats) for pair in pairs)),
         "status": next((pair.status for pair in pairs if pair.complaint), pairs[0].status).value,
         "gap": max(pair.certificate.gap for pair in pairs),
         "support_vectors": len(training.support),
-        **_single_function(prepared, saved, training),
+        **_single_function(prepared, training),
         "certificates": [asdict(pair.certificate) for pair in pairs],
     }
     return result | {f"{where.replace('-', '_')}_{s.name}": s.value for where, s in scores.items()}

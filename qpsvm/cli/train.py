@@ -1,6 +1,5 @@
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import typer
@@ -43,7 +42,6 @@ def train(
       qpsvm train wdbc --kernel rbf --scale standard --cv 5 --model wdbc.json
       qpsvm train diabetes --machine svr -C 100 --epsilon 10 --scale standard --cv 5
     """
-    from qpsvm.fit.trainer import Trainer
     from qpsvm.io.files import check_writable
     from qpsvm.reporting.output_files import MODEL_FILE
     from qpsvm.reporting.progress import progress_bar
@@ -54,19 +52,40 @@ def train(
         say("note: the model will not be saved; --model FILE keeps it")
     recipe, prepared = load(data, stated, reading)
     held_out = recipe.read_test(test, prepared) if test else None
-    trainer = Trainer(recipe, class_weight, solver, form, tol, time_limit)
     scores, folds_certified = {}, True
     with progress_bar(tol, None) if sys.stderr.isatty() else nullcontext() as callback:
-        trainer = replace(trainer, callback=callback)
+        limits = {"tol": tol, "time_limit": time_limit, "callback": callback}
+        trainer = recipe.trainer(prepared, class_weight, solver=solver, form=form, **limits)
         if cv is not None:
-            scores["cross-validation"], folds_certified = trainer.cross_validate(prepared, cv)
-        saved, training = trainer.fit(prepared)
-    final_scores, confusion = save_and_test(saved, model, prepared, held_out)
+            scores["cross-validation"], folds_certified = _cross_validated(trainer, prepared, cv)
+        training = prepared.train(trainer)
+    final_scores, confusion = save_and_test(training.model, model, prepared, held_out)
     scores = {"training": final_scores["training"]} | scores | final_scores
-    result = summary(recipe, prepared, saved, training, scores) | confusion
+    result = summary(recipe, prepared, training, scores) | confusion
     if format == "json":
         print_json(result)
     else:
         print_summary(result, recipe, training, scores)
     if result["status"] != "optimal" or not folds_certified:
         raise typer.Exit(NOT_CERTIFIED)
+
+
+def _cross_validated(trainer: Any, prepared: Any, count: int) -> tuple[Any, bool]:
+    """Return the score over all held-out rows, and whether every fit was certified."""
+    from qpsvm.fit.folds import shuffled_folds
+    from qpsvm.fit.outcomes import Scored
+    from qpsvm.fit.search import Cell
+    from qpsvm.io.scores import Score
+
+    task, y = trainer.machine.task, prepared.y_to_solve
+
+    def score(path: Any) -> list[Scored]:
+        (training,) = path.trainings
+        training.warn()
+        return [Scored(Score.of(task, y[path.fold.held], training.model.predict(path.X_held)))]
+
+    outcomes = prepared.search(
+        [Cell(0, {}, trainer)], shuffled_folds(task, prepared.y, count), score
+    )
+    first, *others = (outcome.scored.score for outcome in outcomes.table[0])
+    return sum(others, start=first), outcomes.statuses[0] == "optimal"

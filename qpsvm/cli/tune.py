@@ -1,4 +1,6 @@
+import math
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -60,9 +62,10 @@ def tune(
       qpsvm tune wdbc --kernel rbf --scale minmax --model wdbc.json
       qpsvm tune diabetes --machine svr --scale standard -C 10^0..10^3 --score mae
     """
-    from qpsvm.fit.trainer import Trainer
+    from qpsvm.fit.folds import Limits
     from qpsvm.fit.tuning import Tuning
     from qpsvm.io.files import check_writable
+    from qpsvm.numerics.arrays import positive
     from qpsvm.reporting.output_files import MODEL_FILE
     from qpsvm.studies.tuning_report import TuningReport
 
@@ -76,18 +79,14 @@ def tune(
     recipe, prepared = load(data, stated | {k: values[0] for k, values in grid.items()}, reading)
     held_out = recipe.read_test(test, prepared) if test else None
     tuning = Tuning(recipe, grid, cv, score, seed, class_weight)
-    solving = {"solver": solver, "form": form, "tol": tol}
-    options = {"time_limit": time_limit, "progress": sys.stderr.isatty(), "refit": False}
-    search = tuning.search(prepared, solving, **options)
-    report = TuningReport(tuning, search)
+    seconds = math.inf if time_limit is None else positive(time_limit, "time_limit", infinite=True)
+    limits = Limits(time.time() + seconds)
+    tuned = tuning.search(prepared, limits, sys.stderr.isatty(), solver=solver, form=form, tol=tol)
+    report = TuningReport(tuning, tuned)
 
-    recipe = replace(recipe, **report.best)
-    prepared = replace(
-        replace(recipe, classes=None).prepare(prepared.data), selection=prepared.selection
-    )
-    saved, training = Trainer(recipe, class_weight, solver, form, tol, None).fit(prepared)
-    scores, confusion = save_and_test(saved, model, prepared, held_out)
-    result = summary(recipe, prepared, saved, training, scores) | confusion
+    recipe, training = replace(recipe, **report.best), prepared.train(tuned.best.trainer)
+    scores, confusion = save_and_test(training.model, model, prepared, held_out)
+    result = summary(recipe, prepared, training, scores) | confusion
     if plot is not None:
         report.draw(plot)
     if format == "json":
@@ -97,7 +96,7 @@ def tune(
     if format == "table":
         print()
         print_summary(result, recipe, training, scores)
-    if result["status"] != "optimal" or "inaccurate" in search.cv_results_["status"]:
+    if result["status"] != "optimal" or "inaccurate" in tuned.outcomes.statuses:
         raise typer.Exit(NOT_CERTIFIED)
 
 

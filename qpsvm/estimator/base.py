@@ -9,47 +9,30 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from qpsvm.errors import QPSVMError
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
-from qpsvm.fit.folds import budget_in_force
-from qpsvm.fit.task import TrainingTask
-from qpsvm.fit.train import Training, class_weights, train_along
-from qpsvm.kernels.definitions import Kernel
-from qpsvm.kernels.points import Points
-from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features
+from qpsvm.fit.train import train
+from qpsvm.fit.trainer import Trainer, TrainingTask
+from qpsvm.fit.training import Training
+from qpsvm.kernels.definitions import Linear
+from qpsvm.numerics.arrays import Features, Matrix
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import MACHINES
-from qpsvm.problems.parameters import FLAGS, as_written, checked, without_neutral
-from qpsvm.problems.training_set import TrainingSet, as_weights
 from qpsvm.results.model import Model
 from qpsvm.results.summary import ASSUMED_NOTE
-from qpsvm.solvers.run import Run, as_count, new_run
+from qpsvm.solvers.run import as_count
 
 _FIRST = ("penalty", "loss", "C", "nu", "kernel", "degree", "gamma", "coef0", "epsilon")
 Estimator = TypeVar("Estimator")
-
-
-class FitInput(NamedTuple):
-    """The arguments of `fit`, checked."""
-
-    task: TrainingTask
-    X: Features  # in the user's own storage
-    sample_weight: Vector
-    class_factors: Vector | None = None
-    attributes: Any = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -105,109 +88,59 @@ class BaseSVM(Pickled, BaseEstimator):
             self._show(_coef=weights)
         return vars(self)["_coef"]
 
-    def _parameters(self) -> dict[str, Any]:
-        """Return the keywords of the machine's problem, but for those at their usual values."""
-        names = [name for name in MACHINES[self._machine].parameter_names if hasattr(self, name)]
-        given = {name: getattr(self, name) for name in names}
-        if callable(given.get("constraints")):
-            given["constraints"] = self.constraints_
-        given = {name: checked(name, value) for name, value in given.items()}
-        return without_neutral({k: v for k, v in given.items() if (k, v) not in FLAGS.items()})
+    def _trainer(self) -> Trainer:
+        """Check the estimator's own parameters, and state what it trains."""
+        machine = MACHINES[self._machine]
+        given = {k: getattr(self, k) for k in machine.parameter_names if hasattr(self, k)}
+        trainer = Trainer(
+            machine, given, Linear(), class_weight=getattr(self, "class_weight", None)
+        )
+        max_iter, notes = None if self.max_iter == -1 else self.max_iter, bool(self.verbose)
+        solving = {"solver": self.solver, "form": self.form, "tol": self.tol}
+        return replace(trainer, **solving, max_iter=max_iter, keeps_notes=notes)
 
-    def _build_constraints(self, X: Features, y: Any, attributes: Any, weights: Vector) -> None:
-        """If `constraints` is a function, call it on the rows of positive weight."""
-        if not callable(build := getattr(self, "constraints", None)):
-            return
-        rows = np.flatnonzero(weights)
-        if attributes is not None:
-            attributes = attributes if hasattr(attributes, "shape") else np.asarray(attributes)
-            if attributes.shape[:1] != weights.shape:
-                raise ValueError(
-                    f"attributes needs an entry for each of {len(weights)} rows, "
-                    f"but its shape is {attributes.shape}"
-                )
-            attributes = _safe_indexing(attributes, rows)
-        points = X[rows].items if isinstance(X, Points) else X[rows]
-        self.constraints_ = checked("constraints", build(points, y[rows], attributes))
+    def _training_data(self, X: Any, y: Any) -> tuple[Features, Any]:
+        """Return X and y, checked in scikit-learn's way."""
+        return validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
 
-    def _weights(self, sample_weight: Any, n: int) -> Vector:
-        if isinstance(sample_weight, Real):  # scikit-learn's way to weight every row alike
-            sample_weight = np.full(n, sample_weight)
-        weights = as_weights(sample_weight, n)
-        if not weights.any():
-            raise ValueError("every sample weight is zero")
-        return weights
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve and certify each problem, and warn if a certificate does not pass."""
+        return self._fit(X, y, sample_weight)
 
-    def _iteration_limit(self, n: int) -> int | None:
-        """Return the most steps that a solver may take on n rows."""
-        return None if self.max_iter == -1 else self.max_iter
-
-    def _task(
-        self,
-        X: Features,
-        y: Any,
-        kernel: Kernel,
-        weights: Vector,
-        rest_weights: Vector | None = None,
-    ) -> TrainingTask:
-        tol, max_iter, budget = self.tol, self._iteration_limit(len(weights)), budget_in_force.get()
-
-        def start_run() -> Run:
-            run = new_run(tol, max_iter=max_iter)
-            return budget.limited(run) if budget else run
-
-        data = TrainingSet.from_input(X, kernel, weights, copy=False)
-        settings = {"solver": self.solver, "form": self.form}
-        parameters = self._parameters()
-        task = TrainingTask(data, y, self._machine, parameters, start_run, settings, rest_weights)
-        return replace(task, keeps_notes=True) if self.verbose else task
-
-    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
-        """Check the parameters and the arguments of `fit`, and state what is to be trained."""
-        raise NotImplementedError
-
-    def _train_along(
-        self, task: TrainingTask, costs: Sequence[Any], earlier: Training | None = None
-    ) -> Iterator[Training | QPSVMError]:
-        return train_along(task, costs, earlier)
-
-    def _adopt(self, given: FitInput, training: Training) -> None:
-        """Set all the fitted attributes."""
-        raise NotImplementedError
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, attributes: Any = None) -> Training:
-        """A search takes the same three steps, with many values of C in the second."""
-        given = self._checked(X, y, sample_weight, attributes)
+    def _fit(self, X: Any, y: Any, sample_weight: Any, attributes: Any = None) -> Self:
+        trainer, (X, y) = self._trainer(), self._checked_data(X, y)
+        task = trainer.task(X, y, sample_weight, attributes)
         earlier = getattr(self, "_training", None) if self.warm_start else None
         with thread_pool(as_count(self.n_threads, "n_threads")):
-            (outcome,) = self._train_along(given.task, [given.task.parameters.get("C")], earlier)
-            if isinstance(outcome, Exception):
-                raise outcome
-            self._adopt(given, outcome)
-        if outcome.is_kernel_assumed:
+            self._adopt(X, task, training := train(task, earlier))
+        if training.is_kernel_assumed:
             warnings.warn(ASSUMED_NOTE, stacklevel=3)
-        return outcome
+        training.warn()
+        return self
 
-    def _keep(self, training: Training, sample_weight: Vector) -> None:
-        """Set the fitted attributes that every estimator has."""
+    def _checked_data(self, X: Any, y: Any) -> tuple[Features, Any]:
+        X, y = self._training_data(X, y)
+        if is_classifier(self) and y.dtype.kind not in "biu":  # whole numbers always pass
+            check_classification_targets(y)
+        return X, y
+
+    def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
+        """Set the fitted attributes. X is the training rows, in the user's own storage."""
         self._training = training
         self.__dict__.pop("_coef", None)
-        self._weighted = bool((sample_weight != 1).any())
-        self.certificates_ = [pair.certificate for pair in training.pairs]
-        self.fit_status_ = int(any(pair.complaint for pair in training.pairs))
-        if not self.verbose:
-            return
-        for pair in training.pairs:
+        self.certificates_ = list(training.model.certificates)
+        self.fit_status_ = int(not training.is_certified)
+        if is_classifier(self):
+            self.classes_, self.class_weight_ = training.model.classes, task.class_factors
+        if callable(getattr(self, "constraints", None)):
+            self.constraints_ = task.parameters.get("constraints", ())
+        for pair in training.pairs if self.verbose else ():
             line = f"{pair.stats.solver}: {pair.status}, gap {pair.certificate.gap:.1e}"
             notes = [note for note in pair.notes if note != ASSUMED_NOTE]
             print(line, *notes, sep="\n", file=sys.stderr)
 
     def _new_rows(self, X: Any) -> Any:
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-
-    def _task_rows(self, X: Any) -> Features:
-        """Return new rows in the form that the training task has its own."""
-        return as_features(self._new_rows(X))
 
     def _evaluate(self, X: Any, method: str, **parameters: Any) -> Any:
         """Call one of the model's methods. Some parameters may have changed since the fit."""
@@ -221,19 +154,11 @@ class BaseSVM(Pickled, BaseEstimator):
         return self._evaluate(X, "predict")
 
     def _storable(self) -> Model:
-        """Return the model with its certificates and how it was trained, for `qpsvm.save`."""
+        """Return the model, for `qpsvm.save`."""
         check_is_fitted(self)
-        parameters: dict[str, Any] = {
-            name: value if isinstance(value, bool) else float(value)
-            for name, value in as_written(self._parameters()).items()
-        }
-        parameters["tol"] = float(self.tol)
-        if is_classifier(self):
-            parameters["class_weights"] = self.class_weight_.tolist()
-        parameters["weighted"] = self._weighted
         model, names = self._training.model, getattr(self, "feature_names_in_", None)
         layout = replace(model.layout, feature_names=None if names is None else list(names))
-        return replace(model, layout=layout, parameters=parameters, certificates=self.certificates_)
+        return replace(model, layout=layout)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_training")
@@ -251,15 +176,3 @@ def with_main_parameters_first(estimator: type[Estimator]) -> type[Estimator]:
     parameters.sort(key=lambda p: _FIRST.index(p.name) if p.name in _FIRST else len(_FIRST))
     estimator.__init__.__signature__ = signature.replace(parameters=[own, *parameters])  # type: ignore[attr-defined]
     return estimator
-
-
-def weigh_classes(y: NDArray[Any], class_weight: Any, weights: Vector) -> tuple[Vector, Vector]:
-    """Return each row's weight times its class's factor, and the factors of the classes left."""
-    if y.dtype.kind not in "biu":  # whole numbers always pass, and the check is slow
-        check_classification_targets(y)
-    if not (class_weight in (None, "balanced") or isinstance(class_weight, dict)):
-        raise ValueError('class_weight must be None, "balanced" or a dict by class')
-    labels, factors = class_weights(y, class_weight, weights)
-    owners = np.searchsorted(labels, y)
-    combined = weights * factors[owners]
-    return combined, factors[np.unique(owners[combined > 0])]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,12 +11,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from qpsvm.estimator.base import FitInput, weigh_classes, with_main_parameters_first
+from qpsvm.estimator.base import with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
 from qpsvm.fit.calibration import calibrate
-from qpsvm.fit.task import TrainingTask
-from qpsvm.fit.train import Training
-from qpsvm.numerics.arrays import Matrix, Vector
+from qpsvm.fit.trainer import Trainer, TrainingTask
+from qpsvm.fit.training import Training
+from qpsvm.numerics.arrays import Features, Matrix
 from qpsvm.results.model import Model
 
 
@@ -32,12 +30,7 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
     break_ties: bool = False
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify each pair of classes, and warn if a certificate does not pass."""
-        self._fit(X, y, sample_weight).warn()
-        return self
-
-    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
+    def _trainer(self) -> Trainer:
         multi_class = getattr(self, "multi_class", "ovo")
         for name, value in (
             ("decision_function_shape", self.decision_function_shape),
@@ -51,39 +44,16 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
             self._has_probability() or self.decision_function_shape == "ovo"
         ):
             raise ValueError('probability=True and the shape "ovo" need multi_class="ovo"')
-        X, y = self._training_data(X, y)
-        weights = self._weights(sample_weight, len(y))
-        combined, factors = weigh_classes(y, self.class_weight, weights)
-        rows, kernel = self._rows_and_kernel(X, weights)
-        self._build_constraints(X, y, attributes, combined)
-        task = self._task(rows, y, kernel, combined, combined if multi_class == "ovr" else None)
-        return FitInput(task, X, weights, factors, attributes)
+        return replace(super()._trainer(), multiclass=multi_class)
 
-    def _adopt(self, given: FitInput, training: Training) -> None:
-        task, y = given.task, given.task.y
-        self._keep(training, given.sample_weight)
-        self._keep_support(given.X, y)
-        self.classes_, self.class_weight_ = training.model.classes, given.class_factors
-        owners = np.searchsorted(self.classes_, y[self.support_])
-        self._show(n_support_=np.bincount(owners, minlength=len(self.classes_)).astype(np.int32))
-        self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
-
-        def task_on(weights: Vector) -> TrainingTask:
-            fold = copy.copy(self)._suited_to(y, weights)
-            fold._build_constraints(given.X, y, given.attributes, weights)
-            return replace(task, data=task.data.reweighted(weights), parameters=fold._parameters())
-
+    def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
+        sigmoids = np.empty((0, 2))
         if self._has_probability():
-            counted = np.where(task.data.weights > 0, given.sample_weight, 0.0)
-            sigmoids = calibrate(
-                training.model, task, task_on, counted, self.random_state, self.n_threads
-            )
-            self._training = replace(training, model=replace(training.model, sigmoids=sigmoids))
-        self._show_sigmoids()
-
-    def _suited_to(self, y: Any, weights: Vector) -> Self:
-        """Change any parameter that a fold with these weights does not allow."""
-        return self
+            sigmoids = calibrate(task, training.model, self.random_state, self.n_threads)
+            training = replace(training, model=replace(training.model, sigmoids=sigmoids))
+        super()._adopt(X, task, training)
+        # As in LIBSVM, a pair's first class has the chance 1 / (1 + exp(A·f + B)).
+        self._show(probA_=-sigmoids[:, 0], probB_=sigmoids[:, 1].copy())
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Return f(x); with more than two classes, a column for each class or for each pair."""
@@ -94,12 +64,6 @@ class KernelClassifier(ClassifierMixin, KernelSVM):
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return self._evaluate(X, "predict", break_ties=self.break_ties)
-
-    def _show_sigmoids(self) -> None:
-        """As in LIBSVM, a pair's first class has the chance 1 / (1 + exp(A·f + B))."""
-        sigmoids = self._training.model.sigmoids
-        slopes, intercepts = np.empty((2, 0)) if sigmoids is None else sigmoids.T
-        self._show(probA_=-slopes, probB_=intercepts.copy())
 
     def _has_probability(self) -> bool:
         return self.probability not in (False, "deprecated")
@@ -163,8 +127,7 @@ class SVC(KernelClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, attributes: Any = None) -> Self:
         """Solve and certify. `attributes` has an entry for each row, for `constraints` to use."""
-        self._fit(X, y, sample_weight, attributes).warn()
-        return self
+        return self._fit(X, y, sample_weight, attributes)
 
 
 @with_main_parameters_first
@@ -182,8 +145,3 @@ class NuSVC(KernelClassifier):
     _machine = "nu-svc"
 
     nu: float = 0.5
-
-    def _suited_to(self, y: Any, weights: Vector) -> Self:
-        totals = [math.fsum(weights[y == label]) for label in self.classes_]
-        self.nu = min(self.nu, 2 * min(totals) / (min(totals) + max(totals)))
-        return self

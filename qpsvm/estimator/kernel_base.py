@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -14,13 +15,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from qpsvm.estimator.base import BaseSVM, FitInput
+from qpsvm.estimator.base import BaseSVM
 from qpsvm.estimator.fitted import WeightsOfSparseFit
-from qpsvm.fit.train import Training
-from qpsvm.kernels.definitions import Kernel, Linear, Precomputed, as_kernel
-from qpsvm.kernels.names import named_kernel
+from qpsvm.fit.trainer import Trainer, TrainingTask
+from qpsvm.fit.training import Training
+from qpsvm.kernels.definitions import Linear, Precomputed, as_kernel
 from qpsvm.kernels.points import Points
-from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, summed_by
+from qpsvm.numerics.arrays import Features, Matrix, summed_by
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.results.model import coefficient_table
@@ -76,41 +77,24 @@ class KernelSVM(BaseSVM):
     def _new_rows(self, X: Any) -> Any:
         return X if isinstance(self._training.model.vectors, Points) else super()._new_rows(X)
 
-    def _task_rows(self, X: Any) -> Features:
-        if not isinstance(self.kernel, str) and as_kernel(self.kernel)._takes_as_they_are(X):
-            return Points.of(X)
-        return as_features(super()._new_rows(X))
-
-    def _rows_and_kernel(self, X: Features, weights: Vector) -> tuple[Features, Kernel]:
-        """Return X as the solvers take it, and the kernel, whose gamma may depend on X."""
-        rows = as_features(X) if sparse.issparse(X) and not self._is_precomputed else X
-        if not isinstance(self.kernel, str):
-            return rows, as_kernel(self.kernel)
+    def _trainer(self) -> Trainer:
+        kernel = self.kernel if isinstance(self.kernel, str) else as_kernel(self.kernel)
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-        return rows, named_kernel(self.kernel, rows, weights, **numbers)
+        return replace(super()._trainer(), kernel=kernel, kernel_numbers=numbers)
 
-    def _checked(self, X: Any, y: Any, sample_weight: Any, attributes: Any) -> FitInput:
-        """This and `_adopt` are for a machine that has no classes, and so only one problem."""
-        X, y = self._training_data(X, y)
-        weights = self._weights(sample_weight, X.shape[0])
-        rows, kernel = self._rows_and_kernel(X, weights)
-        self._build_constraints(X, y, attributes, weights)
-        return FitInput(self._task(rows, y, kernel, weights), X, weights)
-
-    def _adopt(self, given: FitInput, training: Training) -> None:
-        self._keep(training, given.sample_weight)
-        self._keep_support(given.X)
-        self._show(n_support_=np.array([len(self.support_)], dtype=np.int32))
+    def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
+        """Set the support vectors and their coefficients too, in scikit-learn's layout."""
+        super()._adopt(X, task, training)
+        model, support = training.model, training.support
+        functions, counts = [pair.function for pair in training.pairs], np.array([len(support)])
         self.n_iter_: Any = training.pairs[0].stats.iterations
-
-    def _keep_support(self, X: Features, y: Any = None) -> None:
-        """Set the support vectors and their coefficients, in scikit-learn's layout."""
-        model, support = self._training.model, self._training.support
-        functions = [pair.function for pair in self._training.pairs]
+        if is_classifier(self):
+            owners = np.searchsorted(model.classes, task.y)
+            counts = np.bincount(owners[support], minlength=len(model.classes))
+            self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
         if len(functions) == 1 or model.one_vs_rest:
             table = np.array([summed_by(f.rows, f.coef, X.shape[0]) for f in functions])
         else:
-            owners = np.searchsorted(model.classes, y)
             table = coefficient_table(replace(model, functions=functions), owners)
         self.shape_fit_ = X.shape[:1] if isinstance(X, Points) else X.shape
         has_features = not (self._is_precomputed or isinstance(X, Points))
@@ -121,6 +105,7 @@ class KernelSVM(BaseSVM):
         self._show(
             support_=support.astype(np.int32),
             support_vectors_=vectors,
+            n_support_=counts.astype(np.int32),
             dual_coef_=type(X)(dual_coef) if sparse.issparse(X) else dual_coef,
             intercept_=self._sign * np.array([function.b for function in functions]),
         )

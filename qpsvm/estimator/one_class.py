@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from sklearn.base import OutlierMixin
 
-from qpsvm.estimator.base import FitInput, with_main_parameters_first
+from qpsvm.estimator.base import with_main_parameters_first
 from qpsvm.estimator.kernel_base import KernelSVM
-from qpsvm.fit.train import Training
-from qpsvm.numerics.arrays import Vector
+from qpsvm.fit.trainer import TrainingTask
+from qpsvm.fit.training import Training
+from qpsvm.numerics.arrays import Features, Vector
 
 
 @with_main_parameters_first
@@ -31,11 +32,10 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve and certify the problem, and warn if the certificate does not pass. y is unused."""
-        self._fit(X, None, sample_weight).warn()
-        return self
+        return self._fit(X, None, sample_weight)
 
-    def _adopt(self, given: FitInput, training: Training) -> None:
-        super()._adopt(given, training)
+    def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
+        super()._adopt(X, task, training)
         self._show(offset_=-self.intercept_)
 
     def decision_function(self, X: Any) -> Vector:

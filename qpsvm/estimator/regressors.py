@@ -17,11 +17,6 @@ class KernelRegressor(RegressorMixin, KernelSVM):
 
     C: float = 1.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve and certify the problem, and warn if the certificate does not pass."""
-        self._fit(X, y, sample_weight).warn()
-        return self
-
 
 @with_main_parameters_first
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -47,8 +42,7 @@ class SVR(KernelRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, attributes: Any = None) -> Self:
         """Solve and certify. `attributes` has an entry for each row, for `constraints` to use."""
-        self._fit(X, y, sample_weight, attributes).warn()
-        return self
+        return self._fit(X, y, sample_weight, attributes)
 
 
 @with_main_parameters_first

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qpsvm.certificate.crammer_singer import CrammerSinger
 from qpsvm.certificate.gap import UNDILUTED_GAP
-from qpsvm.fit.subproblems import weighted_classes
-from qpsvm.fit.train import Pair, Training
-from qpsvm.kernels.definitions import Linear
-from qpsvm.numerics.arrays import Features, Vector, compact
+from qpsvm.fit.trainer import TrainingTask
+from qpsvm.fit.training import Pair
+from qpsvm.numerics.arrays import compact, positive
 from qpsvm.results.decision_function import DecisionFunction
-from qpsvm.results.model import Model
-from qpsvm.results.preparation import Layout
 from qpsvm.results.status import Stats, Status
 from qpsvm.solvers.linear.crammer_singer import solve_crammer_singer
-from qpsvm.solvers.run import Run
 
 
-def train_crammer_singer(X: Features, y: Any, costs: Vector, run: Run) -> Training:
+def train_crammer_singer(task: TrainingTask, classes: NDArray[Any]) -> list[Pair]:
     """Return a function for each class, all with the one certificate. Two classes share one."""
-    classes, kept = weighted_classes(y, costs), np.flatnonzero(costs)
-    problem = CrammerSinger(compact(X[kept]), y[kept, None] == classes, costs[kept])
+    if (task.trainer.solver, task.trainer.form) != ("auto", "auto"):
+        raise ValueError('only solver="auto" takes multi_class="crammer_singer"')
+    X, kept, run = task.data.X, task.data.kept, task.new_run()
+    costs = positive(task.parameters["C"], "C") * task.data.weights[kept]
+    problem = CrammerSinger(compact(X[kept]), task.y[kept, None] == classes, costs)
     with run.phase("solver"):
         alpha, W = solve_crammer_singer(problem, run)
     with run.phase("certificate"):
@@ -42,10 +43,8 @@ def train_crammer_singer(X: Features, y: Any, costs: Vector, run: Run) -> Traini
     # The weights say all, so no support vector is kept.
     none, weights = np.zeros(0, np.intp), W.T if len(classes) > 2 else [W[:, 1] - W[:, 0]]
     functions = [DecisionFunction(none, np.zeros(0), 0.0, w.copy()) for w in weights]
-    model = Model(
-        Linear(), classes, X[none], functions, Layout(X.shape[1]), one_vs_rest=len(classes) > 2
+    # The one complaint goes with the first function.
+    first, *others = (
+        Pair(function, certificate, status, stats, None, []) for function in functions
     )
-    pairs = [Pair(function, certificate, status, stats, None, []) for function in functions[1:]]
-    return Training(
-        model, none, [Pair(functions[0], certificate, status, stats, complaint, []), *pairs]
-    )
+    return [replace(first, complaint=complaint), *others]

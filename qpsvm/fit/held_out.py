@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.certificate.decision_bounds import lengths
-from qpsvm.fit.train import Training
+from qpsvm.fit.folds import Fold
+from qpsvm.fit.outcomes import Scored
+from qpsvm.fit.training import Training
 from qpsvm.kernels.gram import Gram
-from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
+from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.results.model import Model
 from qpsvm.results.predictor import PLAIN_ERROR, Predictor
 
-
-class StoredRows(NamedTuple):
-    """A kernel matrix that holds both the training and the held-out rows, and where they are."""
-
-    gram: Gram
-    training: Indices
-    held: Indices
+# Scores that follow from the mean squared error and the targets' variance, and fall as it rises:
+FROM_SQUARED_ERROR: dict[str, Callable[[float, float], float]] = {
+    "neg_mean_squared_error": lambda error, _: -error,
+    "neg_root_mean_squared_error": lambda error, _: -(error**0.5),
+    "r2": lambda error, variance: 1 - error / variance,
+}
 
 
 class HeldOut(NamedTuple):
@@ -30,31 +31,68 @@ class HeldOut(NamedTuple):
     low: Matrix  # the exact optima's values lie between these two
     high: Matrix
 
+    @classmethod
+    def unbounded(cls, values: Matrix) -> HeldOut:
+        return cls(values, values - np.inf, values + np.inf)
+
 
 def held_out_values(
-    data: TrainingSet, trainings: Sequence[Training], X: Features, stored: StoredRows | None
+    data: TrainingSet, trainings: Sequence[Training], X: Features, fold: Fold, whole: Gram | None
 ) -> list[HeldOut]:
-    """Evaluate all the models at once, so that they share their kernel values."""
+    """Evaluate all the models at once, so that they share their kernel values.
+
+    X is the held-out rows. `whole` is the kernel matrix of all the rows, if it is stored.
+    """
     pairs = [pair for training in trainings for pair in training.pairs]
     functions = [pair.function for pair in pairs]
-    if stored is None:
+    if whole is None:
         values = Predictor(data.kernel, data.X, functions)(X)
     else:
-        functions = [replace(f, rows=stored.training[f.rows]) for f in functions]
-        values = Predictor(data.kernel, None, functions).on_rows_of(stored.gram, stored.held)
-    radius, below, above = np.transpose([pair.reach or (np.inf,) * 3 for pair in pairs])
+        functions = [replace(f, rows=fold.training[f.rows]) for f in functions]
+        values = Predictor(data.kernel, None, functions).on_rows_of(whole, fold.held)
+    radius, below, above = np.transpose([p.error_bound or (np.inf,) * 3 for p in pairs])
     sizes = np.ones(X.shape[0])
     if np.isfinite(radius).any():
         sizes = lengths(TrainingSet.from_input(X, data.kernel, None, copy=False).gram) + 1e-300
-    reach = np.outer(sizes, radius) + (PLAIN_ERROR + 1e-15 * abs(values))
+    error = np.outer(sizes, radius) + (PLAIN_ERROR + 1e-15 * abs(values))
     parts = (
         np.hsplit(m, len(trainings))
-        for m in (values, values - reach - below, values + reach + above)
+        for m in (values, values - error - below, values + error + above)
     )
     return list(map(HeldOut, *parts))
 
 
-def accuracies(model: Model, found: HeldOut, y: Any, weights: Vector | None) -> list[float]:
+def held_out_score(
+    name: str, model: Model, found: HeldOut, y: Any, weights: Vector | None = None
+) -> Scored:
+    """Return a score by scikit-learn's name for it, so more is better. Some have a proven range.
+
+    F1 and AUC are those of the positive class, or with more classes the mean over them.
+    """
+    if name == "accuracy":
+        return Scored(*_accuracies(model, found, y, weights))
+    if name in FROM_SQUARED_ERROR:
+        variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+        errors = _squared_errors(found, y, weights)
+        return Scored(*(FROM_SQUARED_ERROR[name](error, float(variance)) for error in errors))
+    from sklearn import metrics
+
+    predicted, classes = model.choose(found.values), model.classes
+    if name == "neg_mean_absolute_error":
+        return Scored(-metrics.mean_absolute_error(y, predicted))
+    if name == "balanced_accuracy":
+        return Scored(metrics.balanced_accuracy_score(y, predicted))
+    if name == "f1":
+        which = {"pos_label": classes[1]} if len(classes) == 2 else {"average": "macro"}
+        return Scored(metrics.f1_score(y, predicted, zero_division=0, **which))
+    columns = model.shaped(found.values, "ovr").reshape(len(y), -1).T
+    each = zip(classes[-len(columns) :], columns, strict=True)
+    return Scored(
+        np.mean([metrics.roc_auc_score(y == label, f) for label, f in each if label in y])
+    )
+
+
+def _accuracies(model: Model, found: HeldOut, y: Any, weights: Vector | None) -> list[float]:
     """Return the accuracy, and the least and the most that the exact optima's can be."""
     is_right = model.choose(found.values) == y
     surely, possibly = is_right.copy(), is_right.copy()
@@ -71,7 +109,7 @@ def accuracies(model: Model, found: HeldOut, y: Any, weights: Vector | None) -> 
     return _means([is_right, surely, possibly], weights)
 
 
-def squared_errors(found: HeldOut, y: Vector, weights: Vector | None) -> list[float]:
+def _squared_errors(found: HeldOut, y: Vector, weights: Vector | None) -> list[float]:
     """Return the mean squared error, and the most and the least that the exact optimum's can be."""
     values, low, high = (part[:, 0] for part in found)
     errors = values - y, np.maximum(high - y, y - low), np.clip(y, low, high) - y

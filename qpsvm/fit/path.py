@@ -151,7 +151,7 @@ def _certified(problem: Problem, warm_start: Vector | None = None) -> Solution:
     run = Run()
     solution = execute(problem, "auto", run, warm_start=warm_start)
     if solution.status is not Status.OPTIMAL:
-        reason = why_not_certified(solution, run.tol)
+        reason = why_not_certified(solution)
         raise SolverFailedError(
             f"the path needs the optimum at C = {problem.C:g}, but {reason}", solution.status
         )

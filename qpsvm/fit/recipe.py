@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.fit.train import class_weights
+from qpsvm.fit.folds import NO_LIMITS, Fold, Limits
+from qpsvm.fit.outcomes import Outcomes
+from qpsvm.fit.search import Cell, Search
+from qpsvm.fit.train import train
+from qpsvm.fit.trainer import Trainer, class_weights
+from qpsvm.fit.training import Training
 from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.prepare import Selection, positive_class
 from qpsvm.io.read import read_data
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.names import named_kernel, parameters_of
 from qpsvm.numerics.arrays import Features, Vector, positive
+from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.labels import as_label, label_keys
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
@@ -57,6 +64,38 @@ class Prepared:
     def y_to_solve(self) -> NDArray[Any]:
         """y, or ±1 if the positive class is named. Otherwise the label that sorts last is +1."""
         return self.y if self.positive is None else np.where(self.y == self.positive, 1, -1)
+
+    def train(self, trainer: Trainer) -> Training:
+        """Return a training whose model takes rows as the file has them, and gives its labels."""
+        with thread_pool():
+            training = train(replace(trainer, keeps_notes=True).task(self.X, self.y_to_solve))
+        training.warn()
+        model = replace(training.model, layout=self.data.layout, scaling=self.scaling)
+        if self.selection is not None:
+            model = replace(model, class_groups=self.selection.groups)
+        if self.positive is not None:  # a model's second class is the positive one
+            negative = self.y[self.y != self.positive][0]
+            model = replace(model, classes=np.array([negative, self.positive]))
+        return replace(training, model=model)
+
+    def search(
+        self,
+        cells: Sequence[Cell],
+        folds: list[Fold],
+        score: Any,
+        limits: Limits = NO_LIMITS,
+        **collecting: Any,
+    ) -> Outcomes:
+        """Run the search, with each fold scaled by its own training rows."""
+        X, scaling = self.data.X, self.scaling
+
+        def scaled(fold: Fold) -> Fold:
+            assert scaling is not None
+            own = Scaling.fit(scaling.method, X[fold.training])
+            return replace(fold, transformed=(own.apply(X[fold.training]), own.apply(X[fold.held])))
+
+        search = Search(X, self.y_to_solve, folds, score)
+        return search.outcomes(cells, limits, scaled if scaling else None, **collecting)
 
 
 @dataclass(frozen=True)
@@ -144,6 +183,31 @@ class Recipe:
             raise ValueError(f"{source} has no labels to test against; --label names their column")
         return test
 
+    def trainer(
+        self, prepared: Prepared, class_weight: str | None, multiclass: str = "ovo", **solving: Any
+    ) -> Trainer:
+        """Return what trains on scaled rows, with the labels `prepared.y_to_solve`."""
+        factors: Any = class_weight  # "balanced" is found again in each fold
+        by_row = row_weights(self.machine, class_weight, prepared.y)
+        if class_weight not in (None, "balanced"):
+            factors = dict(zip(prepared.y_to_solve.tolist(), by_row, strict=True))
+        numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+        trainer = Trainer(
+            MACHINES[self.machine],
+            self.parameters,
+            self.kernel,
+            numbers,
+            factors,
+            multiclass,
+            **solving,
+        )
+        if multiclass != "crammer_singer":
+            return trainer
+        parameters = {"C": self.C, "intercept": False, "crammer_singer": True}
+        return replace(
+            trainer, parameters=parameters, intercept_scaling=1.0 if self.intercept else None
+        )
+
     def problem(self, prepared: Prepared, weights: Any = None) -> BaseProblem:
         classes = np.unique(prepared.y)
         if self.task is CLASSIFICATION and len(classes) > 2:
@@ -156,27 +220,22 @@ class Recipe:
 
 
 def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:
-    """Return the factor that --class-weight gives each row."""
-    if task_of(machine) is CLASSIFICATION:
-        classes, factors = parse_class_weights(class_weight, y)
-        return factors[np.searchsorted(classes, y)]
-    if class_weight is not None:
+    """Return the factor that --class-weight gives each row: "balanced", or as in "0=1,1=5"."""
+    given: Any = class_weight
+    if class_weight is None:
+        return np.ones(len(y))
+    if task_of(machine) is not CLASSIFICATION:
         raise ValueError(f"the {machine} machine has no classes for --class-weight")
-    return np.ones(len(y))
-
-
-def parse_class_weights(text: str | None, y: Any) -> tuple[Any, Any]:
-    """Return the classes and their factors, from "balanced" or "0=1,1=5"."""
-    if text is None or text == "balanced":
-        return class_weights(y, text, np.ones(len(y)))
-    classes = np.unique(y)
-    known, given = dict(zip(label_keys(classes).tolist(), classes.tolist(), strict=True)), {}
-    for part in text.split(","):
-        name, _, factor = (as_label(piece) for piece in part.rpartition("="))
-        if str(name) not in known or isinstance(factor, str):
-            raise ValueError(
-                f"--class-weight takes balanced, or LABEL=FACTOR for labels in {list(known)}; "
-                f"not {part!r}"
-            )
-        given[known[str(name)]] = factor
-    return class_weights(y, given, np.ones(len(y)))
+    if class_weight != "balanced":
+        classes = np.unique(y)
+        known, given = dict(zip(label_keys(classes).tolist(), classes.tolist(), strict=True)), {}
+        for part in class_weight.split(","):
+            name, _, factor = (as_label(piece) for piece in part.rpartition("="))
+            if str(name) not in known or isinstance(factor, str):
+                raise ValueError(
+                    f"--class-weight takes balanced, or LABEL=FACTOR for labels in {list(known)}; "
+                    f"not {part!r}"
+                )
+            given[known[str(name)]] = factor
+    classes, factors = class_weights(y, given, np.ones(len(y)))
+    return factors[np.searchsorted(classes, y)]

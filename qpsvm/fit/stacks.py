@@ -14,18 +14,18 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.certificate.assessment import Assessment
-from qpsvm.certificate.decision_bounds import Reach, reach_of
-from qpsvm.certificate.gap import Certificate
+from qpsvm.certificate.decision_bounds import DecisionErrorBound, decision_error_bound
 from qpsvm.certificate.stack import certificate_of_each, worst_of_each
 from qpsvm.fit.subproblems import OneAgainstOne
-from qpsvm.fit.task import TrainingTask
+from qpsvm.fit.trainer import TrainingTask
+from qpsvm.fit.training import Pair
 from qpsvm.kernels.gram import SubsetGram
 from qpsvm.numerics.arrays import Indices, Mask, dense
 from qpsvm.problems.parameters import checked
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.results.decision_function import DecisionFunction
-from qpsvm.results.status import Stats
+from qpsvm.results.status import Status
 from qpsvm.solvers.kernel_cache import FEW_ROWS, fits_whole, stored_whole
 from qpsvm.solvers.run import Run
 from qpsvm.solvers.stack import solve_stack
@@ -36,9 +36,9 @@ _GROUP_ROWS = 1000  # so that a stack's kernel matrix takes at most 32 MB
 
 def stacked_answers(
     task: TrainingTask, pairs: OneAgainstOne, costs: Sequence[Any]
-) -> Iterator[tuple[int, int, bool, DecisionFunction, Certificate, Stats, Reach | None]]:
-    """Yield the numbers of a C and of a pair, whether the answer is final, and that answer."""
-    data, tol = task.data, task.new_run().tol
+) -> Iterator[tuple[int, int, Pair]]:
+    """Yield the numbers of a C and of a pair, and the answer. Only an optimal one is final."""
+    data, tol = task.data, task.trainer.tol
     members = [rows[data.weights[rows] > 0] for rows in pairs.members]
     # Every cost is C times a weight, so the problems share one declaration, in which C = 1.
     has_cost = costs[0] is not None
@@ -59,14 +59,14 @@ def stacked_answers(
         if result.offsets.rho is not None:  # ν may be too small, which `solve` finds out
             is_final &= result.offsets.rho > 0
         numbers = first * (2 * len(members) - first - 1) // 2 + (second - first - 1)
-        reaches: Any = repeat(None)
-        if task.keeps_reach:
-            reaches = map(Reach._make, np.transpose(reach_of(stack, result)).tolist())
-        names = cycle(range(len(costs))), numbers.tolist(), is_final.tolist()
-        functions = _functions(stack, used, result, is_final)
-        yield from zip(
-            *names, functions, certificate_of_each(result.certificate), stats, reaches, strict=False
-        )
+        bounds: Any = repeat(None)
+        if task.trainer.keeps_error_bounds:
+            by_problem = np.transpose(decision_error_bound(stack, result)).tolist()
+            bounds = map(DecisionErrorBound._make, by_problem)
+        statuses = [Status.OPTIMAL if passes else Status.INACCURATE for passes in is_final.tolist()]
+        parts = _functions(stack, used, result, is_final), certificate_of_each(result.certificate)
+        answers = map(Pair, *parts, statuses, stats, repeat(None), repeat(()), bounds)
+        yield from zip(cycle(range(len(costs))), numbers.tolist(), answers)
 
 
 def _groups(members: list[Indices], n_costs: int) -> list[list[int]]:

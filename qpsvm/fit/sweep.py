@@ -1,9 +1,9 @@
-"""Many certified fits over C, ν, ε and kernels, each starting from the one before."""
+"""Many certified fits over C, ν, ε and kernels, with the margin and support vectors of each."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -12,26 +12,37 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.errors import NotCertifiedWarning, NotSeparableError, TrivialSolutionError
-from qpsvm.fit.folds import Budget, SharedKernel, cross_validate
-from qpsvm.fit.leave_one_out import is_leave_one_out, solve_subset
-from qpsvm.kernels.definitions import Kernel, as_kernel
-from qpsvm.kernels.gram import SubsetGram
+from qpsvm.fit.folds import Fold
+from qpsvm.fit.outcomes import Outcome, Scored, ranks
+from qpsvm.fit.search import Cell, FittedPath, Search
+from qpsvm.fit.trainer import Trainer
+from qpsvm.kernels.definitions import Kernel, Precomputed, as_kernel
 from qpsvm.kernels.mercer import ASSUMED
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, as_vector, positive
+from qpsvm.numerics.arrays import (
+    Vector,
+    as_vector,
+    in_column_order,
+    positive,
+)
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.parameters import NuTooLargeError, checked
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
+from qpsvm.problems.training_set import input_rows
+from qpsvm.results.answer import Answer
 from qpsvm.results.solution import Solution
+from qpsvm.results.status import Status
 from qpsvm.results.summary import ASSUMED_NOTE
-from qpsvm.solvers.budget import run_together
-from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.request import Solver
-from qpsvm.solvers.run import Run, new_run
+from qpsvm.solvers.run import new_run
 
 # The statuses of settings that have no model: no hard margin, w = 0, and ν beyond the classes.
 NOT_SEPARABLE, TRIVIAL, NU_TOO_LARGE = "not_separable", "trivial", "nu_too_large"
-_TIE = 1e-12  # mean errors that differ by a smaller share differ only by the rounding of the mean
+_REFUSALS = {
+    NotSeparableError: NOT_SEPARABLE,
+    TrivialSolutionError: TRIVIAL,
+    NuTooLargeError: NU_TOO_LARGE,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,118 +120,107 @@ def sweep(
     {'C': 1.0, 'kernel': Linear(), 'error': 0.0}
     """
     problem = as_problem(problem)
-    grid = _grid(
-        problem,
-        {
-            "C": C,
-            "nu": nu,
-            "epsilon": epsilon,
-            "huber": huber,
-            "pinball": pinball,
-            "l1_ratio": l1_ratio,
-        },
-    )
-    settings = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-    candidates = _kernels(problem.kernel, gamma, kernels)
-    splits = _splits(problem, cv, groups, test)
-    if not settings or not candidates:
+    losses = {"huber": huber, "pinball": pinball, "l1_ratio": l1_ratio}
+    grid = _grid(problem, {"C": C, "nu": nu, "epsilon": epsilon} | losses)
+    folds, candidates = _folds(problem, cv, groups, test), _kernels(problem.kernel, gamma, kernels)
+    # Of settings that are tied the first wins, so they are in the order of preference.
+    settings = [
+        dict(zip([*grid, "kernel"], values, strict=True))
+        for values in product(*grid.values(), candidates)
+    ]
+    if not settings:
         raise ValueError(f"sweep needs at least one {', one '.join(grid)} and one kernel")
-    labels = None if problem.task is ONE_CLASS else problem.labels
-    if "nu" in grid:  # its own ν may be too large for the classes of a fold
-        problem = problem.replace(nu=UNIT_ROUNDOFF)
+    cells = _cells(problem, settings, solver=solver, tol=tol)
 
-    def solve_whole(kernel: Kernel, start_run: Any) -> list[Solution | str]:
-        whole = problem if kernel == problem.kernel else problem.replace(kernel=kernel)
-        return list(along_path(whole, settings, solver, start_run))
+    def figures(solution: Solution, fold: Fold) -> dict[str, Any]:
+        if cv is None:
+            return _figures(
+                solution, test and (in_column_order(test[0], problem.feature_names), test[1])
+            )
+        X = input_rows(problem.X, fold.held, fold.training, isinstance(problem.kernel, Precomputed))
+        truth = None if problem.task is ONE_CLASS else problem.labels[fold.held]
+        return _figures(solution, (X, truth))
 
     # With ν, the dual's totals change with every row that is left out, and so does α.
-    wholes = None
-    if "nu" not in grid and problem.general is None and is_leave_one_out(splits, len(problem.y)):
-        wholes = run_together(solve_whole, candidates, len(problem.y), lambda: new_run(tol))
+    leaves_one_out = len(folds) > 1 and all(len(f.training) == len(problem.y) - 1 for f in folds)
+    if leaves_one_out and "nu" not in grid and not problem.declaration.is_general:
+        table = [_leaving_one_out(problem, cell, folds, figures) for cell in cells]
+    else:
+        table = _solved(problem, cells, folds, figures)
 
-    def chain(
-        number: int, split: int, shared: SharedKernel, budget: Budget
-    ) -> list[dict[str, Any]]:
-        kernel, (training, held), held_out = candidates[number], splits[split], test
-        part = problem.subset(training)
-        part = part if kernel == problem.kernel else part.replace(kernel=kernel)
-        if gram := shared.matrix(
-            lambda: problem.data.changed(kernel=kernel), len(settings) * len(splits)
-        ):
-            part = part.with_gram(SubsetGram(gram, training))
-        elif len(settings) > 1:
-            data = with_kernel_cache(part.data, budget.limited(Run()), len(training), len(settings))
-            part = part.with_gram(data.gram)
-
-        def start_run() -> Run:
-            return budget.limited(new_run(tol))
-
-        if held is not None:
-            truth = None if labels is None else labels[held]
-            held_out = problem.data.rows_for(held, training), truth
-        names = {"kernel": kernel, "gamma": getattr(kernel, "gamma", np.nan), "split": split}
-        if wholes is None:
-            outcomes = along_path(part, settings, solver, start_run)
-        else:
-            outcomes = _from_wholes(part, training, settings, wholes[number], solver, start_run)
-        return [
-            {"candidate": number, **names, **setting} | _figures(outcome, held_out)
-            for setting, outcome in zip(settings, outcomes, strict=True)
-        ]
-
-    chains = sorted(cross_validate(chain, range(len(candidates)), range(len(splits))))
-    fits = [row for _, _, rows in chains for row in rows]
-    assumed = [row.pop("kernel_check", None) == ASSUMED for row in fits]
-    frame = pd.DataFrame(fits).sort_values(["candidate", *grid, "split"], ignore_index=True)
-    if failed := int((~frame.status.isin(["optimal", NOT_SEPARABLE, TRIVIAL, NU_TOO_LARGE])).sum()):
+    rows = [
+        {"kernel": (kernel := setting["kernel"]), "gamma": getattr(kernel, "gamma", np.nan)}
+        | {"split": split, **setting, **found, "candidate": number % len(candidates)}
+        for number, setting in enumerate(settings)
+        for split, found in enumerate(table[number])
+    ]
+    is_assumed = [row.pop("kernel_check", None) == ASSUMED for row in rows]
+    frame = pd.DataFrame(rows).sort_values(["candidate", *grid, "split"], ignore_index=True)
+    del frame["candidate"]
+    frame.attrs["kernel_assumed"] = any(is_assumed)
+    if failed := int((~frame.status.isin(["optimal", *_REFUSALS.values()])).sum()):
         message = f"{failed} of {len(frame)} fits are not certified; see the status column"
         warnings.warn(message, NotCertifiedWarning, stacklevel=2)
-    table = frame.drop(columns="candidate")
-    table.attrs["kernel_assumed"] = any(assumed)
-    return Sweep(table, _best(frame, list(grid), candidates), tuple(grid))
+    errors = np.mean([[found.get("test_error", np.nan) for found in row] for row in table], axis=1)
+    winner = ranks(-errors).argmin()
+    best = None if np.isnan(errors[winner]) else settings[winner] | {"error": float(errors[winner])}
+    return Sweep(frame, best, tuple(grid))
 
 
-def along_path(
-    problem: BaseProblem,
-    settings: Sequence[dict[str, float]],
-    solver: Solver = "auto",
-    start_run: Any = Run,
-) -> Iterator[Solution | str]:
-    """Yield the solution for each setting of valid parameters, or the status that says why none."""
-    earlier = None
-    for setting in settings:
-        try:
-            changed = problem.replace(**setting)
-        except NuTooLargeError:
-            yield NU_TOO_LARGE
-            continue
-        try:
-            earlier = execute(changed, solver, start_run(), warm_start=earlier)
-            yield earlier
-        except NotSeparableError:
-            yield NOT_SEPARABLE
-        except TrivialSolutionError:
-            yield TRIVIAL
+def solutions_along(problem: BaseProblem, costs: Sequence[float]) -> list[Any]:
+    """Return the solution at each C. Where there is none, a dict has the status that says why."""
+    cells, folds = _cells(problem, [{"C": C} for C in costs]), _folds(problem, None, None, None)
+    return [found for (found,) in _solved(problem, cells, folds, lambda solution, _: solution)]
 
 
-def _from_wholes(
-    part: BaseProblem,
-    rows: Indices,
-    settings: Sequence[dict[str, float]],
-    wholes: Sequence[Solution | str],
-    solver: Solver,
-    start_run: Any,
-) -> Iterator[Solution | str]:
-    """Like `along_path` for the problem on `rows`, given each setting's outcome on all rows."""
-    for setting, whole in zip(settings, wholes, strict=True):
-        if isinstance(whole, Solution):
-            yield solve_subset(whole, part.replace(**setting), rows, solver, start_run())
-        else:  # fewer rows may be separable
-            yield from along_path(part, [setting], solver, start_run)
+def _cells(problem: BaseProblem, settings: list[dict[str, Any]], **solving: Any) -> list[Cell]:
+    cells = []
+    for number, setting in enumerate(settings):
+        parameters = problem.parameters | setting
+        kernel = parameters.pop("kernel", problem.kernel)
+        trainer = Trainer(type(problem), parameters, kernel, keeps_solutions=True, **solving)
+        cells.append(Cell(number, setting, trainer))
+    return cells
+
+
+def _solved(
+    problem: BaseProblem, cells: list[Cell], folds: list[Fold], read: Callable[..., Any]
+) -> list[list[Any]]:
+    """Return `read(solution, fold)` by cell and by fold, or the status where there is no model."""
+
+    def score(path: FittedPath) -> list[Scored]:
+        return [Scored(read(training.pairs[0].solution, path.fold)) for training in path.trainings]
+
+    def found(outcome: Outcome) -> Any:
+        statuses = [word for kind, word in _REFUSALS.items() if isinstance(outcome.error, kind)]
+        return {"status": statuses[0]} if statuses else outcome.scored.score
+
+    X = problem.data.in_given_type(problem.X)
+    search = Search(X, problem.labels, folds, score, problem.sample_weight)
+    outcomes = search.outcomes(cells, may_fail=tuple(_REFUSALS))
+    return [list(map(found, row)) for row in outcomes.table]
+
+
+def _leaving_one_out(
+    problem: BaseProblem, cell: Cell, folds: list[Fold], read: Callable[..., Any]
+) -> list[Any]:
+    """Leaving out a row that is no support vector changes neither α nor w, and needs no solve."""
+    alone, known = [cell._replace(number=0)], dict[Fold, Any]()
+    ((whole,),) = _solved(problem, alone, _folds(problem, None, None, None), lambda it, _: it)
+    for fold in folds if isinstance(whole, Solution) else ():
+        if np.isin(whole.support, fold.training).all():
+            # b is found again: where it is not unique, a row with α = 0 may have bounded its range.
+            answer = Answer(whole.alpha[fold.training].ravel(), None, whole.w)
+            part = whole.problem.subset(fold.training)
+            solution = execute(part, answer, new_run(whole.tol), polish=False)
+            known |= {fold: read(solution, fold)} if solution.status is Status.OPTIMAL else {}
+    rest = [fold for fold in folds if fold not in known]
+    known |= zip(rest, _solved(problem, alone, rest, read)[0], strict=True)
+    return [known[fold] for fold in folds]
 
 
 def _grid(problem: BaseProblem, given: dict[str, Any]) -> dict[str, list[float]]:
-    """Return the checked values of each parameter that the machine has, in the order to solve."""
+    """Return the checked values of each of the machine's parameters, most preferred first."""
     grid = {}
     for name, values in given.items():
         if values is not None and name not in problem.parameter_names:
@@ -242,23 +242,26 @@ def _kernels(own: Any, gamma: Any, kernels: Sequence[Any] | None) -> list[Kernel
     return [replace(own, gamma=positive(value, "gamma")) for value in np.ravel(gamma).tolist()]
 
 
-def _splits(problem: BaseProblem, cv: Any, groups: Any, test: Any) -> list[tuple[Indices, Any]]:
+def _folds(problem: BaseProblem, cv: Any, groups: Any, test: Any) -> list[Fold]:
+    every = np.arange(len(problem.y))
     if cv is None:
-        return [(np.arange(len(problem.y)), None)]
+        return [Fold(every, every[:0])]
     if test is not None:
         raise ValueError("give cv or test, not both")
+    if problem.declaration.custom_terms:
+        raise ValueError(
+            "a CustomProblem's terms tie its rows together, so it cannot be split into folds: "
+            "state a problem for each, and solve those"
+        )
     from sklearn.model_selection import LeaveOneOut, check_cv
 
-    every = np.arange(len(problem.y))
     cv = LeaveOneOut() if isinstance(cv, str) and cv == "loo" else cv
     splitter = check_cv(cv, problem.y, classifier=problem.task is CLASSIFICATION)
     splits = splitter.split(problem.X, problem.y, groups)
-    return [(every[training], every[held]) for training, held in splits]
+    return [Fold(every[training], every[held]) for training, held in splits]
 
 
-def _figures(outcome: Solution | str, held_out: tuple[Any, Any] | None) -> dict[str, Any]:
-    if isinstance(outcome, str):
-        return {"status": outcome}
+def _figures(outcome: Solution, held_out: tuple[Any, Any] | None) -> dict[str, Any]:
     problem, f = outcome.problem, outcome.assessment.decision
     row: dict[str, Any] = {"status": outcome.status.value, "objective": outcome.objective}
     row |= {"gap": outcome.certificate.gap, "kernel_check": outcome.certificate.kernel_check}
@@ -305,19 +308,3 @@ def _held_out_figures(solution: Solution, X: Any, y: Any) -> dict[str, float]:
     if truth.shape != predicted.shape or not np.isin(truth, classes).all():
         raise ValueError(f"the test set needs one label a row, from {names}")
     return figures | {"test_error": float(np.mean(predicted != truth))}
-
-
-def _best(frame: pd.DataFrame, names: list[str], candidates: list[Kernel]) -> dict[str, Any] | None:
-    """Return the setting with the least mean error, of those that have a model on every split."""
-    if "test_error" not in frame:
-        return None
-    keys = [*names, "candidate"]
-    means = frame.groupby(keys).test_error.agg(lambda errors: errors.mean(skipna=False)).dropna()
-    if means.empty:
-        return None
-    tied = means[means <= means.min() * (1 + _TIE)].reset_index()
-    winner = tied.sort_values(keys, ascending=[key in ("C", "candidate") for key in keys]).iloc[0]
-    return {name: float(winner[name]) for name in names} | {
-        "kernel": candidates[int(winner.candidate)],
-        "error": float(winner.test_error),
-    }

@@ -5,23 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn import metrics
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.pipeline import Pipeline
 
-from qpsvm.estimator import SVC, SVR, LinearSVC, NuSVC, NuSVR
-from qpsvm.estimator.search import GridSearchCV
-from qpsvm.fit.recipe import Prepared, Recipe, parse_class_weights
-from qpsvm.fit.trainer import shuffled_folds
+from qpsvm.fit.folds import Limits, shuffled_folds
+from qpsvm.fit.held_out import FROM_SQUARED_ERROR, held_out_score
+from qpsvm.fit.outcomes import Outcomes, Scored, edges, ranks
+from qpsvm.fit.recipe import Prepared, Recipe, row_weights
+from qpsvm.fit.search import Cell, FittedPath
 from qpsvm.io.dataset import Dataset
-from qpsvm.kernels.names import parameters_of
+from qpsvm.numerics.arrays import Indices, Matrix
 from qpsvm.problems.machines.by_name import MACHINES
+from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION
-from qpsvm.results.preparation import Scaling
 
 TUNABLE = ("C", "nu", "epsilon", "gamma", "degree")
 MOST_CELLS = 10_000
@@ -54,42 +52,6 @@ def parse_values(text: str) -> list[float]:
     return sorted(set(values))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class _StatedSVC(SVC):
-    intercept: bool = True
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class _StatedSVR(SVR):
-    intercept: bool = True
-
-
-class _FirstOfEquals(GridSearchCV):
-    """scikit-learn lets the rounding of a mean break a tie. Here the earlier cell wins."""
-
-    def _keep_results(self, *arguments: Any) -> None:
-        super()._keep_results(*arguments)
-        means = np.array([float(f"{mean:.12g}") for mean in self.cv_results_["mean_test_score"]])
-        self.cv_results_["rank_test_score"] = rankdata(-np.nan_to_num(means, nan=-np.inf), "min")
-
-
-class _Scaler(TransformerMixin, BaseEstimator):
-    """The recipe's own scaling, as a step of a pipeline."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe = recipe
-
-    def fit(self, X: Any, y: Any = None) -> _Scaler:
-        self.scaling_ = Scaling.fit(self.recipe.scale, X) if self.recipe.scale else None
-        return self
-
-    def transform(self, X: Any) -> Any:
-        return self.recipe.transform(X, self.scaling_)
-
-
-_ESTIMATORS = {kind._machine: kind for kind in (_StatedSVC, _StatedSVR, NuSVC, NuSVR)}
-
-
 @dataclass(frozen=True)
 class Tuning:
     """`grid` overrides the default grid. A parameter in neither keeps the recipe's value."""
@@ -112,9 +74,7 @@ class Tuning:
             raise ValueError(f"the {self.recipe.machine} machine's scores are {', '.join(allowed)}")
         if self.class_weight is not None and task is not CLASSIFICATION:
             raise ValueError(f"the {self.recipe.machine} machine has no classes to weight")
-        if self.multiclass != "ovo" and not hasattr(
-            _ESTIMATORS[self.recipe.machine], "multi_class"
-        ):
+        if self.multiclass != "ovo" and MACHINES[self.recipe.machine] is not Problem:
             raise ValueError(
                 f'the {self.recipe.machine} machine has no multiclass "{self.multiclass}"'
             )
@@ -151,54 +111,61 @@ class Tuning:
         """Refuse now what `search` would refuse on these rows."""
         self.whole_grid(data.labels)
         shuffled_folds(self.recipe.task, data.labels, self.folds)
-        if self.class_weight is not None:
-            parse_class_weights(self.class_weight, data.labels)
+        row_weights(self.recipe.machine, self.class_weight, data.labels)
 
-    def search(self, prepared: Prepared, solving: dict[str, Any], **options: Any) -> GridSearchCV:
-        """Return the search, fitted on unscaled rows. `solving` goes to the estimator."""
-        y, is_scaled = prepared.y_to_solve, self.recipe.scale or self.recipe.multiply != 1
-        steps = [("scale", _Scaler(self.recipe))] if is_scaled else []
-        pipeline = Pipeline([*steps, ("svm", self._estimator(prepared).set_params(**solving))])
-        grid = {f"svm__{name}": values for name, values in self.whole_grid(y).items()}
+    def search(
+        self, prepared: Prepared, limits: Limits, progress: bool = False, **solving: Any
+    ) -> Tuned:
+        """Score every cell. `solving` are the solver's settings."""
+        from sklearn.model_selection import ParameterGrid
+
+        y, name = prepared.y_to_solve, SCORES[str(self.score)][1]
+        cells = []
+        for number, setting in enumerate(ParameterGrid(self.whole_grid(y))):
+            recipe = replace(self.recipe, **setting)
+            trainer = recipe.trainer(prepared, self.class_weight, self.multiclass, **solving)
+            has_range = name == "accuracy" or name in FROM_SQUARED_ERROR
+            cells.append(Cell(number, setting, replace(trainer, keeps_error_bounds=has_range)))
+
+        def score(path: FittedPath) -> list[Scored]:
+            model, truth = path.trainings[0].model, y[path.fold.held]
+            return [held_out_score(name, model, found, truth) for found in path.held_out()]
+
         folds = shuffled_folds(self.recipe.task, y, self.folds, self.seed)
-        search = _FirstOfEquals(pipeline, grid, scoring=self.scoring(y), cv=folds, **options)
-        return search.fit(prepared.data.X, y)
-
-    def scoring(self, y: Any) -> Any:
-        """F1 and AUC are those of the positive class, or with more classes the mean over them."""
-        classes: Any = np.unique(y) if self.recipe.task is CLASSIFICATION else []
-        if self.score == "f1":
-            which = {"pos_label": classes[1]} if len(classes) == 2 else {"average": "macro"}
-            return metrics.make_scorer(metrics.f1_score, zero_division=0, **which)
-        if self.score == "auc" and len(classes) > 2:
-            return _mean_auc
-        return SCORES[str(self.score)][1]
-
-    def chosen(self, search: GridSearchCV) -> dict[str, Any]:
-        return {name.removeprefix("svm__"): value for name, value in search.best_params_.items()}
-
-    def _estimator(self, prepared: Prepared) -> Any:
-        recipe, settings = self.recipe, dict[str, Any]()
-        if self.class_weight is not None:
-            classes, factors = parse_class_weights(self.class_weight, prepared.y)
-            labels = replace(prepared, data=replace(prepared.data, y=classes)).y_to_solve
-            by_class = dict(zip(labels.tolist(), factors, strict=True))
-            settings["class_weight"] = "balanced" if self.class_weight == "balanced" else by_class
-        if self.multiclass == "crammer_singer":
-            return LinearSVC(
-                multi_class="crammer_singer", fit_intercept=recipe.intercept, **settings
-            )
-        if self.multiclass == "ovr":
-            settings["multi_class"] = "ovr"
-        settings |= {name: getattr(prepared.kernel, name) for name in parameters_of(recipe.kernel)}
-        if "gamma" in settings:  # "scale" is found again in each fold
-            settings["gamma"] = recipe.gamma or "scale"
-        return _ESTIMATORS[recipe.machine](kernel=recipe.kernel, **recipe.parameters, **settings)
+        outcomes = prepared.search(
+            cells, folds, score, limits, may_fail=Exception, progress=progress
+        )
+        outcomes.check()
+        if not np.isin(outcomes.statuses, ["optimal", "inaccurate"]).any():
+            raise ValueError("no cell of the grid has a model on every fold")
+        return Tuned(cells, outcomes)
 
 
-def _mean_auc(estimator: Any, X: Any, y: Any) -> float:
-    scores = estimator.decision_function(X).T
-    each = zip(estimator.classes_, scores, strict=True)
-    return float(
-        np.mean([metrics.roc_auc_score(y == label, own) for label, own in each if label in y])
-    )
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """A finished search. Of cells that are tied, the first wins, which has the smallest C."""
+
+    cells: list[Cell]
+    outcomes: Outcomes
+
+    @cached_property
+    def scores(self) -> Matrix:
+        """By cell and by fold. More is better."""
+        return self.outcomes.each(lambda outcome: outcome.scored.score)
+
+    @cached_property
+    def order(self) -> Indices:
+        """The numbers of the cells, best first."""
+        return np.argsort(ranks(self.scores.mean(axis=1)), kind="stable")
+
+    @property
+    def best(self) -> Cell:
+        return self.cells[self.order[0]]
+
+    @property
+    def tied(self) -> list[int] | None:
+        return self.outcomes.rivals(self.best.number)
+
+    @property
+    def edges(self) -> list[str]:
+        return edges([cell.setting for cell in self.cells], self.best.number)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from qpsvm.numerics.arrays import rows_of
 from qpsvm.pickling import Pickled
 
 
@@ -33,11 +34,7 @@ class Points(Pickled):
         return (len(self.items) if isinstance(self.items, list) else self.items.shape[0]), 1
 
     def __getitem__(self, rows: Any) -> Points:
-        rows = np.arange(self.shape[0])[rows]
-        if isinstance(self.items, list):
-            return Points([self.items[row] for row in rows])
-        by_position = getattr(self.items, "iloc", self.items)
-        return Points(by_position[rows])
+        return Points(rows_of(self.items, np.arange(self.shape[0])[rows], self.shape[0]))
 
     def copy(self) -> Points:
         return self[:]

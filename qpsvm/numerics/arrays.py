@@ -184,3 +184,11 @@ def with_column(X: Features, value: float) -> Features:
     """Return X with one more column, which holds `value`."""
     stack = sparse.hstack if sparse.issparse(X) else np.hstack
     return as_features(stack([X, np.full((X.shape[0], 1), value)]))
+
+
+def rows_of(values: Any, rows: Indices, n_rows: int) -> Any:
+    """Return these rows of anything with an entry for each of `n_rows`, and all else as it is."""
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows] if len(values) == n_rows else values
+    is_by_row = getattr(values, "shape", ())[:1] == (n_rows,)
+    return getattr(values, "iloc", values)[rows] if is_by_row else values

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from qpsvm.fit.path import SolutionPath
-from qpsvm.fit.sweep import along_path
+from qpsvm.fit.sweep import solutions_along
 from qpsvm.kernels.definitions import Linear, Precomputed
 from qpsvm.numerics.arrays import (
     Indices,
@@ -25,7 +25,6 @@ from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.parameters import parameter_words
 from qpsvm.reporting.spelling import counted
-from qpsvm.results.solution import Solution
 
 _PATH_POINTS = 400  # values of C at which a path is drawn, besides its breakpoints
 _NAMED_LINES = 6
@@ -58,8 +57,7 @@ def alpha_path(
     if "C" not in problem.parameters:
         raise ValueError(f"{problem.machine} has no C to draw α against; use sweep with nu")
     costs = np.sort([positive(cost, "C") for cost in np.ravel(C)])
-    outcomes = along_path(problem, [{"C": cost} for cost in costs])
-    solutions = [outcome for outcome in outcomes if isinstance(outcome, Solution)]
+    solutions = solutions_along(problem, costs.tolist())
     coef = np.array([solution.coef for solution in solutions])
     if not coef.any():
         raise ValueError("there is nothing to draw: no row is a support vector at any of these C")
@@ -95,10 +93,10 @@ def weight_path(problem: BaseProblem, C: Any, *, ax: Axes | None = None) -> Axes
     if "C" not in problem.parameters or problem.data.features is None:
         raise ValueError("weight_path needs a C, and the linear kernel or a FeatureMap")
     costs = np.sort([positive(cost, "C") for cost in np.ravel(C)])
-    solutions = list(along_path(problem, [{"C": cost} for cost in costs]))
+    solutions = solutions_along(problem, costs.tolist())
     if not all(getattr(solution, "status", None) == "optimal" for solution in solutions):
         raise ValueError("some of these C have no certified answer; sweep shows which")
-    W, ax = np.array([s.w for s in solutions if isinstance(s, Solution)]), axes(ax)
+    W, ax = np.array([solution.w for solution in solutions]), axes(ax)
     names = problem.feature_names if isinstance(problem.kernel, Linear) else None
     # The weights that enter first are named, and the others are grey.
     used = np.flatnonzero(W.any(axis=0))

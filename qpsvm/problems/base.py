@@ -15,12 +15,12 @@ from scipy import sparse
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
-from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Indices, Matrix, Vector
+from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.frozen import Frozen
 from qpsvm.problems.loss import Interval
-from qpsvm.problems.parameters import FLAGS, checked, without_neutral
+from qpsvm.problems.parameters import FLAGS, NEUTRAL, checked, without_neutral
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
 from qpsvm.problems.training_set import TrainingSet
@@ -246,11 +246,11 @@ class BaseProblem(Frozen):
             raise TypeError(f"{type(self).__name__} has no {unknown[0]}; it has {', '.join(known)}")
         given = {k: changes.pop(k) for k in ("X", "kernel", "sample_weight") if k in changes}
         data = self.data.changed(**given) if given else self.data
-        return self._on(data, changes.pop("y", self.labels), changes)
+        return self.on(data, changes.pop("y", self.labels), self._every_parameter | changes)
 
     def subset(self, rows: Indices) -> Self:
         """Return the same machine on some of the rows."""
-        return self._on(self.data.subset(rows), self.labels[rows], {})
+        return self.on(self.data.subset(rows), self.labels[rows], self.parameters)
 
     def with_gram(self, gram: Gram) -> Self:
         """Return the same problem, with the same kernel values coming from `gram`."""
@@ -262,21 +262,23 @@ class BaseProblem(Frozen):
 
     def without_cache(self) -> Self:
         """Return the problem without what earlier solves computed, so that a solve can be timed."""
-        return self._on(self.data.without_cache(), self.labels, {})
+        return self.on(self.data.without_cache(), self.labels, self.parameters)
 
     def writable_copy(self) -> Self:
         """Return a copy with data of its own, which a user's solver may change as it likes."""
-        other = self._on(self.data.copied(), self.labels, {})
+        other = self.on(self.data.copied(), self.labels, self.parameters)
         arrays = {
             k: v.copy() for k, v in vars(other).items() if isinstance(v, np.ndarray) and k != "X"
         }
         vars(other).update(arrays, X=other.data.X, _frozen=False)
         return other
 
-    def _on(self, data: TrainingSet, y: Any, changes: dict[str, Any]) -> Self:
-        other = object.__new__(type(self))
-        other._state(data, y, self._every_parameter | changes)
-        return other
+    @classmethod
+    def on(cls, data: TrainingSet, y: Any, parameters: dict[str, Any]) -> Self:
+        """Return the machine on checked data. A parameter that can do nothing may be left out."""
+        problem = object.__new__(cls)
+        problem._state(data, y, NEUTRAL | FLAGS | {"constraints": ()} | parameters)
+        return problem
 
     def __repr__(self) -> str:
         n, d = self.X.shape
@@ -302,6 +304,5 @@ def as_problem(problem: Any) -> BaseProblem:
     if problem._frozen:
         return problem
     # A user's solver may have changed its copy, so it is stated again from what it now shows.
-    is_single = problem.data.stored_resolution > 2 * UNIT_ROUNDOFF
-    X = problem.X.astype(np.float32) if is_single else problem.X
+    X = problem.data.in_given_type(problem.X)
     return problem.replace(X=X, kernel=problem.kernel, sample_weight=problem.sample_weight)

@@ -25,6 +25,7 @@ from qpsvm.numerics.arrays import (
     column_names,
     compact,
     dense,
+    rows_of,
     squared_norms,
 )
 from qpsvm.numerics.columns import UsedColumns
@@ -111,6 +112,10 @@ class TrainingSet(Pickled):
         """The relative spacing of the number type that the kernel's values came in."""
         return max(self.stored_resolution, self.gram.resolution)
 
+    def in_given_type(self, X: Features) -> Features:
+        """Return X as float32, if a precomputed matrix came so. That says how much to forgive."""
+        return X.astype(np.float32) if self.stored_resolution > 2 * UNIT_ROUNDOFF else X
+
     @cached_property
     def first_duplicate(self) -> Indices:
         """For each row, the first with the same features, or itself if there are no features."""
@@ -174,17 +179,9 @@ class TrainingSet(Pickled):
         radii = np.sqrt(np.maximum(squared_norms(X) - 2 * (X @ rest) + rest @ rest, 0.0))
         return ShiftedFeatures(X, shift, self._extents(X), radii)
 
-    def rows_for(self, rows: Indices, training: Indices) -> Features:
-        """Return `rows` of X as input to a model trained on the rows `training`."""
-        if not isinstance(self.kernel, Precomputed):
-            return self.X[rows]
-        return (
-            self.X[rows][:, training] if sparse.issparse(self.X) else self.X[np.ix_(rows, training)]
-        )
-
     def subset(self, rows: Indices) -> TrainingSet:
         """Return some of the rows, with whatever is already known about them."""
-        X, features = self.rows_for(rows, rows), None
+        X, features = input_rows(self.X, rows, rows, isinstance(self.kernel, Precomputed)), None
         if self.features is not None:
             features = X if self.features is self.X else self.features[rows]
         part = replace(self, X=X, weights=self.weights[rows], features=features)
@@ -234,6 +231,13 @@ class TrainingSet(Pickled):
         other = replace(self)
         other._checks.update(self._checks)
         return other
+
+
+def input_rows(X: Any, rows: Indices, training: Indices, is_precomputed: bool) -> Any:
+    """Return `rows` of X as input to a model that was trained on the rows `training`."""
+    if not is_precomputed:
+        return rows_of(X, rows, len(X) if isinstance(X, list | tuple) else X.shape[0])
+    return X[rows][:, training] if sparse.issparse(X) else np.asarray(X)[np.ix_(rows, training)]
 
 
 def _if_near_origin(X: Matrix, mean: Vector) -> ShiftedFeatures | None:

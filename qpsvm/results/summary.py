@@ -78,12 +78,13 @@ def polish_notes(solution: Solution) -> list[str]:
     ]
 
 
-def why_not_certified(solution: Solution, tol: float, row_numbers: Indices | None = None) -> str:
+def why_not_certified(solution: Solution, row_numbers: Indices | None = None) -> str:
     """Say how far from certified a solution is, and what to try.
 
     `row_numbers` are the user's own, if the problem is on only some of their rows.
     """
-    figures, problem, stated = solution.certificate, solution.problem, solution.problem.stated
+    figures, problem, tol = solution.certificate, solution.problem, solution.tol
+    stated = problem.stated
     name, residual = max(figures.residuals.items(), key=lambda item: item[1])
     easier = (
         "raise nu" if "nu" in problem.parameters and "C" not in problem.parameters else "lower C"

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -27,16 +26,9 @@ from qpsvm.solvers.run import Run
 from qpsvm.solvers.smo.stack import solve_each
 from qpsvm.solvers.stages import smo_attempt
 
-_SETTINGS: dict[str, list[Any]] = {
-    "solver": ["auto"], "form": ["auto", "dual"], "decompose": ["auto"],
-    "presolve": [True], "polish": [True],
-}  # fmt: skip
 
-
-def suits_stack(largest: BaseProblem, settings: dict[str, Any], run: Run) -> bool:
-    """Return whether problems, of which this is the largest, can be solved as a stack."""
-    if run.options or any(value not in _SETTINGS[name] for name, value in settings.items()):
-        return False
+def suits_stack(largest: BaseProblem, run: Run) -> bool:
+    """Return whether problems, of which this is the largest, can be solved as a stack by auto."""
     return can_be_stacked(largest) and auto.stages_for(largest.kept_dual, run)[0] == "smo"
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpsvm.estimator.search import GridSearchCV
-from qpsvm.fit.tuning import Tuning
+from qpsvm.fit.tuning import Tuned, Tuning
 from qpsvm.reporting.output_files import write_figure
 from qpsvm.reporting.tables import Page, Printable, TextTable, number
 
@@ -17,34 +16,27 @@ _SHOWN_CELLS = 5
 
 
 class TuningReport(Printable):
-    def __init__(self, tuning: Tuning, search: GridSearchCV) -> None:
-        self.tuning, self.search, self.best = tuning, search, tuning.chosen(search)
+    def __init__(self, tuning: Tuning, tuned: Tuned) -> None:
+        self.tuning, self.tuned, self.best = tuning, tuned, tuned.best.setting
         self.score = str(tuning.score)
-        if np.isnan(search.best_score_):
-            raise ValueError("no cell of the grid has a model on every fold")
-        self.edges = [name.removeprefix("svm__") for name in search.edges_]
 
     def records(self) -> list[dict[str, Any]]:
         """Return a row for each cell, with scores in the user's own sign."""
-        results, sign, records = self.search.cv_results_, self.tuning.sign, []
-        for cell, parameters in enumerate(results["params"]):
-            record = {name.removeprefix("svm__"): value for name, value in parameters.items()}
-            record["mean"] = sign * results["mean_test_score"][cell]
-            record["deviation"] = results["std_test_score"][cell]
-            if "lowest_test_score" in results:
-                ends = [sign * results[f"{end}_test_score"][cell] for end in ("lowest", "highest")]
-                record["exact_from"], record["exact_to"] = ends[::sign]
-            for fold in range(self.search.n_splits_):
-                record[f"fold_{fold + 1}"] = sign * results[f"split{fold}_test_score"][cell]
-            records.append(
-                record | {key: results[key][cell] for key in ("worst_certificate", "status")}
-            )
+        outcomes, sign, records = self.tuned.outcomes, self.tuning.sign, []
+        for cell, setting, _ in self.tuned.cells:
+            scores = sign * self.tuned.scores[cell]
+            record = {**setting, "mean": scores.mean(), "deviation": scores.std()}
+            if outcomes.ranges is not None:
+                record["exact_from"], record["exact_to"] = sign * outcomes.ranges[cell, ::sign]
+            record |= {f"fold_{fold}": score for fold, score in enumerate(scores, 1)}
+            record["worst_certificate"] = outcomes.worst_certificates[cell]
+            records.append(record | {"status": outcomes.statuses[cell]})
         return records
 
     def figures(self) -> dict[str, Any]:
         """Return the search's keys of the JSON output."""
-        records, tied = self.records(), self.search.tied_
-        best = records[self.search.best_index_]
+        records, tied = self.records(), self.tuned.tied
+        best = records[self.tuned.best.number]
         return {
             "score": self.score,
             "seed": self.tuning.seed,
@@ -54,18 +46,17 @@ class TuningReport(Printable):
             "tied": None
             if tied is None
             else [{k: records[cell][k] for k in self.best} for cell in tied],
-            "edges": self.edges,
+            "edges": self.tuned.edges,
             "cells": records,
         }
 
     def _page(self) -> Page:
-        records, search = self.records(), self.search
-        order = np.argsort(search.cv_results_["rank_test_score"], kind="stable")[:_SHOWN_CELLS]
-        folds = [f"fold_{fold + 1}" for fold in range(search.n_splits_)]
+        records, order = self.records(), self.tuned.order[:_SHOWN_CELLS]
+        folds = [f"fold_{fold + 1}" for fold in range(self.tuning.folds)]
         columns = [*self.best, "mean", *folds[:10]]
         rows = [[_words(records[cell][key], key in self.best) for key in columns] for cell in order]
         table = TextTable([key.replace("_", " ") for key in columns], rows, 0)
-        worst = np.nanmax(search.cv_results_["worst_certificate"])
+        worst = np.nanmax(self.tuned.outcomes.worst_certificates)
         head = (
             f"The best {len(rows)} of {len(records)} cells, by {self.score} over {len(folds)} "
             "folds. "
@@ -75,15 +66,13 @@ class TuningReport(Printable):
 
     def _verdicts(self) -> list[str]:
         best = ", ".join(f"{name} = {_words(value, True)}" for name, value in self.best.items())
-        lines, tied = [f"Best: {best}."], self.search.tied_
+        lines, tied = [f"Best: {best}."], self.tuned.tied
         if tied is not None:
             count = "1 other cell" if len(tied) == 1 else f"{len(tied)} other cells"
             proven = "At the exact optima, it beats every other cell on these folds."
             lines.append(f"At the exact optima, {count} may score as well." if tied else proven)
-        if self.edges:
-            lines.append(
-                f"It is on the grid's edge in {' and '.join(self.edges)}: try beyond that."
-            )
+        if edges := self.tuned.edges:
+            lines.append(f"It is on the grid's edge in {' and '.join(edges)}: try beyond that.")
         return lines
 
     def draw(self, path: Path) -> None:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from qpsvm.certificate.assessment import assess
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.parameters import FLAGS, NEUTRAL
+from qpsvm.problems.parameters import as_written, without_neutral
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.results.answer import Answer
 from qpsvm.results.model import Model
@@ -39,9 +39,9 @@ def _problem(problem: BaseProblem, state: dict[str, Any]) -> None:
         X = state["X"].astype(np.float32) if is_single else state["X"]
         data = TrainingSet.from_input(X, state["kernel"], state["sample_weight"])
         state["data"] = replace(data, feature_names=state["feature_names"])
-    data, labels, given = problem.data, problem.labels, dict(state)
+    again = vars(problem.on(problem.data, problem.labels, state))
     state.clear()
-    problem._state(data, labels, NEUTRAL | FLAGS | {"constraints": ()} | given)
+    state |= again
 
 
 def _solution(solution: Solution, state: dict[str, Any]) -> None:
@@ -64,6 +64,7 @@ def _exact_solution(exact: Any, state: dict[str, Any]) -> None:
 
 def _pair(_: Any, state: dict[str, Any]) -> None:
     state.setdefault("function", state.pop("machine", None))
+    state.pop("reach", None)
 
 
 def _model(_: Model, state: dict[str, Any]) -> None:
@@ -75,6 +76,20 @@ def _model(_: Model, state: dict[str, Any]) -> None:
     state.setdefault("functions", state.pop("machines", None))
     state["layout"] = Layout(state.pop("n_features"), state.pop("feature_names"))
     state |= {"machine": state.pop("kind", "svc"), "parameters": {}}
+
+
+def _estimator(estimator: Any, state: dict[str, Any]) -> None:
+    """Its model did not say how it was trained."""
+    if (training := state.get("_training")) is None:
+        return
+    parameters = as_written(without_neutral(estimator._trainer().parameters))
+    parameters |= {"tol": estimator.tol, "weighted": state.pop("_weighted")}
+    if "class_weight_" in state:
+        parameters["class_weights"] = state["class_weight_"].tolist()
+    if scaling := state.pop("_scaling", None):
+        parameters["intercept_scaling"] = scaling
+    model = replace(training.model, parameters=parameters, certificates=state["certificates_"])
+    state["_training"] = replace(training, model=model)
 
 
 def _classifier(estimator: Any, state: dict[str, Any]) -> None:
@@ -109,5 +124,6 @@ _CONVERSIONS: dict[str, Any] = {
     "ExactSolution": _exact_solution,
     "Pair": _pair,
     "Model": _model,
+    "BaseSVM": _estimator,
     "KernelClassifier": _classifier,
 }

@@ -1,5 +1,6 @@
 import csv
 import json
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import qpsvm
-from qpsvm.fit.tuning import Tuning, parse_values
+from qpsvm.fit.outcomes import Scored
+from qpsvm.fit.tuning import parse_values
 from tests.helpers import public
 
 
@@ -101,8 +103,11 @@ def test_the_practical_guides_accuracy_on_svmguide1(cli):
 def test_a_tie_goes_to_the_smallest_c_whatever_the_rounding(cli, monkeypatch):
     scores = {1.0: [0.3, 0.2, 0.1], 10.0: [0.1, 0.2, 0.3]}  # the second adds up to a little more
     assert np.mean(scores[1.0]) < np.mean(scores[10.0])
-    monkeypatch.setattr(
-        Tuning, "scoring", lambda *_: lambda fitted, X, y: scores[fitted[-1].C].pop(0)
-    )
+
+    def scripted(name, model, *_):
+        return Scored(scores[next(costs)].pop(0))
+
+    costs = cycle(scores)
+    monkeypatch.setattr("qpsvm.fit.tuning.held_out_score", scripted)
     out = cli("tune moons:n=30 -C 1,10 --cv 3 --format json")[1]
     assert json.loads(out)["best"] == {"C": 1}

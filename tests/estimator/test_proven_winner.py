@@ -4,17 +4,14 @@ import numpy as np
 import pytest
 
 import qpsvm
-from qpsvm.fit.outcomes import rivals
+from qpsvm.fit.outcomes import Outcome, Outcomes, Scored
 from tests.helpers import blobs, may_be_uncertified
 
 
 def test_a_rival_is_held_against_the_winners_lowest_score():
-    results = {
-        "lowest_test_score": np.array([0.7, 0.6, 0.5]),
-        "highest_test_score": np.array([0.9, 0.8, 0.6]),
-        "status": np.array(["optimal"] * 3),
-    }
-    assert rivals(results, 0) == [1]
+    ranges = [(0.7, 0.9), (0.6, 0.8), (0.5, 0.6)]
+    outcomes = Outcomes([[Outcome(Scored(low, low, high), 0.0)] for low, high in ranges])
+    assert outcomes.rivals(0) == [1]
 
 
 def error_and_range(x, y):

@@ -128,10 +128,10 @@ def test_verbose_prints_scikit_learns_lines(verbose, capsys):
 def test_the_time_limit_holds_for_any_pipeline_and_reaches_its_solver(monkeypatch):
     now, limits, execute = [0.0], [], qpsvm.fit.train.execute
 
-    def slow_solve(problem, run, **settings):
+    def slow_solve(problem, solver, run, *more, **settings):
         limits.append(run.time_limit)
         now[0] += 1000
-        return execute(problem, run=run, **settings)
+        return execute(problem, solver, run, *more, **settings)
 
     monkeypatch.setattr(time, "time", lambda: now[0])
     monkeypatch.setattr("qpsvm.fit.train.execute", slow_solve)

@@ -6,12 +6,12 @@ minimise  ½‖w‖² + Σ costⱼ ξⱼ   subject to  (A f(X))ⱼ ≥ targetⱼ
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from qpsvm.numerics.arrays import Indices, Vector
+from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import INTERCEPT, Declaration
 from qpsvm.problems.dual import Dual
@@ -96,9 +96,3 @@ class CustomProblem(BaseProblem):
 
     def row_coef(self, alpha: Vector) -> Vector:
         return self.own(alpha) @ self.own_combinations
-
-    def subset(self, rows: Indices) -> NoReturn:
-        raise ValueError(
-            "a CustomProblem's terms tie its rows together, so it cannot be split into folds: "
-            "state a problem for each, and solve those"
-        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -9,14 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 
+from qpsvm.fit.folds import Limits, shuffled_folds
+from qpsvm.fit.held_out import HeldOut, held_out_score
+from qpsvm.fit.outcomes import NO_MODEL, UNFINISHED
 from qpsvm.fit.recipe import Recipe
-from qpsvm.fit.trainer import shuffled_folds
-from qpsvm.fit.tuning import Tuning
+from qpsvm.fit.tuning import SCORES, Tuning
 from qpsvm.io.dataset import Dataset
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.compile_clock import working_time
@@ -112,7 +112,7 @@ def _load(
         for number, fold in enumerate(
             shuffled_folds(recipe.task, data.labels, source.folds, seed), 1
         ):
-            parts[f"fold {number}"] = map(rows_of, fold)
+            parts[f"fold {number}"] = map(rows_of, (fold.training, fold.held))
     if source.test:
         test = folder.test(source.test, recipe)
         test = prepared.selection.apply(test) if prepared.selection else test
@@ -143,45 +143,32 @@ def tune_and_score(job: AccuracyJob) -> Iterator[dict[str, Any]]:
     tuning, held_out = job.tuning, job.division.held_out
     yield {}
     started, prepared = working_time(), tuning.recipe.prepare(job.division.training)
-    limits = {
-        "time_limit": job.settings["time_limit"],
-        "memory_limit": job.settings["memory_limit_gb"] * 5e8,
-    }
+    limits = Limits(time.time() + job.settings["time_limit"], job.settings["memory_limit_gb"] * 5e8)
     with warnings.catch_warnings(action="ignore"):  # the row says all that they would
         try:
-            search = tuning.search(prepared, {}, refit=False, **limits)
+            tuned = tuning.search(prepared, limits)
         except (TimeoutError, ValueError) as error:
-            yield {
-                "status": "time_limit" if isinstance(error, TimeoutError) else "no_model",
-                "message": str(error),
-            }
+            status = UNFINISHED if isinstance(error, TimeoutError) else NO_MODEL
+            yield {"status": status, "message": str(error)}
             return
-        if "time_limit" in (statuses := search.cv_results_["status"]) or np.isnan(
-            search.best_score_
-        ):
-            yield {"status": "time_limit" if "time_limit" in statuses else "no_model"}
+        if UNFINISHED in (statuses := tuned.outcomes.statuses):
+            yield {"status": UNFINISHED}
             return
-        X = prepared.data.X
-        if held_out.X.shape[1] > X.shape[1] and not tuning.recipe.scale:
-            X = sparse.csr_array(
-                X, copy=True
-            )  # LIBSVM's files show only the features that they use
-            X.resize(X.shape[0], held_out.X.shape[1])
-        best = clone(search.estimator).set_params(**search.best_params_).fit(X, prepared.y_to_solve)
-        seconds, truth = working_time() - started, replace(prepared, data=held_out).y_to_solve
-        score = check_scoring(best, search.scoring)(best, held_out.X, truth)
-    certificates = [
-        *search.cv_results_["worst_certificate"],
-        *(c.worst for c in best[-1].certificates_),
-    ]
+        training = prepared.train(tuned.best.trainer)
+        model, seconds = training.model, working_time() - started
+        found = HeldOut.unbounded(model.decision_values(held_out.X))
+        scored = held_out_score(SCORES[str(tuning.score)][1], model, found, held_out.labels)
+    certificates = [*tuned.outcomes.worst_certificates, *(c.worst for c in model.certificates)]
     yield {
-        "status": "inaccurate" if "inaccurate" in statuses or best[-1].fit_status_ else "optimal",
-        "score": tuning.sign * float(score),
-        "cross_validated": tuning.sign * float(search.best_score_),
-        "chosen": tuning.chosen(search),
-        "tied": None if search.tied_ is None else len(search.tied_),
-        "edges": [name.removeprefix("svm__") for name in search.edges_],
-        "support": len(best[-1].support_) if hasattr(best[-1], "support_") else None,
+        "status": "optimal"
+        if training.is_certified and "inaccurate" not in statuses
+        else "inaccurate",
+        "score": tuning.sign * float(scored.score),
+        "cross_validated": tuning.sign * float(tuned.scores[tuned.best.number].mean()),
+        "chosen": tuned.best.setting,
+        "tied": None if tuned.tied is None else len(tuned.tied),
+        "edges": tuned.edges,
+        "support": None if tuning.multiclass == "crammer_singer" else len(training.support),
         "worst_certificate": float(np.nanmax(certificates)),
         "seconds": seconds,
     }

@@ -29,13 +29,13 @@ _FAILURES = {"time_limit": "out of time", "memory_limit": "out of memory"}
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     text: str
     cost: float = np.nan  # the least is set in bold; a cell without one does not compete
     bold: bool = False
 
 
-Grid = tuple[list[str], Sequence[Sequence[Cell]]]  # a header, and the rows under it
+Grid = tuple[list[str], Sequence[Sequence[TableCell]]]  # a header, and the rows under it
 
 
 def summary_tables(results: Results) -> Iterator[CaptionedTable]:
@@ -54,17 +54,17 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
     for line in summary.itertuples():
         cells = {
             "problems certified": _count_cell(line.solved, line.problems),
-            "mean time (s)": Cell(number(line.seconds), line.seconds),
+            "mean time (s)": TableCell(number(line.seconds), line.seconds),
         }
         if show_uncompiled:
-            cells["without compilation (s)"] = Cell(number(line.uncompiled), line.uncompiled)
-        met = _count_cell(line.met, line.problems) if line.asked else Cell("not asked")
+            cells["without compilation (s)"] = TableCell(number(line.uncompiled), line.uncompiled)
+        met = _count_cell(line.met, line.problems) if line.asked else TableCell("not asked")
         cells["met the tolerance it was asked for"] = met
         if line.problems < summary.problems.max():  # over fewer problems, it cannot be compared
-            cells = {heading: Cell(cell.text) for heading, cell in cells.items()}
+            cells = {heading: TableCell(cell.text) for heading, cell in cells.items()}
         false_claims = f"{line.claims - line.true_claims}/{line.claims}" if line.claims else ""
-        cells["runs that claimed to have met it, but had not"] = Cell(false_claims)
-        rows.append([Cell(line.name), *cells.values()])
+        cells["runs that claimed to have met it, but had not"] = TableCell(false_claims)
+        rows.append([TableCell(line.name), *cells.values()])
     caption = (
         f"{ANSWER_WORDS[answer]}: time to an answer certified to {tier:g}, from a run at any "
         "tolerance or a point of its path. A failure counts as the time limit."
@@ -74,8 +74,8 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
     yield from _tables(results, f"summary-{answer}-{tier:g}", caption, [grid])
 
 
-def _count_cell(count: int, total: int) -> Cell:
-    return Cell(f"{count}/{total}", -count if count else np.nan)  # none is never the best
+def _count_cell(count: int, total: int) -> TableCell:
+    return TableCell(f"{count}/{total}", -count if count else np.nan)  # none is never the best
 
 
 def options_tables(results: Results) -> Iterator[CaptionedTable]:
@@ -86,7 +86,8 @@ def options_tables(results: Results) -> Iterator[CaptionedTable]:
         handed = [*filter(None, [results.records[runs.index[0]].get("command")]), *handed]
         lines = wrap(", ".join(handed), _OPTIONS_WIDTH) or ["none stored"]
         rows += [
-            [Cell(first), Cell(line)] for first, line in zip_longest([name], lines, fillvalue="")
+            [TableCell(first), TableCell(line)]
+            for first, line in zip_longest([name], lines, fillvalue="")
         ]
     caption = "The options that each solver was handed. TOL is the tolerance asked for."
     yield from _tables(results, "options", caption, [(["solver", "options"], rows)], text_columns=2)
@@ -124,10 +125,10 @@ def _iteration_tables(results: Results, answer: str) -> Iterator[CaptionedTable]
     yield from _by_problem(results, f"iterations-{answer}", caption, cells, headings=headings)
 
 
-def _work_cell(run: Any) -> Cell:
+def _work_cell(run: Any) -> TableCell:
     if not run.solved:
-        return Cell("unsupported" if run.status == "unsupported" else "not reached")
-    return Cell(number(run.work, ".0f" if run.work >= 100 else ".3g"))
+        return TableCell("unsupported" if run.status == "unsupported" else "not reached")
+    return TableCell(number(run.work, ".0f" if run.work >= 100 else ".3g"))
 
 
 def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator[CaptionedTable]:
@@ -137,7 +138,7 @@ def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator
         timed = own.dropna(subset="solver_seconds")
         totals = timed.groupby("problem")[columns].mean().sum(min_count=1)
         cells = name, f"{len(timed)}/{len(own)}", *map(number, totals)
-        rows.append([Cell(text) for text in cells])
+        rows.append([TableCell(text) for text in cells])
     caption = (
         f"{ANSWER_WORDS[answer]}: total seconds by phase, of the runs that were asked for "
         f"{results.manifest['tiers'][-1]:g}. A run that was stopped or failed has no times by "
@@ -147,17 +148,19 @@ def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator
     yield from _tables(results, f"phases-{answer}", caption, [(header, rows)])
 
 
-def _cells(runs: pd.DataFrame, cell: Callable[[Any], Cell]) -> dict[tuple[str, str], Cell]:
+def _cells(
+    runs: pd.DataFrame, cell: Callable[[Any], TableCell]
+) -> dict[tuple[str, str], TableCell]:
     return {(run.problem, run.name): cell(run) for run in runs.itertuples()}
 
 
-def _time_cell(run: Any) -> Cell:
+def _time_cell(run: Any) -> TableCell:
     if run.solved:
         noise = "" if np.isnan(run.noise) else f" ± {run.noise:.0%}"
-        return Cell(f"{run.time:.3g}{noise}", run.time)
+        return TableCell(f"{run.time:.3g}{noise}", run.time)
     if np.isfinite(run.closest):
-        return Cell(f"only reached {run.closest:.1e}")
-    return Cell(_FAILURES.get(run.status, run.status.replace("_", " ")))
+        return TableCell(f"only reached {run.closest:.1e}")
+    return TableCell(_FAILURES.get(run.status, run.status.replace("_", " ")))
 
 
 def _seed_tables(results: Results, answer: str, tier: float) -> Iterator[CaptionedTable]:
@@ -167,7 +170,7 @@ def _seed_tables(results: Results, answer: str, tier: float) -> Iterator[Caption
         if len(seeds) > 1:
             times = seeds.time[seeds.solved]
             spread = f": {times.min():.3g} to {times.max():.3g}" if len(times) else ""
-            cells[key] = Cell(f"{len(times)}/{len(seeds)}{spread}")
+            cells[key] = TableCell(f"{len(times)}/{len(seeds)}{spread}")
     caption = (
         f"{ANSWER_WORDS[answer]}: how many seeds were certified to {tier:g}, and the seconds of "
         "the quickest and the slowest of them."
@@ -190,9 +193,9 @@ def _score_tables(
             mean = _score_cell(score, values.mean())
             text = f"{mean.text} ± {values.std():{style}}" if len(values) > 1 else mean.text
             if len(values) < len(splits):
-                cells[row, name] = Cell(f"{text} ({len(values)} of {len(splits)} splits)")
+                cells[row, name] = TableCell(f"{text} ({len(values)} of {len(splits)} splits)")
             else:
-                cells[row, name] = Cell(text, mean.cost)
+                cells[row, name] = TableCell(text, mean.cost)
     caption = (
         f"{ANSWER_WORDS[answer]}: {heading}, when asked for {results.manifest['tiers'][-1]:g}."
     )
@@ -205,8 +208,8 @@ def _score_tables(
     yield from _by_problem(results, f"{score}-{answer}", caption, cells, exact)
 
 
-def _score_cell(score: str, value: float) -> Cell:
-    return Cell(number(value, _SCORES[score][1]), -value if score == "accuracy" else value)
+def _score_cell(score: str, value: float) -> TableCell:
+    return TableCell(number(value, _SCORES[score][1]), -value if score == "accuracy" else value)
 
 
 def _exact_score(results: Results, score: str, problems: Sequence[str]) -> str:
@@ -222,7 +225,7 @@ def _by_problem(
     results: Results,
     stem: str,
     caption: str,
-    cells: dict[tuple[str, str], Cell],
+    cells: dict[tuple[str, str], TableCell],
     exact: dict[str, str] | None = None,
     headings: dict[str, str] | None = None,
 ) -> Iterator[CaptionedTable]:
@@ -232,8 +235,14 @@ def _by_problem(
     names = [name for name in results.shown.name.unique() if name in present]
     leads, rows = [], []
     for problem in problems:
-        leads.append([Cell(problem), Cell(exact.get(problem, ""))] if exact else [Cell(problem)])
-        rows.append(_with_best_in_bold([cells.get((problem, name), Cell("")) for name in names]))
+        leads.append(
+            [TableCell(problem), TableCell(exact.get(problem, ""))]
+            if exact
+            else [TableCell(problem)]
+        )
+        rows.append(
+            _with_best_in_bold([cells.get((problem, name), TableCell("")) for name in names])
+        )
     heading = ["problem", "exact optimum"] if exact else ["problem"]
     names = [headings[name] for name in names] if headings else names
     grids = [
@@ -261,7 +270,7 @@ def _tables(
         yield CaptionedTable(stem if place == 1 else f"{stem}-{place}", caption + which, table)
 
 
-def _with_best_in_bold(cells: Sequence[Cell]) -> list[Cell]:
+def _with_best_in_bold(cells: Sequence[TableCell]) -> list[TableCell]:
     """Return the cells with the best marked. If all are alike to rounding, none stands out."""
     least = min((cell.cost for cell in cells if not np.isnan(cell.cost)), default=np.nan)
     marked = [replace(cell, bold=isclose(cell.cost, least)) for cell in cells]

@@ -17,7 +17,7 @@ from qpsvm.results.solution import Solution
 from qpsvm.studies.run.jobs import LoadedProblem
 
 
-def held_out_score(loaded: LoadedProblem, point: Assessment) -> dict[str, float]:
+def held_out_figures(loaded: LoadedProblem, point: Assessment) -> dict[str, float]:
     """Return the share of labels that are right, or in regression the root mean squared error."""
     if loaded.test is None:
         return {}

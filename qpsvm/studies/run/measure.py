@@ -24,7 +24,7 @@ from qpsvm.studies.run.contestants import (
     users_function,
     why_unsupported,
 )
-from qpsvm.studies.run.held_out import held_out_score
+from qpsvm.studies.run.held_out import held_out_figures
 from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
 from qpsvm.studies.run.programs import COMMAND, AnotherProblemError, arguments_of, program_on
@@ -180,7 +180,7 @@ def _row(job: Job, trials: list[Trial]) -> Fields:
         "kernel_check": final.certificate.kernel_check,
         "repeats": len(trials),
     }
-    row |= held_out_score(job.loaded, final)
+    row |= held_out_figures(job.loaded, final)
     for answer, certificate in certificates.items():
         times = [trial.seconds[answer] for trial in trials]
         row |= {f"{answer}_gap": certificate.gap, f"{answer}_error": certificate.worst}

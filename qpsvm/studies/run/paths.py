@@ -12,7 +12,7 @@ import numpy as np
 from qpsvm.errors import QPSVMError
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
-from qpsvm.studies.run.held_out import held_out_score
+from qpsvm.studies.run.held_out import held_out_figures
 from qpsvm.studies.run.jobs import LoadedProblem
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
 from qpsvm.studies.run.worker import Untimed
@@ -88,4 +88,4 @@ def _figures(answer: Answer, loaded: LoadedProblem) -> Point:
     assessment = loaded.assess(answer)
     certificate = assessment.certificate
     figures = {"primal": assessment.upper_bound, "gap": certificate.gap, "error": certificate.worst}
-    return figures | held_out_score(loaded, assessment)
+    return figures | held_out_figures(loaded, assessment)

@@ -11,18 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.fit.recipe import NOT_GIVEN, Recipe, flag_of, row_weights
-from qpsvm.fit.train import pair_problem
 from qpsvm.io.dataset import Reading
 from qpsvm.io.models.model_file import load
 from qpsvm.io.prepare import Selection, positive_class
 from qpsvm.io.read import read_data
+from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.names import describe
 from qpsvm.numerics.arrays import Indices, Vector, summed_by, with_column
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.labels import label_keys
-from qpsvm.problems.machines.by_name import MACHINES, task_of
+from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import FLAGS, LISTS, NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.problems.training_set import input_rows
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import agrees, as_answer
 from qpsvm.results.model import Model, class_pairs
@@ -53,7 +54,9 @@ def answers_in_model(
 
     subproblems = _subproblems(model, prepared.y, class_weight)
     for (rows, labels, weights), function in zip(subproblems, model.functions, strict=True):
-        problem = pair_problem(X, labels, rows, machine, parameters, model.kernel, weights)
+        own = input_rows(X, rows, rows, isinstance(model.kernel, Precomputed))
+        given = {"kernel": model.kernel, "sample_weight": weights[rows]}
+        problem = named_problem(machine, own, labels[rows], **given, **parameters)
         alone = replace(model, classes=getattr(problem, "classes", model.classes))
         if model.vectors is None:  # its rows are those of the whole data
             coef = summed_by(function.rows, function.coef, X.shape[0])[rows]
