@@ -8,8 +8,8 @@ from pathlib import Path
 
 from qpsvm import experiment
 from qpsvm.reporting.tables import TextTable
-from qpsvm.studies.accuracy.report import AccuracyReport
 from qpsvm.studies.accuracy.results import AccuracyResults
+from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.results import Results
 from qpsvm.studies.run.store import Store
 

@@ -142,8 +142,8 @@ def verify(
 
 def _print_summary(folder: Path, format: str, **presentation: Any) -> None:
     from qpsvm.reporting.tables import to_json
-    from qpsvm.studies.accuracy.report import AccuracyReport
     from qpsvm.studies.accuracy.results import AccuracyResults, holds_accuracy_study
+    from qpsvm.studies.report.accuracy import AccuracyReport
     from qpsvm.studies.report.write import summary_page
     from qpsvm.studies.results import Results
 

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 
 from qpsvm.io.files import check_writable
 from qpsvm.reporting.output_files import BUNDLE, replacing
-from qpsvm.studies.accuracy.jobs import plan_accuracy
 from qpsvm.studies.accuracy.results import holds_accuracy_study
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
 from qpsvm.studies.data_folder import DataFolder
-from qpsvm.studies.run.jobs import Job, module_path, own_files, plan
+from qpsvm.studies.run.accuracy_job import plan_accuracy
+from qpsvm.studies.run.solver_job import Job, module_path, own_files, plan
 from qpsvm.studies.run.store import Store, line_of
 from qpsvm.studies.spec import parse_spec
 from qpsvm.studies.study_code import code_in

@@ -13,20 +13,20 @@ import pandas as pd
 
 from qpsvm.io.files import read_text
 from qpsvm.reporting.progress import new_bar
-from qpsvm.studies.accuracy.jobs import plan_accuracy
-from qpsvm.studies.accuracy.report import AccuracyReport
 from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, holds_accuracy_study
 from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
 from qpsvm.studies.accuracy.verify import verify_accuracy
 from qpsvm.studies.bundle import write_bundle
 from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.presentation import wildcard
+from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.report.write import write_report
 from qpsvm.studies.results import Results
+from qpsvm.studies.run.accuracy_job import plan_accuracy
 from qpsvm.studies.run.dispatch import run_locally, run_on_cluster
-from qpsvm.studies.run.jobs import Job, plan
 from qpsvm.studies.run.manifest import manifest_of
 from qpsvm.studies.run.optima import optima
+from qpsvm.studies.run.solver_job import Job, plan
 from qpsvm.studies.run.store import Store
 from qpsvm.studies.spec import Spec, parse_spec
 from qpsvm.studies.study_code import announce_code

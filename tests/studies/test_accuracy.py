@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from qpsvm import experiment
-from qpsvm.studies.accuracy.report import AccuracyReport
 from qpsvm.studies.accuracy.results import AccuracyResults
+from qpsvm.studies.report.accuracy import AccuracyReport
 from tests.helpers import HERE
 
 pytestmark = pytest.mark.usefixtures("shared_worker")

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from qpsvm.fit.tuning import TUNABLE
-from qpsvm.studies.accuracy.jobs import AccuracyJob
 from qpsvm.studies.accuracy.spec import AccuracySpec
+from qpsvm.studies.run.accuracy_job import AccuracyJob
 from qpsvm.studies.run.manifest import spec_folder
 from qpsvm.studies.run.store import Store, environment
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qpsvm.studies.accuracy.jobs import AccuracyJob, plan_accuracy
 from qpsvm.studies.accuracy.results import accuracy_manifest
 from qpsvm.studies.accuracy.spec import parse_accuracy_spec
 from qpsvm.studies.data_folder import DataFolder
+from qpsvm.studies.run.accuracy_job import AccuracyJob, plan_accuracy
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.verify.verification import LIMITS, Verification
 

@@ -10,9 +10,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
-from qpsvm.studies.accuracy.jobs import AccuracyJob, tune_and_score
-from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.accuracy_job import AccuracyJob, tune_and_score
 from qpsvm.studies.run.measure import certify_iterates, measure
+from qpsvm.studies.run.solver_job import Job
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.run.timing import ReportedIterate
 from qpsvm.studies.run.worker import Stopped, Worker, hard_cap

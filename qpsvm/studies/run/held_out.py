@@ -14,7 +14,7 @@ from qpsvm.problems.tasks import REGRESSION
 from qpsvm.results.predicts import assessed_function, model_of
 from qpsvm.results.preparation import Layout
 from qpsvm.results.solution import Solution
-from qpsvm.studies.run.jobs import LoadedProblem
+from qpsvm.studies.run.solver_job import LoadedProblem
 
 
 def held_out_figures(loaded: LoadedProblem, point: Assessment) -> dict[str, float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.parameters import FLAGS, as_written
-from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.solver_job import Job
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.spec import Spec
 

@@ -25,9 +25,9 @@ from qpsvm.studies.run.contestants import (
     why_unsupported,
 )
 from qpsvm.studies.run.held_out import held_out_figures
-from qpsvm.studies.run.jobs import Job
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
 from qpsvm.studies.run.programs import COMMAND, AnotherProblemError, arguments_of, program_on
+from qpsvm.studies.run.solver_job import Job
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
 from qpsvm.studies.run.worker import Stopped, Untimed, note

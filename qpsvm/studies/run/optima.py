@@ -9,7 +9,7 @@ from qpsvm.errors import QPSVMError
 from qpsvm.pipeline import execute
 from qpsvm.solvers.run import new_run
 from qpsvm.studies.run.held_out import score_range
-from qpsvm.studies.run.jobs import Job
+from qpsvm.studies.run.solver_job import Job
 
 _WANTED, ENOUGH = 1e-10, 1e-8  # the gap that is asked for, and the largest that is stored
 _LEAST_SECONDS = 60.0  # a study's own limit may be far too short for any solver to finish

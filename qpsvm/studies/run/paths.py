@@ -13,7 +13,7 @@ from qpsvm.errors import QPSVMError
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
 from qpsvm.studies.run.held_out import held_out_figures
-from qpsvm.studies.run.jobs import LoadedProblem
+from qpsvm.studies.run.solver_job import LoadedProblem
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
 from qpsvm.studies.run.worker import Untimed
 

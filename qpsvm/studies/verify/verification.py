@@ -14,10 +14,10 @@ import numpy as np
 from qpsvm.reporting.tables import Page, Printable, to_json
 from qpsvm.studies.data_folder import DataFolder
 from qpsvm.studies.results import Results, points_of
-from qpsvm.studies.run.jobs import Job, plan, run_name
 from qpsvm.studies.run.manifest import contestant_entry, problem_entry
 from qpsvm.studies.run.optima import ENOUGH, optimum_of
 from qpsvm.studies.run.programs import ABSENT
+from qpsvm.studies.run.solver_job import Job, plan, run_name
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.run.timing import Replay
 from qpsvm.studies.spec import Spec, parse_spec
