@@ -8,7 +8,6 @@ from pathlib import Path
 
 from qpsvm import experiment
 from qpsvm.reporting.tables import TextTable
-from qpsvm.studies.accuracy.results import AccuracyResults
 from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.results import Results
 from qpsvm.studies.run.store import Store
@@ -65,7 +64,7 @@ def svmguide1_table() -> TextTable:
 
 
 def multiclass_table() -> TextTable:
-    return AccuracyReport(AccuracyResults.read(HERE / "multiclass")).tables()[0].table
+    return AccuracyReport(Results.read(HERE / "multiclass")).tables()[0].table
 
 
 TABLES = {

@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -142,19 +141,11 @@ def verify(
 
 def _print_summary(folder: Path, format: str, **presentation: Any) -> None:
     from qpsvm.reporting.tables import to_json
-    from qpsvm.studies.accuracy.results import AccuracyResults, holds_accuracy_study
-    from qpsvm.studies.report.accuracy import AccuracyReport
     from qpsvm.studies.report.write import summary_page
     from qpsvm.studies.results import Results
 
-    if holds_accuracy_study(folder):
-        accuracy = AccuracyResults.read(folder)
-        shown = presentation.get("solvers"), presentation.get("problems")
-        records, page = accuracy.records, AccuracyReport(accuracy, *shown).page
-    else:
-        results = Results.read(folder).presented(**presentation)
-        records, page = results.records, partial(summary_page, results)
-    print(to_json(records) if format == "json" else for_terminal(page().text()))
+    records = (results := Results.read(folder).presented(**presentation)).records
+    print(to_json(records) if format == "json" else for_terminal(summary_page(results).text()))
     failures = [row for row in records if row["status"] in ("failed", "crashed")]
     say_notes(dict.fromkeys(f"{row['label']} failed: {row['message']}" for row in failures))
     say(f"Tables, figures, report.html and page.tex are in {folder / 'report'}")

@@ -6,22 +6,19 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from qpsvm.io.files import check_writable
 from qpsvm.reporting.output_files import BUNDLE, replacing
-from qpsvm.studies.accuracy.results import holds_accuracy_study
-from qpsvm.studies.accuracy.spec import parse_accuracy_spec
 from qpsvm.studies.data_folder import DataFolder
-from qpsvm.studies.run.accuracy_job import plan_accuracy
-from qpsvm.studies.run.solver_job import Job, module_path, own_files, plan
+from qpsvm.studies.run.job import Job
+from qpsvm.studies.run.plan import plan
+from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store, line_of
+from qpsvm.studies.run.users_files import module_path, own_files
 from qpsvm.studies.spec import parse_spec
 from qpsvm.studies.study_code import code_in
 
-Sources: TypeAlias = dict[str, tuple[str, str | None]]
-
-_CHANGED = "changed since the study was run. Restore that, or run the study again."
 _README = """\
 # {title}
 
@@ -53,8 +50,9 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     if not records:
         raise ValueError("the study has no stored rows yet")
     folder_of_data = DataFolder(home, manifest)
-    inputs = _accuracy_inputs if holds_accuracy_study(folder) else _inputs
-    sources, code = inputs(manifest, folder_of_data)
+    jobs = plan(parse_spec(manifest["spec"]), folder_of_data, run_code=False)
+    _refuse_changes(manifest, jobs)
+    code = _users_files(jobs, home)
     data = folder_of_data.files()
     check_writable(archive, BUNDLE, *(home / name for name in [*code, *data]))
     if archive.suffix != ".zip":
@@ -79,7 +77,7 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     texts = {
         "README.md": readme,
         "requirements.txt": _requirements(records),
-        "data.json": json.dumps(_data_hashes(manifest, sources), indent=1, ensure_ascii=False),
+        "data.json": json.dumps(_data_hashes(jobs), indent=1, ensure_ascii=False),
         spec: manifest["spec"],
         "results/study.json": json.dumps(moved, indent=1, ensure_ascii=False),
         "results/rows.jsonl": "".join(line_of(_anonymous(record, home)) for record in records),
@@ -101,56 +99,35 @@ def _anonymous(row: dict[str, Any], home: Path) -> dict[str, Any]:
     return row | {"host": None, "message": message or None}
 
 
-def _inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:
-    """Return each problem's data and test file, and the files of the user's code."""
-    jobs = plan(parse_spec(manifest["spec"]), folder, run_code=False)
-    _refuse_changes(manifest, jobs)
-    sources = {job.case.name: (job.case.recipe.data, job.case.test) for job in jobs}
-    return sources, _solver_files(jobs, folder.home)
-
-
-def _accuracy_inputs(manifest: dict[str, Any], folder: DataFolder) -> tuple[Sources, list[str]]:
-    jobs = plan_accuracy(parse_accuracy_spec(manifest["spec"]), folder)
-    for job in jobs:
-        if job.facts not in manifest["problems"]:
-            raise ValueError(f"the data of {job.source.name} {_CHANGED}")
-    return {job.source.name: (job.source.data, job.source.test) for job in jobs}, []
-
-
 def _refuse_changes(manifest: dict[str, Any], jobs: list[Job]) -> None:
     """The archive must hold the data and the code that made the rows, not later ones."""
     problems = {entry["problem"]: entry for entry in manifest["problems"]}
     contestants = {entry["label"]: entry for entry in manifest["contestants"]}
     for job in jobs:
-        stored = problems[job.case.name]
-        if any(stored[key] != job.loaded.facts[key] for key in ("data_hash", "test_hash")):
-            raise ValueError(f"the data of {job.case.name} {_CHANGED}")
-        if stored.get("build_hash") != job.loaded.facts.get("build_hash"):
-            raise ValueError(f"the source of {job.case.build} {_CHANGED}")
-        if contestants[job.contestant.label]["source_hash"] != job.code.digest:
-            raise ValueError(f"the source of {job.contestant.label} {_CHANGED}")
+        if change := job.changed_input(problems[job.run[0]] | contestants[job.run[1]]):
+            raise ValueError(f"{': '.join(change)}. Restore that, or run the study again.")
 
 
 def _is_relative(name: str) -> bool:
     return not Path(name).expanduser().is_absolute()
 
 
-def _solver_files(jobs: list[Job], home: Path) -> list[str]:
+def _users_files(jobs: list[Job], home: Path) -> list[str]:
     """Return the files of the users' solvers and builders, as paths from the spec's folder."""
     names = []
-    for job in jobs:
-        users = (job.contestant.solver, job.sources), (job.case.build, job.loaded.modules)
+    for job in (job for job in jobs if isinstance(job, SolverJob)):
+        users = (job.contestant.solver, job.code.sources), (job.case.build, job.loaded.modules)
         for function, stems in users:
             names += [(module_path(str(function)).parent / f"{s}.py").as_posix() for s in stems]
         names += own_files(job.contestant, home)
     return list(dict.fromkeys(names))
 
 
-def _data_hashes(manifest: dict[str, Any], sources: Sources) -> list[dict[str, Any]]:
+def _data_hashes(jobs: list[Job]) -> list[dict[str, Any]]:
     return [
-        dict(zip(("data", "test"), sources[entry["problem"]], strict=True))
-        | {key: entry[key] for key in ("problem", "n", "d", "data_hash", "test_hash")}
-        for entry in manifest["problems"]
+        {"data": job.case.recipe.data, "test": job.case.test}
+        | {key: job.problem_entry[key] for key in ("problem", "n", "d", "data_hash", "test_hash")}
+        for job in {job.run[0]: job for job in jobs}.values()
     ]
 
 

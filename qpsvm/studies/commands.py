@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -13,24 +14,20 @@ import pandas as pd
 
 from qpsvm.io.files import read_text
 from qpsvm.reporting.progress import new_bar
-from qpsvm.studies.accuracy.results import AccuracyResults, accuracy_manifest, holds_accuracy_study
-from qpsvm.studies.accuracy.spec import AccuracySpec, is_accuracy_spec, parse_accuracy_spec
-from qpsvm.studies.accuracy.verify import verify_accuracy
 from qpsvm.studies.bundle import write_bundle
-from qpsvm.studies.data_folder import DataFolder
+from qpsvm.studies.data_folder import DataFolder, digest_of
 from qpsvm.studies.presentation import wildcard
-from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.report.write import write_report
 from qpsvm.studies.results import Results
-from qpsvm.studies.run.accuracy_job import plan_accuracy
 from qpsvm.studies.run.dispatch import run_locally, run_on_cluster
-from qpsvm.studies.run.manifest import manifest_of
-from qpsvm.studies.run.optima import optima
-from qpsvm.studies.run.solver_job import Job, plan
+from qpsvm.studies.run.job import Job
+from qpsvm.studies.run.plan import manifest_of, optima, plan
+from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store
-from qpsvm.studies.spec import Spec, parse_spec
+from qpsvm.studies.spec import Spec, parse_spec, placed_at
 from qpsvm.studies.study_code import announce_code
 from qpsvm.studies.verify.verification import Verification, verify_study
+from qpsvm.upgrades.studies import key_before_0_4
 
 Location = str | PathLike[str]
 
@@ -85,19 +82,18 @@ def run(
     text, parsed, jobs = _read(Path(spec), data := DataFolder(home, earlier), run_code=True)
     # Only a file that still holds what the study ran on is read by the rules of that time.
     hashes = {entry["data_hash"] for entry in earlier.get("problems", [])}
-    unchanged = {job.data for job in jobs if job.facts["data_hash"] in hashes}
+    unchanged = {job.case.recipe.data for job in jobs if job.problem_entry["data_hash"] in hashes}
     if not unchanged.issuperset(data.as_in_0_3):
-        kept = {"version": 4, "as_in_0_3": sorted(unchanged.intersection(data.as_in_0_3))}
+        kept = {"as_in_0_3": sorted(unchanged.intersection(data.as_in_0_3))}
         text, parsed, jobs = _read(Path(spec), data := DataFolder(home, kept), run_code=True)
-    chosen = _selected(jobs, only)
+    _selected(jobs, only)  # refuses a text that no run has
     with store.locked():
-        stored = {} if rerun else store.rows()
-        waiting = list({job.key: job for job in chosen if job.key not in stored}.values())
-        if isinstance(parsed, AccuracySpec):
-            manifest = accuracy_manifest(text, parsed, jobs, home, store.folder)
-        else:
-            manifest = manifest_of(text, parsed, jobs, home, store.folder)
-            manifest["optima"] = optima(jobs, waiting, earlier.get("optima", []))
+        stored = store.rows()
+        jobs = [_under_its_stored_key(job, stored) for job in jobs]
+        due = (job for job in _selected(jobs, only) if rerun or job.key not in stored)
+        waiting = list({job.key: job for job in due}.values())
+        manifest = manifest_of(text, parsed, jobs, home, store.folder)
+        manifest["optima"] = optima(jobs, waiting, earlier.get("optima", []))
         store.write_manifest(manifest | {"as_in_0_3": data.as_in_0_3})
         with closing(_rows(waiting, workers, scheduler, progress)) as rows:
             for _, row in rows:
@@ -127,18 +123,8 @@ def report(
     >>> Path("results/report/tables.md").is_file()
     True
     """
-    if holds_accuracy_study(Path(folder)):
-        accuracy = AccuracyReport(AccuracyResults.read(Path(folder)), solvers, problems)
-        accuracy.write(Path(folder) / "report")
-        return accuracy.results.frame
-    results = Results.read(Path(folder)).presented(
-        solvers=solvers,
-        problems=problems,
-        tier=tier,
-        columns=columns,
-        math=math,
-        compilation=compilation,
-    )
+    shown = {"solvers": solvers, "problems": problems, "tier": tier, "columns": columns}
+    results = Results.read(Path(folder)).presented(**shown, math=math, compilation=compilation)
     write_report(results, Path(folder) / "report")
     return results.frame
 
@@ -189,30 +175,28 @@ def verify(
     """
     # Only the spec says what would run, whatever the rest of study.json claims.
     store = Store(Path(folder))
-    announce_code(spec := store.manifest()["spec"], store.spec_folder(), run_code)
-    check = verify_accuracy if is_accuracy_spec(spec) else partial(verify_study, run_code=run_code)
-    return check(
-        Path(folder),
-        lambda names: _matching(names, only),
-        lambda jobs: dict(_rows(jobs, workers, scheduler, progress)),
-        accuracy_tolerance,
-    )
+    announce_code(store.manifest()["spec"], store.spec_folder(), run_code)
+
+    def run_again(jobs: list[Job]) -> dict[Job, Any]:
+        return dict(_rows(jobs, workers, scheduler, progress))
+
+    choose = partial(_matching, only=only)
+    return verify_study(Path(folder), choose, run_again, accuracy_tolerance, run_code)
 
 
-def _read(
-    path: Path, data: DataFolder, run_code: bool
-) -> tuple[str, Spec | AccuracySpec, list[Any]]:
+def _read(path: Path, data: DataFolder, run_code: bool) -> tuple[str, Spec, list[Job]]:
     if not path.is_file():
         raise ValueError(f"there is no spec {path}")
     text = read_text(path)
-    try:
-        if is_accuracy_spec(text):
-            study = parse_accuracy_spec(text)
-            return text, study, plan_accuracy(study, data)
+    with placed_at(str(path)):
         spec = parse_spec(text)
         return text, spec, plan(spec, data, run_code)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+
+
+def _under_its_stored_key(job: Job, stored: Container[str]) -> Job:
+    if isinstance(job, SolverJob) and (earlier := key_before_0_4(job, digest_of)) in stored:
+        return replace(job, key=earlier)
+    return job
 
 
 def _matching(names: list[str], only: Sequence[str]) -> list[str]:

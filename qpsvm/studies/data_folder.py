@@ -27,8 +27,7 @@ from qpsvm.io.readers.array_file import load_arrays
 from qpsvm.numerics.arrays import as_features
 from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.results.preparation import Layout
-from qpsvm.studies.spec import parse_toml
-from qpsvm.studies.spec_keys import READING_KEYS, listed
+from qpsvm.studies.spec_keys import READING_KEYS
 
 _HOLD_OTHER_THINGS = (".xlsx", ".mat", ".npz")  # other sheets or arrays, and their author's name
 _COMMENT = re.compile("[#%]")  # in LIBSVM's format and in ARFF
@@ -49,7 +48,7 @@ class DataFolder:
     """Reads each file once. `manifest` is that of the stored study, if there is one."""
 
     def __init__(self, home: Path, manifest: dict[str, Any] | None = None) -> None:
-        self.home, self.as_in_0_3 = home, _sources_of_0_3(manifest) if manifest else []
+        self.home, self.as_in_0_3 = home, (manifest or {}).get("as_in_0_3", [])
         self._read: dict[str, _Read] = {}  # by the name of the copy
 
     def training(self, recipe: Recipe) -> Dataset:
@@ -120,11 +119,3 @@ def _from_arrays(arrays: dict[str, Any]) -> Dataset:
         arrays["X"] = sparse.csr_array(parts, shape=(len(arrays["y"]), layout.n_features))
         arrays["X"].check_format()  # the compiled loops trust these indices
     return Dataset(as_features(arrays["X"]), arrays["y"], layout)
-
-
-def _sources_of_0_3(manifest: dict[str, Any]) -> list[str]:
-    """Return the files that a study first read with qpsvm 0.3 or earlier."""
-    if manifest["version"] > 3:
-        return manifest.get("as_in_0_3", [])
-    entries = listed(parse_toml(manifest["spec"])["problems"])
-    return [name for e in entries for name in listed(e["data"] if isinstance(e, dict) else e)]

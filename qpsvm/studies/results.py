@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qpsvm.fit.tuning import TUNABLE
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.presentation import Presentation, chosen
-from qpsvm.studies.run.store import Store
-from qpsvm.studies.solver_options import handed_in_0_1
+from qpsvm.studies.run.store import Store, with_infinities
 from qpsvm.studies.spec import parse_report, parse_spec
+from qpsvm.upgrades.studies import upgraded_record
 
+NOT_RUN = "not run"
 SHIFT_SECONDS = 0.01  # keeps the geometric mean from being ruled by the tiniest problems
 _CLAIMS = ("optimal", "converged")
 _NO_OPTIMUM = ("not_separable", "trivial")
-_PLAIN_CLASSIFIER = {"machine": "svc", "squared": False, "intercept": True}
 _ANSWER_FIELDS = ("gap", "error", "seconds", "seconds_min", "seconds_max")
 _POINT = ("iteration", "seconds", "gap", "error", "primal", "compile_seconds", "accuracy", "rmse")
 COLUMNS = (
@@ -32,10 +33,14 @@ COLUMNS = (
     "threads", "host", "message", "machine", "squared", "intercept", "nu", "epsilon", "rmse",
     "gap_scale", "kernel_check", "seed", "split", "solver_polish", "got_tolerance", *NEUTRAL,
 )  # fmt: skip
+_ACCURACY_COLUMNS = (
+    "problem", "label", "division", "status", "score", "cross_validated", *TUNABLE, "support",
+    "seconds", "worst_certificate", "tied", "message",
+)  # fmt: skip
 _WORDS = {
     "problem", "family", "kernel", "label", "solver", "form", "presolve", "decomposed", "polish",
     "status", "solver_status", "host", "message", "machine", "squared", "intercept", "kernel_check",
-    "solver_polish", "got_tolerance",
+    "solver_polish", "got_tolerance", "division", "gamma", "degree",
 }  # fmt: skip
 
 
@@ -49,28 +54,29 @@ class Results:
     def read(cls, folder: Path) -> Results:
         store = Store(folder)
         manifest, rows = store.manifest(), store.rows()
-        problems = {entry["problem"]: _PLAIN_CLASSIFIER | entry for entry in manifest["problems"]}
-        for problem in problems.values():
-            if problem["C"] == "inf":  # JSON has no infinity
-                problem["C"] = np.inf
+        problems = {entry["problem"]: with_infinities(entry) for entry in manifest["problems"]}
         contestants = {entry["label"]: entry for entry in manifest["contestants"]}
-        seed = {"seed": int(manifest["settings"]["seed"])}  # of rows that name none
-        records = [
-            problems[problem] | contestants[label] | seed | rows[key] | {"tolerance": tolerance}
-            for problem, label, tolerance, key in manifest["runs"]
-            if key in rows
-        ]
-        spec = parse_spec(manifest["spec"])
-        options = {contestant.label: contestant.options for contestant in spec.contestants}
-        for record in records:
-            if "seed" not in rows[record["key"]] and "options" not in record:  # from qpsvm 0.1
-                record |= handed_in_0_1(record, options.get(record["label"], {}), spec.time_limit)
+        spec, records = parse_spec(manifest["spec"]), []
+        options = {each.label: getattr(each, "options", {}) for each in spec.contestants}
+        for problem, label, variant, key in manifest["runs"]:
+            # An accuracy study's table must show that a fold is lacking.
+            if row := rows.get(key, {"status": NOT_RUN} if spec.score else {}):
+                record = problems[problem] | contestants[label] | {"seed": spec.seeds[0]} | row
+                record |= {
+                    "division" if spec.score else "tolerance": variant,
+                    **row.get("chosen", {}),
+                }
+                records.append(upgraded_record(record, row, options.get(label, {})))
         return cls(manifest, records, spec.report)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return _ACCURACY_COLUMNS if self.manifest.get("score") else COLUMNS
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame(self.records, columns=list(COLUMNS))
-        return frame.astype({name: float for name in COLUMNS if name not in _WORDS})
+        frame = pd.DataFrame(self.records, columns=list(self.columns))
+        return frame.astype({name: float for name in self.columns if name not in _WORDS})
 
     def presented(self, **changes: Any) -> Results:
         """Return the same study, with some of its `Presentation` changed. None changes nothing."""
@@ -135,11 +141,11 @@ class Results:
         return rows
 
     def has_path(self, row: int) -> bool:
-        return bool(self.records[row].get("points") or self.records[row].get("path"))
+        return bool(self.records[row].get("points"))
 
     def path(self, row: int) -> pd.DataFrame:
         """Return the iterates that a row reported. What an older row did not store is NaN."""
-        points = pd.DataFrame(points_of(self.records[row]), columns=list(_POINT)).astype(float)
+        points = pd.DataFrame(self.records[row]["points"], columns=list(_POINT)).astype(float)
         points["in_time"] = points.seconds <= self.manifest["settings"]["time_limit"]
         points["uncompiled_seconds"] = points.seconds - points.compile_seconds.fillna(0)
         if not self.presentation.compilation:
@@ -231,12 +237,6 @@ class Results:
         """Return what the study stored of a problem's certified optimum, if anything."""
         optima = self.manifest.get("optima", [])
         return next((entry for entry in optima if entry["problem"] == problem), {})
-
-
-def points_of(row: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return a row's path. The oldest rows have only lists of iteration, seconds and gap."""
-    older = [dict(zip(_POINT, map(float, point), strict=False)) for point in row.get("path", [])]
-    return row.get("points", older)
 
 
 def _shifted_mean(seconds: pd.Series) -> float:

@@ -1,10 +1,14 @@
-"""A study's TOML spec, checked and expanded into problems and contestants."""
+"""A study's TOML spec, checked and expanded into problems and contestants.
+
+The contestants are solvers, or in an accuracy study, models to be tuned.
+"""
 
 from __future__ import annotations
 
 import math
 import tomllib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import cycle, product
@@ -12,6 +16,7 @@ from pathlib import PurePath
 from typing import Any
 
 from qpsvm.fit.recipe import Recipe
+from qpsvm.fit.tuning import TUNABLE, Tuning, parse_values
 from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import NUMBERS
@@ -21,10 +26,13 @@ from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.contestants import BASELINES
 from qpsvm.studies.run.programs import COMMAND, arguments_of
 from qpsvm.studies.spec_keys import (
+    ACCURACY_KEYS,
     COLUMN_LISTS,
+    DATA_SET_KEYS,
     FLAG,
     KERNEL_PARAMETERS,
     MACHINE_PARAMETERS,
+    MODEL_KEYS,
     NAMES,
     PROBLEM_KEYS,
     READING_KEYS,
@@ -43,6 +51,8 @@ from qpsvm.studies.spec_keys import (
 LADDER = (1e-1, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 MOST_RUNS = 10**6
 TEST_SHARE = 0.25  # of the rows, in a split that does not say
+_OUTER_FOLDS = 5  # where a problem of an accuracy study says nothing of held-out rows
+_ACCURACY_TIME_LIMIT = 1800.0  # seconds, since a run there is a whole search
 _NOT_CROSSED = (*COLUMN_LISTS, "test", "files")  # lists that are not grids
 
 
@@ -67,6 +77,10 @@ class Case:
     split: Split | None = None
     build: str | None = None  # a user's function that makes another problem of the stated one
     lambda_: float | None = None  # sets C, once the number of rows is known
+    # In an accuracy study:
+    folds: int | None = None  # each is held out in turn
+    rows: int | None = None  # the size of a subsample
+    class_weight: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,9 +100,25 @@ class Contestant:
 
 
 @dataclass(frozen=True)
+class TunedModel:
+    label: str
+    key: str
+    tuning: Tuning  # with no data yet
+    overrides: dict[str, Any]  # of the problem's scale and class_weight
+
+    def on(self, case: Case) -> Tuning:
+        """Return the tuning on a problem's rows, once their classes have been selected."""
+        stated = {"scale": case.recipe.scale, "class_weight": case.class_weight} | self.overrides
+        data: dict[str, Any] = {k: getattr(case.recipe, k) for k in ("data", "reading", "positive")}
+        scale = None if stated["scale"] == "none" else stated["scale"]
+        recipe = replace(self.tuning.recipe, scale=scale, **data)
+        return replace(self.tuning, recipe=recipe, class_weight=stated["class_weight"])
+
+
+@dataclass(frozen=True)
 class Spec:
     cases: list[Case]
-    contestants: list[Contestant]
+    contestants: list[Any]
     title: str = "Solver comparison"
     tiers: tuple[float, ...] = (1e-3, 1e-6, 1e-9)
     repeats: int = 3
@@ -97,6 +127,13 @@ class Spec:
     threads: int = 1
     seeds: tuple[int, ...] = (0,)
     report: Presentation = field(default_factory=Presentation)
+    score: str | None = None  # what an accuracy study scores its models by; None in any other
+
+    @property
+    def settings(self) -> dict[str, float]:
+        """The limits of every run."""
+        names = ("time_limit", "memory_limit_gb", "threads", *["repeats"] * (self.score is None))
+        return {name: float(getattr(self, name)) for name in names}
 
     def tolerances(self, contestant: Contestant) -> list[float]:
         """Return what to ask of it, loosest first. A path shows every tier in a single run."""
@@ -105,17 +142,23 @@ class Spec:
         return sorted({*self.tiers, *(LADDER if contestant.ladder else ())}, reverse=True)
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"the spec is not valid TOML: {error}") from None
-
-
 def parse_spec(text: str) -> Spec:
     """Return the spec, or raise a ValueError that names the key at fault."""
-    study = parse_toml(text)
-    problems, solvers = _entries(study, "problems", "data"), _entries(study, "solvers", "solver")
+    try:
+        study = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"the spec is not valid TOML: {error}") from None
+    if "solvers" in study and "models" in study:
+        raise ValueError("a spec has [[solvers]] or [[models]], not both")
+    spec = (_accuracy_study if "models" in study else _solver_study)(study)
+    check_distinct([(case.name, case.key) for case in spec.cases], "name")
+    check_distinct([(c.label, c.key) for c in spec.contestants], "label")
+    return spec
+
+
+def _solver_study(study: dict[str, Any]) -> Spec:
+    problems = _entries(study, "problems", "data", PROBLEM_KEYS)
+    solvers = _entries(study, "solvers", "solver", SOLVER_KEYS)
     report = study.pop("report", {})
     check_keys(study, STUDY_KEYS, "")
     shared = {key: study.pop(key) for key in SWITCHES if key in study}
@@ -126,11 +169,28 @@ def parse_spec(text: str) -> Spec:
     _check_size([e for _, e in problems], [shared | e for _, e in solvers], Spec([], [], **study))
     cases = [case for key, entry in problems for case in _cases(key, entry)]
     contestants = [c for key, entry in solvers for c in _contestants(key, entry, shared)]
-    check_distinct([(case.name, case.key) for case in cases], "name")
-    check_distinct([(c.label, c.key) for c in contestants], "label")
     spec = Spec(cases, contestants, **study)
     labels, names = [c.label for c in contestants], [case.name for case in cases]
     return replace(spec, report=parse_report(report, labels, names, spec.tiers))
+
+
+def _accuracy_study(study: dict[str, Any]) -> Spec:
+    problems = _entries(study, "problems", "data", DATA_SET_KEYS, ("data", "split", *_NOT_CROSSED))
+    entries = _entries(study, "models", None, MODEL_KEYS, TUNABLE)
+    check_keys(study, ACCURACY_KEYS, "", grids=())
+    for key, entry in problems:
+        ways = {"test", "folds"} & entry.keys(), {"split", "test_share"} & entry.keys()
+        if len(ways[0]) + bool(ways[1]) > 1:
+            raise ValueError(f"{key}: give one of test, split and folds")
+        entry |= {} if any(ways) else {"folds": _OUTER_FOLDS}
+    score, seed = study.pop("score", None), study.pop("seed", 0)
+    models = [_model(key, entry, score, seed) for key, entry in entries]
+    if len({model.tuning.score for model in models}) > 1:
+        raise ValueError("models: classifiers and regression cannot share a table")
+    cases = [case for key, entry in problems for case in _cases(key, entry)]
+    study.setdefault("title", "Accuracy study")
+    study.setdefault("time_limit", _ACCURACY_TIME_LIMIT)
+    return Spec(cases, models, seeds=(seed,), score=models[0].tuning.score, **study)
 
 
 def parse_report(
@@ -148,7 +208,7 @@ def parse_report(
     }
     if not isinstance(table, dict):
         raise ValueError(f"report must be a table, [report], with any of {', '.join(keys)}")
-    check_keys(table, keys, "report.", has_grids=False)
+    check_keys(table, keys, "report.", grids=())
     report = Presentation(**table)
     chosen(labels, report.solvers, "solvers")
     chosen(problems, report.problems, "problems")
@@ -171,30 +231,44 @@ def _check_size(problems: list[dict[str, Any]], solvers: list[dict[str, Any]], s
         raise ValueError(f"the grids make up to {runs:,} runs, above the limit of {MOST_RUNS:,}")
 
 
-def _entries(study: dict[str, Any], name: str, main: str) -> list[tuple[str, dict[str, Any]]]:
-    """Take out a list of tables. A bare name stands for a table with only that name."""
+def _entries(
+    study: dict[str, Any], name: str, main: str | None, keys: dict[str, Any], grids: Any = None
+) -> list[tuple[str, dict[str, Any]]]:
+    """Take out a list of tables. A bare name stands for a table with only the key `main`."""
     if not study.get(name):
         close = get_close_matches(name, study, 1)
         hint = f", not {close}" if close else ""
         raise ValueError(f"{name}: the spec needs [[{name}]] entries{hint}")
     entries = []
     for number, entry in enumerate(listed(study.pop(name)), 1):
-        entry, key = entry if isinstance(entry, dict) else {main: entry}, f"{name}[{number}]"
-        if (
-            name == "problems"
-            and isinstance(pair := entry.get("classes"), list)
-            and not any("," in str(c) for c in pair)
-        ):
+        entry, key = (
+            entry if isinstance(entry, dict) else {main or "kernel": entry},
+            f"{name}[{number}]",
+        )
+        if isinstance(pair := entry.get("classes"), list) and "," not in "".join(map(str, pair)):
             entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
-        check_keys(entry, PROBLEM_KEYS if name == "problems" else SOLVER_KEYS, key + ".")
+        for parameter in TUNABLE if name == "models" else ():
+            if isinstance(entry.get(parameter), str) and "^" in entry[parameter]:
+                with placed_at(f"{key}.{parameter}"):
+                    entry[parameter] = parse_values(entry[parameter])
+        check_keys(entry, keys, key + ".", grids)
         if "command" in entry:
             if main in entry:
                 raise ValueError(f"{key}: give solver or command, not both")
-            entry[main] = COMMAND
-        elif main not in entry or entry.get("solver") == COMMAND:
+            entry["solver"] = COMMAND
+        elif main and (main not in entry or entry.get("solver") == COMMAND):
             raise ValueError(f"{key}.{main} is missing")
         entries.append((key, entry))
     return entries
+
+
+@contextmanager
+def placed_at(place: str) -> Iterator[None]:
+    """Say where a fault is."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        raise ValueError(f"{place}: {error}") from None
 
 
 def _grid(entry: dict[str, Any]) -> Iterator[tuple[dict[str, Any], list[str]]]:
@@ -241,11 +315,28 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         settings |= {k: float(values.pop(k)) for k in NUMBERS if k in values}
         if "positive" in values:
             values["positive"] = str(values["positive"])
-        build, lambda_ = values.pop("build", None), values.pop("lambda", None)
+        others = [values.pop(k, None) for k in ("build", "lambda", "folds", "rows", "class_weight")]
         if name not in seen:
             seen.add(name)
             recipe = Recipe(**values, **settings, reading=reading)
-            yield Case(name, family, key, recipe, test, split, build, lambda_)
+            yield Case(name, family, key, recipe, test, split, *others)
+
+
+def _model(key: str, entry: dict[str, Any], score: str | None, seed: int) -> TunedModel:
+    check_parameters(key, entry)
+    if entry.get("kernel") == "precomputed":
+        raise ValueError(f"{key}.kernel: a precomputed kernel has nothing to tune or to split by")
+    grid = {name: listed(entry.pop(name)) for name in TUNABLE if name in entry}
+    if "C" in grid:
+        grid["C"] = [math.inf if C == "hard" else C for C in grid["C"]]
+    label = entry.pop("label", entry.get("kernel", "linear"))
+    overrides: dict[str, Any] = {
+        name: entry.pop(name) for name in ("scale", "class_weight") if name in entry
+    }
+    folds, multiclass = entry.pop("cv", 5), entry.pop("multiclass", "ovo")
+    with placed_at(key):
+        tuning = Tuning(Recipe("", **entry), grid, folds, score, seed, None, multiclass)
+    return TunedModel(label, key, tuning, overrides)
 
 
 def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:
@@ -277,20 +368,14 @@ def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Ite
         tags = [_tag(k, values[k]) for k in varied if k != "label" and (k != "solver" or given)]
         values["options"] = values.get("options", {}) | values.pop("grid")
         if solver == COMMAND:
-            name = _program_name(key, values["command"], values["options"])
-            given = given or name
+            with placed_at(f"{key}.command"):
+                program = arguments_of(values["command"], values["options"])[0]
+            given = given or PurePath(program).name
         label = " ".join([given or solver, *tags])
         found.setdefault(label, Contestant(label, key, **values, files=files))
     if not found:
         raise ValueError(f"{key}.form: the primal cannot be decomposed")
     yield from found.values()
-
-
-def _program_name(key: str, command: str, options: dict[str, Any]) -> str:
-    try:
-        return PurePath(arguments_of(command, options)[0]).name
-    except ValueError as error:
-        raise ValueError(f"{key}.{error}") from None
 
 
 def _switches_lacking(solver: str) -> tuple[str, ...]:

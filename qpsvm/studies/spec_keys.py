@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from difflib import get_close_matches
 from typing import Any
 
+from qpsvm.fit.recipe import NOT_GIVEN
+from qpsvm.fit.tuning import SCORES, TUNABLE
 from qpsvm.io.dataset import Reading
 from qpsvm.kernels.names import KERNELS, parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
@@ -94,6 +96,20 @@ PROBLEM_KEYS |= {
     "degree": whole_number(1),
     "coef0": (lambda v: is_number(v) and math.isfinite(v), "a number"),
 }
+# An accuracy study has [[models]] in place of [[solvers]]. A model states the machine.
+_OF_EITHER = {"scale": PROBLEM_KEYS["scale"], "class_weight": _TEXT}
+ACCURACY_KEYS = {
+    k: STUDY_KEYS[k] for k in ("title", "seed", "threads", "time_limit", "memory_limit_gb")
+}
+ACCURACY_KEYS["score"] = one_of(*SCORES)
+DATA_SET_KEYS = {
+    k: PROBLEM_KEYS[k]
+    for k in ("name", "data", "test", "split", "test_share", "classes", "positive")
+}
+DATA_SET_KEYS |= READING_KEYS | _OF_EITHER | {"folds": whole_number(2), "rows": whole_number(2)}
+MODEL_KEYS = {k: PROBLEM_KEYS[k] for k in ("machine", "kernel", "coef0", *TUNABLE, *NOT_GIVEN)}
+MODEL_KEYS |= _OF_EITHER | {"label": _TEXT, "cv": whole_number(2)}
+MODEL_KEYS["multiclass"] = one_of("ovo", "ovr", "crammer_singer")
 KERNEL_PARAMETERS = {"gamma", "degree", "coef0"}
 _NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "threads", "grid")
 
@@ -112,8 +128,9 @@ def reading_of(entry: dict[str, Any]) -> Reading:
 
 
 def check_keys(
-    entry: dict[str, Any], keys: dict[str, Any], prefix: str, has_grids: bool = True
+    entry: dict[str, Any], keys: dict[str, Any], prefix: str, grids: Container[str] | None = None
 ) -> None:
+    """`grids` are the keys that may have a list of values; by default, all but a few."""
     for key, given in entry.items():
         if key not in keys:
             close = get_close_matches(key, keys, 1) or [k for k in keys if k.lower() == key.lower()]
@@ -122,8 +139,10 @@ def check_keys(
                 hint = "it belongs at the top, before the first [[...]]"
             raise ValueError(f"{prefix}{key}: unknown key; {hint}")
         fits, words = keys[key]
-        is_grid = has_grids and key not in _NO_GRID and given != []
-        for value in listed(given) if is_grid else [given]:
+        is_grid = key not in _NO_GRID if grids is None else key in grids
+        if grids and not is_grid and isinstance(given, list):
+            raise ValueError(f"{prefix}{key} takes one value here: write an entry for each")
+        for value in listed(given) if is_grid and given != [] else [given]:
             if not fits(value):
                 raise ValueError(f"{prefix}{key} must be {words}, not {value!r}")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from qpsvm.studies.accuracy.spec import is_accuracy_spec
 from qpsvm.studies.run.programs import arguments_of, find_program
 from qpsvm.studies.spec import Contestant, parse_spec
 
@@ -26,11 +25,10 @@ def code_of(contestant: Contestant, home: Path | None = None) -> str | None:
 
 def code_in(spec: str, home: Path | None = None) -> list[str]:
     """List all the code of a spec, with no character that could hide a part of it."""
-    if is_accuracy_spec(spec):
-        return []
     study = parse_spec(spec)
+    solvers = [] if study.score else study.contestants
     found = [f"the function {case.build}" for case in study.cases if case.build]
-    found += filter(None, (code_of(contestant, home) for contestant in study.contestants))
+    found += filter(None, (code_of(contestant, home) for contestant in solvers))
     return [words if words.isprintable() else repr(words) for words in dict.fromkeys(found)]
 
 

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from qpsvm import experiment
-from qpsvm.studies.accuracy.results import AccuracyResults
 from qpsvm.studies.report.accuracy import AccuracyReport
+from qpsvm.studies.results import Results
 from tests.helpers import HERE
 
 pytestmark = pytest.mark.usefixtures("shared_worker")
@@ -122,7 +122,12 @@ def test_ranks_and_wilcoxons_test_on_a_case_worked_by_hand():
         for k, lead in enumerate(leads)
         for label, score in (("a", 0.5 + lead), ("b", 0.5))
     ]
-    tables = AccuracyReport(AccuracyResults({"score": "accuracy"}, records)).tables()
+    manifest = {
+        "score": "accuracy",
+        "problems": [{"problem": f"p{k}"} for k in range(len(leads))],
+        "contestants": [{"label": "a"}, {"label": "b"}],
+    }
+    tables = AccuracyReport(Results(manifest, records)).tables()
     assert tables[0].table.rows[-1] == ["average rank", "1.17", "1.83"]
     assert tables[-1].table.rows == [["a", "b", "5", "0", "1", "0.0625"]]
 
@@ -143,8 +148,7 @@ def test_a_bundle_is_verified_elsewhere(study, tmp_path):
     assert len(experiment.verify(tmp_path / "results").agreed) == 18
     (tmp_path / "spec/test.csv").write_text("1,2,3,4,0\n2,2,3,4,1\n")
     assert (
-        "the data differ"
-        in experiment.verify(tmp_path / "results", only=["iris / rest"]).missing[0]
+        "the data differ" in experiment.verify(tmp_path / "results", only=["<b> / rest"]).missing[0]
     )
 
 

@@ -13,6 +13,7 @@ from qpsvm.studies.report.tables import detail_tables
 from qpsvm.studies.report.write import summary_page
 from qpsvm.studies.results import Results
 from qpsvm.studies.run import dispatch
+from qpsvm.studies.verify.agreement import ScoreRule, differences
 from qpsvm.studies.verify.verification import Verification
 from tests.helpers import HERE
 
@@ -111,7 +112,8 @@ def test_version_2_opens_and_verify_checks_the_error(tmp_path):
 def test_the_bracket_of_a_negative_objective(again, agrees):
     row = {"status": "optimal", "primal": -1, "dual": -1, "rounding": 1e-9, "gap_scale": 100}
     outcome = Verification()
-    outcome.add("run", row, row | again, 0.005, None)
+    found = differences(row, row | again, ScoreRule("accuracy", 0.005, 1.0))
+    outcome.add("run", row, row | again, list(found))
     assert (bool(outcome.agreed), bool(outcome.failed)) == (agrees, not agrees)
 
 

@@ -10,6 +10,7 @@ from qpsvm.studies.report.curves import curves
 from qpsvm.studies.results import Results
 from qpsvm.studies.run import dispatch
 from qpsvm.studies.run.paths import in_order
+from qpsvm.studies.verify.agreement import ScoreRule, differences
 from qpsvm.studies.verify.verification import Verification
 
 SPEC = """
@@ -127,8 +128,9 @@ def test_noise_does_not_make_a_path_run_backwards():
     ],
 )
 def test_verify_fails_a_run_that_is_no_longer_certified(again, fails):
-    outcome = Verification()
-    outcome.add("run", {"status": "optimal", "tolerance": 1e-6}, again, 0.005, None)
+    outcome, stored = Verification(), {"status": "optimal", "tolerance": 1e-6}
+    found = differences(stored, again, ScoreRule("accuracy", 0.005, 1.0))
+    outcome.add("run", stored, again, list(found))
     assert bool(outcome.failed) == fails
 
 

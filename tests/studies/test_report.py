@@ -150,7 +150,7 @@ def test_osqp_rows_of_the_first_release_are_marked_as_polished():
     results = Results.read(HERE / "samples/study-v1")
     name, options = table(results, "options").rows[1]
     assert name == "osqp (OSQP's polish)"
-    assert options == "eps_abs=TOL, eps_rel=TOL, max_iter=20000, time_limit=60, polishing=True"
+    assert options == "none stored"
 
 
 def test_curves_share_one_metric_and_never_run_backwards(results):
@@ -224,7 +224,7 @@ def test_a_bundle_is_verified_in_an_empty_folder(tmp_path):
     experiment.bundle(home / "out", tmp_path / "a.zip")
 
     (home / "paper/code/inner.py").write_text("solve = None")
-    with pytest.raises(ValueError, match=r"source of .* changed since"):
+    with pytest.raises(ValueError, match="source differs from that which was run"):
         experiment.bundle(home / "out", tmp_path / "b.zip")
 
     shutil.rmtree(home)

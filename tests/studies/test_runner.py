@@ -113,7 +113,7 @@ def test_the_certificate_decides_success(study):
     assert rows.primal.to_numpy() == pytest.approx(1, rel=1e-2)
     assert (rows.accuracy == 1).all()
     assert results.frame.polished_gap.notna().tolist() == results.frame.polish.tolist()
-    assert [r["path"][0][2] for r in results.records if "path" in r] == [1, 1]
+    assert [r["points"][0]["gap"] for r in results.records if "points" in r] == [1, 1]
 
 
 def test_reports_repeat_to_the_byte_and_names_stay_text(study, monkeypatch):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,9 @@ from scipy.stats import wilcoxon
 
 from qpsvm.fit.tuning import SCORES, TUNABLE
 from qpsvm.problems.tasks import CLASSIFICATION
-from qpsvm.reporting.tables import Page, TextTable, number, to_csv
-from qpsvm.studies.accuracy.results import ACCURACY_COLUMNS, AccuracyResults
-from qpsvm.studies.presentation import chosen
+from qpsvm.reporting.tables import Page, TextTable, number
 from qpsvm.studies.report.paper import CaptionedTable
-from qpsvm.studies.report.write import write_files
+from qpsvm.studies.results import Results
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # with five data sets, the least two-sided p is 1/16
 _SYMBOLS = {"gamma": "γ", "nu": "ν", "epsilon": "ε"}
@@ -26,16 +23,11 @@ _DIGITS = 12  # means that agree this far differ only by how they were added
 
 
 class AccuracyReport:
-    def __init__(
-        self,
-        results: AccuracyResults,
-        labels: Sequence[str] | None = None,
-        problems: Sequence[str] | None = None,
-    ) -> None:
-        frame, self.results, self.score = results.frame, results, results.manifest["score"]
-        self.labels = chosen(list(frame.label.unique()), labels or (), "models")
-        self.problems = chosen(list(frame.problem.unique()), problems or (), "problems")
-        self.frame = frame[frame.label.isin(self.labels) & frame.problem.isin(self.problems)]
+    def __init__(self, results: Results) -> None:
+        self.results, self.score, self.frame = results, results.manifest["score"], results.shown
+        self.labels, self.problems = (
+            list(self.frame[key].unique()) for key in ("label", "problem")
+        )
         self.is_share = SCORES[self.score][0] is CLASSIFICATION
         # A mean over only some of the divisions would not be comparable, so it is left out.
         means = self.frame.groupby(["problem", "label"]).score.agg(lambda s: s.mean(skipna=False))
@@ -92,11 +84,7 @@ class AccuracyReport:
                 f"In {tied} of {len(done)} searches another cell may score as well as the "
                 "chosen one, at the exact optima. The first in the grid is taken."
             )
-        shown = (
-            r
-            for r in self.results.records
-            if r["label"] in self.labels and r["problem"] in self.problems
-        )
+        shown = (self.results.records[row] for row in self.frame.index)
         if on_edge := sum(bool(record.get("edges")) for record in shown):
             notes.append(
                 f"In {on_edge} of {len(done)} searches the chosen cell is on the grid's edge."
@@ -113,10 +101,6 @@ class AccuracyReport:
     def page(self) -> Page:
         parts: list[Any] = [part for item in self.tables() for part in (item.caption, item.table)]
         return Page([*parts, *self.notes()])
-
-    def write(self, folder: Path) -> None:
-        tables, csv = self.tables(), to_csv(self.results.records, ACCURACY_COLUMNS)
-        write_files(folder, self.results.manifest, self.notes(), csv, tables, tables[:1], {})
 
     def _by_model(self, cell: Callable[[pd.DataFrame], str]) -> TextTable:
         rows, runs_of = [], self.frame.groupby(["problem", "label"])

@@ -14,13 +14,14 @@ from matplotlib import rc_context
 from qpsvm.reporting.output_files import FIGURE_METADATA
 from qpsvm.reporting.tables import Page, TextTable, markdown_text, to_csv
 from qpsvm.studies.report import paper
+from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.report.figures import figures
 from qpsvm.studies.report.folder import replace_report
 from qpsvm.studies.report.notes import caveats, method_notes
 from qpsvm.studies.report.panels import PRINT_SETTINGS, WIDTH_INCHES
 from qpsvm.studies.report.paper import CaptionedFigure, CaptionedTable
 from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
-from qpsvm.studies.results import COLUMNS, Results
+from qpsvm.studies.results import Results
 
 _DOTS_PER_INCH = 150
 _STYLE = """
@@ -33,6 +34,8 @@ img { max-width: 100%; margin: 1rem 0 } div, pre { overflow-x: auto } h3 { margi
 
 
 def summary_page(results: Results) -> Page:
+    if results.manifest.get("score"):
+        return AccuracyReport(results).page()
     tables = [*summary_tables(results), *options_tables(results)]
     parts: list[str | TextTable] = []
     for item in tables:
@@ -43,33 +46,32 @@ def summary_page(results: Results) -> Page:
 def write_report(results: Results, folder: Path) -> None:
     if not results.records:
         raise ValueError("the study has no stored rows yet")
+    if results.manifest.get("score"):
+        tables = (report := AccuracyReport(results)).tables()
+        return _write_files(folder, results, report.notes(), tables, tables[:1], {})
     summaries = [*summary_tables(results), *options_tables(results)]
     # The page opens with the summary at the leading tier, and then the figures.
     stems = [f"summary-{answer}-{results.leading_tier:g}" for answer in results.answers]
     leading = [item for item in summaries if item.stem in stems]
-    write_files(
-        folder, results.manifest, method_notes(results), to_csv(results.records, COLUMNS),
-        summaries, leading, _drawn(results), list(detail_tables(results)),
-        results.presentation.math,
-    )  # fmt: skip
+    notes, details = method_notes(results), list(detail_tables(results))
+    _write_files(folder, results, notes, summaries, leading, _drawn(results), details)
 
 
-def write_files(
+def _write_files(
     folder: Path,
-    manifest: dict[str, Any],
+    results: Results,
     notes: list[str],
-    csv: str,
     summaries: list[CaptionedTable],
     leading: list[CaptionedTable],
     drawn: Mapping[CaptionedFigure, dict[str, bytes]],
     details: Sequence[CaptionedTable] = (),
-    math: bool = False,
 ) -> None:
     """Write the tables in every format. `leading` are those of the summaries that open the page."""
+    manifest, math = results.manifest, results.presentation.math
     title, tables = manifest["title"], [*summaries, *details]
     others = [item for item in tables if item not in leading]
     texts = {
-        "results.csv": csv,
+        "results.csv": to_csv(results.records, results.columns),
         "tables.md": _markdown(title, notes, tables),
         "tables.tex": paper.all_tables(tables),
         "page.tex": paper.page(title, notes, [*leading, *drawn, *others], math),

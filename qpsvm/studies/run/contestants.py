@@ -56,11 +56,6 @@ def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
     return _why_no_estimator(problem) if solver in BASELINES else None
 
 
-def osqp_polishes(options: dict[str, Any], default: bool = False) -> bool:
-    """Return whether these options turn on OSQP's own polish, by its new name or its old one."""
-    return bool(options.get("polish", options.get("polishing", default)))
-
-
 def _why_no_estimator(problem: BaseProblem) -> str | None:
     """Return why no estimator of scikit-learn solves exactly this problem, or None if one does."""
     if problem.machine not in _LIBSVM_ESTIMATORS:

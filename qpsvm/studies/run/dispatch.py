@@ -10,9 +10,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
-from qpsvm.studies.run.accuracy_job import AccuracyJob, tune_and_score
-from qpsvm.studies.run.measure import certify_iterates, measure
-from qpsvm.studies.run.solver_job import Job
+from qpsvm.studies.run.job import Job
+from qpsvm.studies.run.measure import certify_iterates
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.run.timing import ReportedIterate
 from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
@@ -23,18 +22,17 @@ _RESUME = "The finished rows are stored, and the same command does the rest."
 _on_cluster = threading.local()
 
 
-def run_job(job: Job | AccuracyJob, worker: Worker) -> dict[str, Any]:
+def run_job(job: Job, worker: Worker) -> dict[str, Any]:
     """Return the job's row, with whatever was known of it if its worker had to be stopped."""
     limits = {
         "seconds": hard_cap(job.settings["time_limit"]),
         "memory": job.settings["memory_limit_gb"] * 1e9,
     }
-    task = measure if isinstance(job, Job) else tune_and_score
     row: dict[str, Any] = {}
     iterates: list[ReportedIterate] = []
     peak_bytes = 0
     try:
-        for item in worker.stream(task, job, **limits):
+        for item in worker.stream(type(job).fields, job, **limits):
             if isinstance(item, ReportedIterate):  # each trial counts its reports from 1
                 iterates = [item] if item.number == 1 else [*iterates, item]
             elif isinstance(item, dict):

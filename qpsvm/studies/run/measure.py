@@ -1,4 +1,4 @@
-"""Time one job and certify its answer. This runs in the worker."""
+"""Time one solver and certify its answer, for a study or for `compare`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import statistics
 import traceback
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from qpsvm.certificate.assessment import Assessment
 from qpsvm.errors import NotSeparableError, SolverFailedError, TooLargeError, TrivialSolutionError
 from qpsvm.formulation.backends import BACKENDS
 from qpsvm.numerics.threads import thread_pool
@@ -20,109 +22,87 @@ from qpsvm.solvers.run import PHASES
 from qpsvm.studies.run.contestants import (
     BASELINES,
     NO_ITERATION_LIMIT,
-    osqp_polishes,
     users_function,
     why_unsupported,
 )
-from qpsvm.studies.run.held_out import held_out_figures
+from qpsvm.studies.run.job import Row
 from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_points, trial_point
-from qpsvm.studies.run.programs import COMMAND, AnotherProblemError, arguments_of, program_on
-from qpsvm.studies.run.solver_job import Job
+from qpsvm.studies.run.programs import AnotherProblemError, arguments_of, program_on
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
 from qpsvm.studies.run.worker import Stopped, Untimed, note
 
-Fields = dict[str, Any]  # of a row
 
-
-def measure(job: Job) -> Iterator[Any]:
-    """Yield the row's fields as they become known, so that a kill loses only what comes after.
-
-    Any other item only starts a new time cap.
-    """
-    name, command, problem = job.contestant.solver, job.contestant.command, job.loaded.problem
-    if reason := why_unsupported(name, problem):
+def measure(job: Setup) -> Iterator[Any]:
+    """Yield the row's fields, as `Job.fields` does. The answer's assessment comes too."""
+    entry, code, problem = job.contestant, job.code, job.loaded.problem
+    if reason := why_unsupported(entry.solver, problem):
         yield {"status": "unsupported", "message": reason}
         return
+    handed: Row = {}
+
+    def listener(item: Any) -> None:
+        if isinstance(item, dict):
+            handed.update(item := _handed(job, item))
+        note(item)
+
     with ExitStack() as stack:
         stack.enter_context(thread_pool(int(job.settings["threads"])))
-        warm_up("auto" if job.sources or command else name, problem)
-        _release_memory()
+        warm_up("auto" if job.function or code.sources or entry.command else entry.solver, problem)
+        if job.settings["memory_limit_gb"]:
+            _release_memory()
         yield None
         try:
-            solver: Any = name
-            if job.sources:
-                solver = stack.enter_context(users_function(name, job.sources, job.code.files))
-            elif command:
+            if code.sources:
+                function = stack.enter_context(
+                    users_function(entry.solver, code.sources, code.files)
+                )
+                job = replace(job, function=function)
+            elif entry.command:
                 yield Untimed
-                arguments = arguments_of(command, job.contestant.options)
-                solver = stack.enter_context(program_on(problem, arguments, job.code.folder))
-                yield {"program_hash": solver.digest}
-            setup = _setup(job, solver)
-            trials = yield from timed_trials(
-                problem,
-                setup,
-                int(job.settings["repeats"]),
-                lambda item: note(
-                    item if isinstance(item, ReportedIterate) else _handed(job, item)
-                ),
-            )
+                arguments = arguments_of(entry.command, entry.options)
+                program = stack.enter_context(program_on(problem, arguments, code.folder))
+                job = replace(job, function=program)
+                yield {"program_hash": program.digest}
+            trials = yield from timed_trials(job, listener)
             yield Untimed
-            yield _row(job, trials)
+            yield from _answer_and_row(job, trials, handed)
         except Exception as error:  # a user's solver may raise anything
             yield _row_without_answer(job, error)
             return
         try:
-            yield (yield from _path(job, setup, _median_trial(trials)))
+            yield (yield from _path(job, _median_trial(trials)))
         except ValueError as error:  # what it reported was no point at all
             yield {"message": f"its path is left out: {error}", "points": []}
 
 
-def certify_iterates(job: Job, iterates: list[ReportedIterate]) -> Iterator[Any]:
+def certify_iterates(job: Setup, iterates: list[ReportedIterate]) -> Iterator[Any]:
     """Yield last the path of a function that failed or was killed."""
     with suppress(ValueError):  # what it reported was no point at all
-        points = yield from reported_points(iterates, job.loaded)
-        yield _reported_fields(points, points)
+        yield {"points": _shortened((yield from reported_points(iterates, job.loaded)))}
 
 
-def _setup(job: Job, solver: Any) -> Setup:
-    entry, limits = job.contestant, job.settings
-    return Setup(
-        solver,
-        job.tolerance,
-        limits["time_limit"],
-        entry.form,
-        entry.presolve,
-        entry.decompose,
-        entry.polish,
-        entry.options,
-        memory_limit=limits["memory_limit_gb"] * 1e9,
-        seed=job.seed,
-        replay=job.replay,
-    )
-
-
-def _handed(job: Job, options: dict[str, Any]) -> Fields:
+def _handed(job: Setup, options: dict[str, Any]) -> Row:
     """Return what a row says of the options that its solver was really given."""
     name = job.contestant.solver
     if name in NATIVE:
         got = True, True, True
-    elif name in (*BASELINES, COMMAND) or job.sources:
+    elif name in BASELINES or job.function:
         has_limit = options.get("max_iter", NO_ITERATION_LIMIT) not in (-1, NO_ITERATION_LIMIT)
         got = "tol" in options, has_limit, "time_limit" in options
     elif backend := BACKENDS.get(name):
         got = bool(backend.tolerances), bool(backend.iteration_option), bool(backend.time_option)
     else:
         got = False, False, False
-    fields: Fields = {"options": options}
+    fields: Row = {"options": options}
     fields |= zip(("got_tolerance", "got_iteration_limit", "got_time_limit"), got, strict=True)
     if name == "osqp":
-        fields["solver_polish"] = osqp_polishes(options)
+        fields["solver_polish"] = bool(options.get("polish", options.get("polishing")))
     return fields
 
 
-def _row_without_answer(job: Job, error: Exception) -> Fields:
-    row: Fields = {"message": str(error)}
+def _row_without_answer(job: Setup, error: Exception) -> Row:
+    row: Row = {"message": str(error)}
     if isinstance(error, NotSeparableError):
         return row | {"status": "not_separable", "margin_bound": error.margin_bound}
     if isinstance(error, TrivialSolutionError):
@@ -137,7 +117,7 @@ def _row_without_answer(job: Job, error: Exception) -> Fields:
         return row | {"status": "memory_limit"}
     place = ""  # the last line of the user's own code that ran
     for frame in traceback.extract_tb(error.__traceback__):
-        if Path(frame.filename).stem in job.sources:
+        if Path(frame.filename).stem in job.code.sources:
             place = f"{Path(frame.filename).name}, line {frame.lineno}: "
     return {"status": "failed", "message": f"{place}{type(error).__name__}: {error}"}
 
@@ -149,8 +129,8 @@ def _release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _row(job: Job, trials: list[Trial]) -> Fields:
-    """Return the last trial's answer, certified, with the times of all the trials."""
+def _answer_and_row(job: Setup, trials: list[Trial], handed: Row) -> tuple[Assessment, Row]:
+    """Return the last trial's answer, certified, and its row with the times of all the trials."""
     last, assess = trials[-1], job.loaded.assess
     solution, final = last.solution, assess(last.answer)
     certificates = {"raw": final.certificate}
@@ -166,7 +146,7 @@ def _row(job: Job, trials: list[Trial]) -> Fields:
         status = (
             "inaccurate" if not solution or solution.status == "optimal" else solution.status.value
         )
-    row: Fields = {
+    row: Row = {
         "status": status,
         "solver_status": last.answer.status,
         "form": solution.stats.form if solution else "primal",
@@ -180,7 +160,7 @@ def _row(job: Job, trials: list[Trial]) -> Fields:
         "kernel_check": final.certificate.kernel_check,
         "repeats": len(trials),
     }
-    row |= held_out_figures(job.loaded, final)
+    row |= handed | job.loaded.held_out_figure(final)
     for answer, certificate in certificates.items():
         times = [trial.seconds[answer] for trial in trials]
         row |= {f"{answer}_gap": certificate.gap, f"{answer}_error": certificate.worst}
@@ -190,7 +170,7 @@ def _row(job: Job, trials: list[Trial]) -> Fields:
         row[f"{phase}_seconds"] = _short(
             statistics.median(trial.seconds[phase] for trial in trials)
         )
-    return row
+    return final, row
 
 
 def _median_trial(trials: list[Trial]) -> Trial:
@@ -198,24 +178,17 @@ def _median_trial(trials: list[Trial]) -> Trial:
     return sorted(trials, key=lambda trial: trial.seconds["raw"])[len(trials) // 2]
 
 
-def _path(job: Job, setup: Setup, whole: Trial) -> Generator[Any, None, Fields]:
+def _path(job: Setup, whole: Trial) -> Generator[Any, None, Row]:
     """Return the fields of the run's path, which ends on its answer if that came in time."""
     if whole.iterates:
         points = yield from reported_points(whole.iterates, job.loaded)
-    elif job.traces_path and not job.sources:
-        points = yield from budget_points(setup, whole, job.loaded)
+    elif job.contestant.path:
+        points = yield from budget_points(job, whole)
     else:
         return {}
     yield Untimed
-    end = [] if whole.out_of_time else [trial_point(whole, job.loaded)]
-    if whole.iterates:
-        return _reported_fields(points, points + end)
-    return {"points": _shortened(in_order(points + end))}
-
-
-def _reported_fields(reported: list[Point], points: list[Point]) -> Fields:
-    path = [[point["iteration"], point["seconds"], point["gap"]] for point in reported]
-    return {"path": path, "points": _shortened(points)}
+    points += [] if whole.out_of_time else [trial_point(whole, job.loaded)]
+    return {"points": _shortened(points if whole.iterates else in_order(points))}
 
 
 def _shortened(points: list[Point]) -> list[Point]:

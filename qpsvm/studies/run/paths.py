@@ -12,8 +12,7 @@ import numpy as np
 from qpsvm.errors import QPSVMError
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
-from qpsvm.studies.run.held_out import held_out_figures
-from qpsvm.studies.run.solver_job import LoadedProblem
+from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
 from qpsvm.studies.run.worker import Untimed
 
@@ -36,9 +35,7 @@ def reported_points(
     return points
 
 
-def budget_points(
-    setup: Setup, whole: Trial, loaded: LoadedProblem
-) -> Generator[Any, None, list[Point]]:
+def budget_points(setup: Setup, whole: Trial) -> Generator[Any, None, list[Point]]:
     """Return a path from solves that are cut short, with budgets up to the iterations of `whole`.
 
     A solver is deterministic for one seed, so each solve ends on an iterate of the whole one.
@@ -50,13 +47,13 @@ def budget_points(
     for budget in sorted(setup.replay.iterations - {0}) if setup.replay else budgets[:-1].tolist():
         yield None
         try:
-            trial = timed_trial(loaded.problem, replace(setup, max_iter=budget))
+            trial = timed_trial(replace(setup, max_iter=budget))
         except QPSVMError:  # some backends have no point to show after so few iterations
             continue
         if trial.out_of_time or trial.iterations >= iterations:
             break  # the second means that the budget was not kept
         yield Untimed
-        points.append(trial_point(trial, loaded))
+        points.append(trial_point(trial, setup.loaded))
     return points
 
 
@@ -88,4 +85,4 @@ def _figures(answer: Answer, loaded: LoadedProblem) -> Point:
     assessment = loaded.assess(answer)
     certificate = assessment.certificate
     figures = {"primal": assessment.upper_bound, "gap": certificate.gap, "error": certificate.worst}
-    return figures | held_out_figures(loaded, assessment)
+    return figures | loaded.held_out_figure(assessment)

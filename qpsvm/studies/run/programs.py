@@ -56,14 +56,14 @@ def arguments_of(command: str, options: dict[str, Any]) -> list[str]:
     try:
         arguments = shlex.split(command)
     except ValueError as error:
-        raise ValueError(f"command: {str(error).lower()} in {command!r}") from None
+        raise ValueError(f"{str(error).lower()} in {command!r}") from None
     used, known = _PLACEHOLDER.findall(command), [*_PLACEHOLDERS, *options]
     for name in used:
         if name not in known:
-            raise ValueError(f"command: {{{name}}} is none of {', '.join(known)}")
+            raise ValueError(f"{{{name}}} is none of {', '.join(known)}")
     for name in ("data", "model", *options):
         if name not in used:
-            raise ValueError(f"command: it needs {{{name}}} somewhere")
+            raise ValueError(f"it needs {{{name}}} somewhere")
     return arguments
 
 

@@ -14,10 +14,10 @@ A row has its `key`, `seed`, `host` and `environment`, the measured columns of r
 
     options      All that the solver was handed. `got_tolerance` and the like say if it got each.
     points       The path of its own iterates: `iteration`, `seconds`, `compile_seconds`, `primal`,
-                 `gap`, `error` and the held-out score. `path` has a function's in the oldest form.
+                 `gap`, `error` and the held-out score.
 
 Version 2 adds machines, seeds and paths. Version 3 adds commands, `lambda`, and accuracy studies.
-Those have `"kind": "accuracy"`, and a fold in place of a tolerance. Their rows have the held-out
+Those have a `score`, and a fold in place of a tolerance. Their rows have the held-out
 `score`, the `chosen` cell and its `cross_validated` score, `tied`, `edges` and `support`.
 
 From version 4 on, identifiers are left out and ambiguous labels are refused. `as_in_0_3` lists the
@@ -42,13 +42,14 @@ import psutil
 from qpsvm import __version__
 from qpsvm.reporting.output_files import write_text
 from qpsvm.reporting.tables import to_json
+from qpsvm.upgrades.studies import upgraded_manifest
 
 FORMAT, VERSION = "qpsvm-study", 4
 _PACKAGES = (
     "qpsvm", "cvxpy", "osqp", "ecos", "scs", "clarabel", "piqp", "highspy", "scikit-learn",
     "numpy", "scipy", "numba", "daqp", "proxsuite", "cvxopt",
 )  # fmt: skip
-_TEXT_FIELDS = {"key", "status", "solver_status", "message", "host", "form"}
+_TEXT_FIELDS = {"key", "status", "solver_status", "message", "host", "form", "problem"}
 
 
 class Store:
@@ -68,7 +69,7 @@ class Store:
             raise ValueError(
                 f"{self.manifest_path} is in a newer format than {VERSION}: upgrade qpsvm"
             )
-        return manifest
+        return upgraded_manifest(manifest)
 
     def spec_folder(self) -> Path:
         return Path(os.path.normpath(self.folder.resolve() / self.manifest()["spec_folder"]))
@@ -99,7 +100,7 @@ class Store:
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
-                    row = _with_infinities(json.loads(line))
+                    row = with_infinities(json.loads(line))
                     rows[row["key"]] = row
             except (ValueError, KeyError, AttributeError):
                 raise ValueError(
@@ -137,12 +138,12 @@ def line_of(row: dict[str, Any]) -> str:
 
 def as_stored(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row as it would be read back."""
-    return _with_infinities(json.loads(line_of(row)))
+    return with_infinities(json.loads(line_of(row)))
 
 
-def _with_infinities(row: dict[str, Any]) -> dict[str, Any]:
+def with_infinities(row: dict[str, Any]) -> dict[str, Any]:
     if "points" in row:
-        row = row | {"points": [_with_infinities(point) for point in row["points"]]}
+        row = row | {"points": [with_infinities(point) for point in row["points"]]}
     return {
         name: float(value) if value in ("inf", "-inf") and name not in _TEXT_FIELDS else value
         for name, value in row.items()

@@ -15,10 +15,12 @@ from qpsvm.problems.base import BaseProblem
 from qpsvm.results.answer import Answer
 from qpsvm.results.solution import Solution
 from qpsvm.solvers.custom import call_solver
-from qpsvm.solvers.request import NATIVE, SEEDED, Solver
+from qpsvm.solvers.request import NATIVE, SEEDED
 from qpsvm.solvers.run import IterateStep, Run, new_run
 from qpsvm.studies.run.contestants import BASELINES, solve_by_scikit_learn
-from qpsvm.studies.run.programs import Program
+from qpsvm.studies.run.loaded_problem import LoadedProblem
+from qpsvm.studies.run.users_files import Code
+from qpsvm.studies.spec import Contestant
 
 WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer one hardly gains
 # A reported iterate is kept once the time or the count of reports has grown by this factor. So a
@@ -33,22 +35,18 @@ class Replay(NamedTuple):
     last: float = math.inf  # where to stop a function that the clock stopped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Setup:
-    """A solver, how it is given the problem, and when it is to stop."""
+    """A solver on a problem, and when it is to stop."""
 
-    solver: Any  # a name, a function or a `Program`
-    tol: float
-    time_limit: float | None
-    form: str = "auto"
-    presolve: bool = False
-    decompose: bool | str = False
-    polish: bool = False
-    options: dict[str, Any] = field(default_factory=dict)
+    loaded: LoadedProblem
+    contestant: Contestant
+    tolerance: float
+    settings: dict[str, Any]  # the limits, the repeats and the seed. A limit may be None
+    code: Code = field(default_factory=Code)
+    function: Any = None  # a user's, or a `Program`, if the contestant is one
     max_iter: int | None = None
-    memory_limit: float | None = None
-    seed: int = 0
-    replay: Replay | None = None
+    replay: Replay | None = None  # of a stored row that is being verified
 
 
 class ReportedIterate(NamedTuple):
@@ -80,42 +78,43 @@ def _ignore(item: Any) -> None:
     pass
 
 
-def timed_trials(
-    problem: BaseProblem, setup: Setup, repeats: int, listener: Listener
-) -> Generator[None, None, list[Trial]]:
+def timed_trials(setup: Setup, listener: Listener) -> Generator[None, None, list[Trial]]:
     """Return the trials that count. Yield before each solve, so that each has its own time cap.
 
     Our code and the backends are compiled beforehand. A user's function may compile for any
     length of time on its first call, so that call never counts.
     """
     yield None
-    is_function = callable(setup.solver)
-    first = timed_trial(problem, setup, listener, only_to_warm_up=is_function)
+    is_function = callable(setup.function)
+    first = timed_trial(setup, listener, only_to_warm_up=is_function)
     is_long = first.seconds["raw"] > WARM_UP_SECONDS or first.out_of_time
     trials = [first] if is_long and not is_function else []
-    while len(trials) < repeats and not (trials and trials[-1].out_of_time):
+    while len(trials) < setup.settings["repeats"] and not (trials and trials[-1].out_of_time):
         yield None
-        trials.append(timed_trial(problem, setup, listener if is_function else _ignore))
+        trials.append(timed_trial(setup, listener if is_function else _ignore))
     return trials
 
 
-def timed_trial(
-    problem: BaseProblem, setup: Setup, listener: Listener = _ignore, only_to_warm_up: bool = False
-) -> Trial:
+def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: bool = False) -> Trial:
     """Solve once, with nothing left over from an earlier solve."""
-    run = new_run(setup.tol, setup.time_limit, setup.max_iter, setup.memory_limit, setup.options)
-    run.seed, run.record_options = setup.seed, _first_call_only(listener)
+    entry, settings, problem = (
+        setup.contestant,
+        setup.settings,
+        setup.loaded.problem.without_cache(),
+    )
+    memory = settings["memory_limit_gb"] and settings["memory_limit_gb"] * 1e9
+    run = new_run(setup.tolerance, settings["time_limit"], setup.max_iter, memory, entry.options)
+    run.seed, run.record_options = int(settings["seed"]), _first_call_only(listener)
     run.should_stop_at = path = _PathRecorder(run, listener, only_to_warm_up, setup.replay)
-    problem, solver = problem.without_cache(), setup.solver
-    switches = setup.form, setup.presolve, setup.decompose, setup.polish
+    switches = entry.form, entry.presolve, entry.decompose, entry.polish
     solution: Solution | None
-    if isinstance(solver, str) and solver not in BASELINES:
-        if solver in NATIVE:
-            seed = {"seed": setup.seed} | setup.options if solver in SEEDED else {}
-            run.record_options({"tol": setup.tol, "time_limit": setup.time_limit} | seed)
-        answer = (solution := execute(problem, solver, run, *switches)).proposal
+    if setup.function is None and entry.solver not in BASELINES:
+        if entry.solver in NATIVE:
+            seed = {"seed": run.seed} | entry.options if entry.solver in SEEDED else {}
+            run.record_options({"tol": run.tol, "time_limit": run.time_limit} | seed)
+        answer = (solution := execute(problem, entry.solver, run, *switches)).proposal
     else:
-        answer = _answer_of_outsider(solver, problem, run)
+        answer = _answer_of_outsider(setup.function, problem, run)
         solution = None if answer.alpha is None else execute(problem, answer, run, *switches)
         run.seconds["presolve"] = 0.0  # it took the problem as it is
     seconds = dict(run.seconds)
@@ -124,13 +123,11 @@ def timed_trial(
     return Trial(answer, solution, seconds, _is_out_of_time(run), path.iterates, run.iterations)
 
 
-def _answer_of_outsider(solver: Solver | Program, problem: BaseProblem, run: Run) -> Answer:
-    if isinstance(solver, Program):
-        return solver.solve(problem, run)
+def _answer_of_outsider(function: Any, problem: BaseProblem, run: Run) -> Answer:
+    if function is None:
+        return solve_by_scikit_learn(problem, run)
     return (
-        call_solver(solver, problem, run)
-        if callable(solver)
-        else solve_by_scikit_learn(problem, run)
+        call_solver(function, problem, run) if callable(function) else function.solve(problem, run)
     )
 
 

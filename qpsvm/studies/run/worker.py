@@ -183,7 +183,8 @@ def _forward(pipe: IO[bytes], inbox: queue.Queue[bytes | None]) -> None:
 
 def note(item: Any) -> None:
     """Send the parent an item from inside a solve. Unlike a yielded one, it earns no more time."""
-    _send("note", item)
+    if _replies is not None:  # `compare` runs some solvers in its own process
+        _send("note", item)
 
 
 def _send(kind: str, item: Any = None) -> None:

@@ -9,14 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from qpsvm.solvers.request import NATIVE
-from qpsvm.studies.results import points_of
-
-Row = dict[str, Any]
+from qpsvm.studies.run.job import Difference, Row, changed
 
 # Scaling rounds differently on other machines, which moves the optimum by far less than this.
 BRACKET_SLACK = 1e-10
@@ -38,11 +36,6 @@ _SETTINGS = (
 )
 _PACKAGES = {"svc": "scikit-learn", "libsvm": "scikit-learn", "liblinear": "scikit-learn"}
 _PACKAGES |= {"highs": "highspy", "proxqp": "proxsuite"}
-
-
-class Difference(NamedTuple):
-    words: str
-    contradicts: bool  # otherwise another processor or version may explain it
 
 
 class ScoreRule(NamedTuple):
@@ -83,22 +76,22 @@ def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Differenc
     error = 0.0 if same_count or both_certified else max(final_error(stored), final_error(again))
     name = score.name
     if name in again and not score.allows(was := stored.get(name, math.nan), again[name]):
-        yield _changed(name, stored, again, not score.allows(was, again[name], error))
+        yield changed(name, stored, again, not score.allows(was, again[name], error))
 
     for name in ("raw_gap", "polished_gap", "raw_error", "polished_error"):
         if name in again and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR:
             # The gap means the same in every version, so a stored one may never be far better.
             flatters = name.endswith("gap") and stored.get(name, 0.0) < again[name]
             is_far = same_count and factor > LARGEST_FACTOR
-            yield _changed(name, stored, again, is_far and (same_code or flatters))
+            yield changed(name, stored, again, is_far and (same_code or flatters))
     for name in ("iterations", "support"):
         fewer, more = sorted(row.get(name, 0) for row in (stored, again))
         if more > USUAL_FACTOR * fewer + _FEW:
-            yield _changed(name, stored, again, same_code)
+            yield changed(name, stored, again, same_code)
     is_same_run = same_count and math.isclose(stored["raw_gap"], again["raw_gap"], rel_tol=1e-3)
     for name in ("solver_status", "form", "decomposed"):
         if stored.get(name) != again.get(name):
-            yield _changed(name, stored, again, same_code and is_same_run)
+            yield changed(name, stored, again, same_code and is_same_run)
 
 
 def _in_settings(stored: Row, again: Row) -> Iterator[Difference]:
@@ -107,7 +100,7 @@ def _in_settings(stored: Row, again: Row) -> Iterator[Difference]:
         was, now = _settings(stored), _settings(again)
         for name in was | now:
             if was.get(name) != now.get(name):
-                yield _changed(name, was, now, contradicts=True)
+                yield changed(name, was, now, contradicts=True)
 
 
 def _settings(row: Row) -> Row:
@@ -117,12 +110,12 @@ def _settings(row: Row) -> Row:
 
 def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]:
     """Hold each stored point against the fresh one of the same iteration, and its neighbours."""
-    points, fresh = reached_points(stored, again), points_of(again)
+    points, fresh = reached_points(stored, again), again.get("points", [])
     is_function = ":" in stored.get("solver", "")  # its source is known to be the same
     contradicts = is_function or _is_same_code(stored, again)
-    if fresh and not points_of(stored) and "raw_error" in stored and contradicts:
+    if fresh and not stored.get("points", []) and "raw_error" in stored and contradicts:
         yield Difference("its path is missing", _is_same_code(stored, again))
-    unreached = len(points_of(stored)) - len(points)
+    unreached = len(stored.get("points", [])) - len(points)
     if unreached and "raw_error" in again and again["status"] != "time_limit":
         words = f"the fresh run ends before {unreached} of its path's points"
         yield Difference(words, contradicts and not fresh)
@@ -141,7 +134,7 @@ def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]
                 if point["iteration"] == fresh[place]["iteration"]:
                     factors.append(_factor(point[name], fresh[place][name]))
             if is_off:
-                change = _changed(name, point, fresh[place], contradicts).words
+                change = changed(name, point, fresh[place], contradicts).words
                 yield Difference(f"at iteration {point['iteration']}, {change}", contradicts)
                 return
         if len(factors) > _FEW and median(factors) > USUAL_FACTOR:
@@ -152,17 +145,8 @@ def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]
 
 def reached_points(stored: Row, again: Row) -> list[Row]:
     """Return the stored points that the fresh path got as far as."""
-    last = max((point["iteration"] for point in points_of(again)), default=-1)
-    return [point for point in points_of(stored) if point["iteration"] <= last]
-
-
-def _changed(name: str, was: Row, now: Row, contradicts: bool) -> Difference:
-    before, after = (
-        f"{value:.6g}" if isinstance(value, float) else "absent" if value is None else value
-        for value in (was.get(name), now.get(name))
-    )
-    name = "the objective's excess" if name == "excess" else name
-    return Difference(f"{name} was {before}, and is now {after}", contradicts)
+    last = max((point["iteration"] for point in again.get("points", [])), default=-1)
+    return [point for point in stored.get("points", []) if point["iteration"] <= last]
 
 
 def _factor(first: float | None, second: float) -> float:
@@ -196,11 +180,6 @@ def _is_lost(again: Row, stored: Row) -> bool:
     return not final_error(again) <= MARGIN * stored["tolerance"]
 
 
-def gap_scale(row: Row) -> Any:
-    """Return S. Rows that do not store it have S = P."""
-    return row.get("gap_scale", row["primal"])
-
-
 def bracket(row: Row) -> tuple[float, float]:
     """Return bounds on the optimum, widened by their rounding."""
     if row.get("status") == "not_separable":  # a margin below m means an objective above 1 / 2m²
@@ -210,9 +189,27 @@ def bracket(row: Row) -> tuple[float, float]:
     if "dual" not in row:
         return -math.inf, math.inf
     # `rounding` is relative to S, as the gap is.
-    scale = gap_scale(row)
+    scale = row["gap_scale"]
     scale = scale if math.isfinite(scale) else abs(row["dual"])
     slack = scale * (row.get("rounding", 0.0) + BRACKET_SLACK)
     if not math.isfinite(slack):
         return -math.inf, math.inf
     return row["dual"] - slack, row["primal"] + slack
+
+
+def last_iteration(row: Row) -> int:
+    """A run that was killed has only its path."""
+    return row.get("iterations") or int(row.get("points", [])[-1]["iteration"])
+
+
+def with_excess(row: Row, optimum: Row | None) -> Row:
+    """Give each point of the path its distance from the optimum, which is what figures show."""
+    if optimum is None or not optimum["gap_scale"] or "points" not in row:
+        return row
+    points = [
+        point | {"excess": (point["primal"] - optimum["dual"]) / optimum["gap_scale"]}
+        if "primal" in point
+        else point
+        for point in row["points"]
+    ]
+    return row | {"points": points}

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from qpsvm.solvers.request import NATIVE
-from qpsvm.studies.results import points_of
-from qpsvm.studies.verify.agreement import Row, final_error, gap_scale
+from qpsvm.studies.run.job import Row
+from qpsvm.studies.verify.agreement import final_error
 
 
 def contradictions_in_row(row: Row) -> Iterator[str]:
@@ -20,10 +19,10 @@ def contradictions_in_row(row: Row) -> Iterator[str]:
     final = "polished" if row["polish"] else "raw"
     needed = {"raw_gap", "raw_error", f"{final}_gap", f"{final}_error"}
     needed |= {"iterations"} if row["solver"] in NATIVE else set()  # others may not say
-    if absent := (needed | {"primal", "dual", "rounding"}) - row.keys():
+    if absent := (needed | {"primal", "dual", "rounding", "gap_scale"}) - row.keys():
         yield f"it has no {min(absent)}"
         return
-    scale = gap_scale(row)
+    scale = row["gap_scale"]
     if 0 < scale < math.inf and row["primal"] < math.inf:
         gap = (row["primal"] - row["dual"]) / scale
         if not math.isclose(gap, row[f"{final}_gap"], rel_tol=1e-9):
@@ -34,15 +33,8 @@ def contradictions_in_row(row: Row) -> Iterator[str]:
             yield f"{answer}_error is {error:.6g}, below the gap of {gap:.6g}"
     if row["status"] == "optimal" and final_error(row) > row["tolerance"]:
         yield f"it is called optimal, but its error is {final_error(row):.6g}"
-    for point in points_of(row):
+    for point in row.get("points", []):
         if point.get("error", math.inf) < point["gap"]:
             yield f"at iteration {point['iteration']}, the error is below the gap"
         if point["iteration"] > row.get("iterations", 0) and row["status"] != "time_limit":
             yield f"its path goes on after its last iteration, {row.get('iterations', 0)}"
-
-
-def contradictions_with_spec(stored: dict[str, Any], planned: dict[str, Any]) -> Iterator[str]:
-    """Yield the stored settings that differ from those which the spec gives."""
-    for name, value in stored.items():
-        if name in planned and value != planned[name]:
-            yield f"{name} is {value!r}, but the spec and its data give {planned[name]!r}"

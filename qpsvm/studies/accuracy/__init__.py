@@ -1,1 +1,0 @@
-"""Accuracy studies: models are tuned inside each problem's training rows, and scored outside."""
