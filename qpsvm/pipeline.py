@@ -12,6 +12,8 @@ from qpsvm.errors import NotCertifiedWarning
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem, as_problem
+from qpsvm.problems.general.form import GeneralForm
+from qpsvm.problems.term_list import TermList
 from qpsvm.reporting.progress import Progress, progress_bar
 from qpsvm.results.answer import Answer
 from qpsvm.results.solution import Solution
@@ -21,6 +23,7 @@ from qpsvm.solvers.attempts import proposals
 from qpsvm.solvers.general.presolve import presolve_general
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 from qpsvm.solvers.polish.finish import finish, is_better
+from qpsvm.solvers.presolve import Presolved
 from qpsvm.solvers.presolve import presolve as presolve_problem
 from qpsvm.solvers.refusals.infeasibility import FeasibilityCheck
 from qpsvm.solvers.refusals.separability import SeparabilityCheck, refuse_clashing_duplicates
@@ -117,31 +120,22 @@ def execute(
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem.check_kernel()
-            cached = problem.stated
+            terms = problem.with_all_terms
             if request.solver in ("auto", "smo") or request.decompose is True:
-                cached = cached.with_gram(with_kernel_cache(cached.data, run).gram)
-            form_of_terms = cached.general
-            if form_of_terms is None:
-                presolved = presolve_problem(cached, presolve)
-            else:
-                presolved = presolve_general(form_of_terms, presolve)
-            start = None if warm_start is None else warm_answer(presolved, warm_start)
-            refuse_if_trivial = TrivialSolutionCheck(cached, run)
-            if cached.hard and form_of_terms is not None:
-                run.check_separability = FeasibilityCheck(form_of_terms, presolved)
-            elif cached.hard:
-                refuse_clashing_duplicates(problem)
-                run.check_separability = SeparabilityCheck(presolved)
+                terms = terms.with_gram(with_kernel_cache(terms.data, run).gram)
+            presolved = _presolved(problem, terms, presolve, run)
+            start = None if warm_start is None else warm_answer(problem, presolved, warm_start)
+            refuse_if_trivial = TrivialSolutionCheck(terms, run)
 
         best = None
-        for proposal in proposals(presolved, request, start, run):  # a solver proposes
+        for proposal in proposals(problem, presolved, request, start, run):  # a solver proposes
             # `finish` polishes it, and has the certificate decide.
             result = finish(presolved, proposal.answer, proposal.raw, polish, run)
             if best is None or is_better(result, best):
                 best, chosen = result, proposal
             # A poor answer may mean that there is no good one: with ν, or with hard terms.
             refuse_if_trivial(result)
-            least_miss = 0.5 if cached.dual.loss.is_hard_margin else run.tol
+            least_miss = 0.5 if terms.dual.loss.is_hard_margin else run.tol
             if result.certificate.residuals["primal_feasibility"] > least_miss:
                 with run.phase("certificate"):
                     run.check_separability(proposal.answer.alpha, force=True)
@@ -160,3 +154,17 @@ def execute(
         best,
         run.tol,
     )
+
+
+def _presolved(problem: BaseProblem, terms: TermList, enabled: bool, run: Run) -> Presolved:
+    """Return what the solvers get. With hard terms, `run` gets the check that none can be met."""
+    if isinstance(terms, GeneralForm):
+        presolved = presolve_general(terms, enabled)
+        if terms.hard:
+            run.check_separability = FeasibilityCheck(terms, presolved)
+        return presolved
+    presolved = presolve_problem(terms, enabled)
+    if terms.hard:
+        refuse_clashing_duplicates(problem)
+        run.check_separability = SeparabilityCheck(presolved)
+    return presolved

@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import qpsvm
@@ -32,6 +33,16 @@ def test_each_part_imports_only_from_those_below_it():
                 if package == "qpsvm" and rest and part != "errors":
                     assert levels.index(rest.split(".")[0]) <= levels.index(part), (path, name)
                 assert package != "cvxpy" or path.startswith(("formulation/", "solvers/convex/"))
+
+
+def test_no_modules_import_each_other_even_inside_a_function():
+    imports = {
+        f"qpsvm/{path}".removesuffix(".py").replace("/", "."): {
+            node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)
+        }
+        for path, tree in SOURCES.items()
+    }
+    assert list(TopologicalSorter(imports).static_order())  # which raises at a circle
 
 
 def test_no_two_classes_share_a_name():

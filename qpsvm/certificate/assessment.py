@@ -25,9 +25,9 @@ from qpsvm.numerics.columns import UsedColumns, full_width
 from qpsvm.numerics.stacks import choose, ratio, total
 from qpsvm.numerics.sums import Sums
 from qpsvm.pickling import Pickled
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.primal import Offsets, for_each_term, sum_by_row
+from qpsvm.problems.term_list import TermList
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,11 @@ class Assessment(Pickled):
 
 @np.errstate(all="ignore")  # a wild answer may overflow; its figures are then infinite, and fail
 def assess(
-    problem: BaseProblem, alpha: Vector, b: float | None, w: Vector | None, tol: float
+    problem: TermList, alpha: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:
     """Judge an answer that is on the user's rows."""
-    if problem.general is not None:
-        return _assess_general(problem.general, alpha, b, w, tol)
+    if isinstance(terms := problem.with_all_terms, GeneralForm):
+        return _assess_general(terms, alpha, b, w, tol)
     data, dual, check = problem.data, problem.dual, problem.check_kernel()
     feasible = dual.with_exact_coef(dual.constraints.nearest_feasible(alpha))
     imbalance = rounding.imbalance_of(dual, feasible)
@@ -90,7 +90,7 @@ def assess(
 
 @np.errstate(all="ignore")
 def assess_unrepaired(
-    problem: BaseProblem, alpha: Vector, b: float | None, w: Vector | None, scores: Vector
+    problem: TermList, alpha: Vector, b: float | None, w: Vector | None, scores: Vector
 ) -> Assessment:
     """Return P and D of these very numbers, to show someone's working. They prove nothing.
 
@@ -111,7 +111,7 @@ def _assess_general(
     form: GeneralForm, given: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:
     """`given` has an entry for every term: the machine's own, and then the constraints'."""
-    data, n = form.data, form.source.data.n_rows
+    data, n = form.data, form.n_training_rows
     alpha = form.dual.constraints.nearest_feasible(given)
     imbalance, changes = general.general_imbalance(form, alpha)
     if data.features is not None:
@@ -140,7 +140,7 @@ def _assess_general(
 
 
 def judge(
-    problem: BaseProblem,
+    problem: TermList,
     given: Vector,
     alpha: Vector,
     imbalance: Imbalance,
@@ -212,7 +212,7 @@ def _rounding_decides(figures: Certificate, tol: float) -> bool:
 
 
 def _charge_for_nonconvexity(
-    problem: BaseProblem, result: Assessment, check: KernelCheck, tol: float
+    problem: TermList, result: Assessment, check: KernelCheck, tol: float
 ) -> Assessment:
     """Add to `rounding` what Mercer's test forgave in a user's kernel."""
     figures, scale = result.certificate, result.scale

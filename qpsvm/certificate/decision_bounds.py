@@ -37,6 +37,7 @@ from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.loss import Interval
+from qpsvm.problems.term_list import TermList
 
 Bounds = tuple[Vector, Vector]  # the low and the high end for each row
 
@@ -53,7 +54,7 @@ def decision_bounds(problem: BaseProblem, answer: Assessment, X: Any) -> Bounds:
         raise ValueError(f"the model takes {problem.X.shape[1]} columns, not {X.shape[1]}")
     unbounded = np.full(X.shape[0], -math.inf), np.full(X.shape[0], math.inf)
     # An ℓ1 penalty leaves P only 1 - λ of its curvature. Added terms break the argument for b.
-    curvature, declaration = problem.stated.dual.curvature, problem.declaration
+    curvature, declaration = problem.with_all_terms.dual.curvature, problem.declaration
     if curvature == 0 or declaration.constraints or declaration.custom_terms:
         return unbounded
     if declaration.l1_ratio and problem.hard:
@@ -92,7 +93,7 @@ class DecisionErrorBound(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def decision_error_bound(problem: BaseProblem, answer: Assessment) -> DecisionErrorBound:
+def decision_error_bound(problem: TermList, answer: Assessment) -> DecisionErrorBound:
     """Return such bounds in a form that needs no pass over the kernel. It takes a stack too.
 
     Where many b are optimal, they are about the middle one, which is what every solver returns.
@@ -128,22 +129,22 @@ def _largest_gap(answer: Assessment) -> Number:
     return choose(np.isfinite(answer.upper_bound + gap), gap, math.inf)
 
 
-def _scores(problem: BaseProblem, answer: Assessment, X: Features) -> Bounds:
+def _scores(problem: TermList, answer: Assessment, X: Features) -> Bounds:
     """Enclose the answer's own scores w·φ(x)."""
     coef = problem.dual.coef(answer.alpha)
     if answer.w is not None:
-        scores = precise_product(problem.kernel._features(X), answer.w)
+        scores = precise_product(problem.data.kernel._features(X), answer.w)
     elif len(support := np.flatnonzero(coef)) == 0:
         scores = Sums.exact(np.zeros(X.shape[0]))
     else:
-        gram = problem.kernel._gram(X, problem.data.X[support])
+        gram = problem.data.kernel._gram(X, problem.data.X[support])
         scores = gram.sums(np.arange(X.shape[0]), np.arange(len(support)), coef[support], False)
     return _widened((scores.value, scores.value), scores.error)
 
 
-def _distances(problem: BaseProblem, answer: Assessment, X: Features) -> Vector:
+def _distances(problem: TermList, answer: Assessment, X: Features) -> Vector:
     """Bound ‖φ(x)‖ or, where Σβ = 0, the distance ‖φ(x) - φ(z)‖ from a training row z."""
-    kernel, training = problem.kernel, problem.data.X
+    kernel, training = problem.data.kernel, problem.data.X
     if problem.data.features is not None:
         kernel, training, X = Linear(), problem.data.features, kernel._features(X)
     squares = _largest_diagonal(kernel, X)
@@ -166,13 +167,13 @@ def _largest_diagonal(kernel: Kernel, X: Features) -> Vector:
     return diagonal
 
 
-def _least_margin(problem: BaseProblem, scores: Bounds, b: float) -> Interval:
+def _least_margin(problem: TermList, scores: Bounds, b: float) -> Interval:
     """Enclose the least of yᵢ f(xᵢ) over the training rows."""
     ends = problem.y[problem.data.kept] * _widened((scores[0] + b, scores[1] + b), 0.0)
     return Interval(ends.min(), ends.max(axis=0).min())
 
 
-def _offset_rounding(problem: BaseProblem, scores: Bounds) -> Number:
+def _offset_rounding(problem: TermList, scores: Bounds) -> Number:
     """Return a change in the scores that accounts for all rounding in finding the best offsets.
 
     The longest computation is the slope of the squared loss, a sum with a term for each
@@ -184,13 +185,13 @@ def _offset_rounding(problem: BaseProblem, scores: Bounds) -> Number:
     return _ROUNDING * roundings * (targets + np.abs(scores).max(axis=(0, 1)))
 
 
-def _intercepts(problem: BaseProblem, scores: Bounds) -> Interval:
+def _intercepts(problem: TermList, scores: Bounds) -> Interval:
     """Enclose every b that is best for some scores within these bounds."""
     for_low, for_high = (problem.best_offsets(ends, None).b_interval for ends in scores)
     return Interval(for_high.low, for_low.high)
 
 
-def _rhos(problem: BaseProblem, scores: Bounds) -> Interval:
+def _rhos(problem: TermList, scores: Bounds) -> Interval:
     """Enclose the ν classifier's ρ, from its two multipliers b - ρ and b + ρ."""
     plus_for_low, minus_for_low = problem.kept_dual.best_multipliers(scores[0])
     plus_for_high, minus_for_high = problem.kept_dual.best_multipliers(scores[1])

@@ -12,14 +12,14 @@ import numpy as np
 
 from qpsvm.kernels.mercer import ASSUMED, TESTED, KernelCheck, check_rows, first_failure, row_sizes
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.primal import sum_by_row
+from qpsvm.problems.term_list import TermList
 
 _SUPPORT_TEST_ROWS = 2000  # the test is cubic: at this size it costs about as much as the solve
 
 
 def nonconvexity_bound(
-    problem: BaseProblem,
+    problem: TermList,
     check: KernelCheck,
     alpha: Vector,
     shortfall: Vector,
@@ -32,12 +32,12 @@ def nonconvexity_bound(
     the bracket to that of a valid kernel within rounding of the user's.
     """
     bound = float(check.forgiven @ problem.point_coef(alpha) ** 2)
-    if bound > enough and check.grounds == TESTED and problem.general is None:
+    if bound > enough and check.grounds == TESTED and not problem.declaration.is_general:
         bound = min(bound, _bound_by_margins(problem, alpha, shortfall, scale, check.forgiven))
     return bound
 
 
-def check_support(problem: BaseProblem, alpha: Vector) -> KernelCheck:
+def check_support(problem: TermList, alpha: Vector) -> KernelCheck:
     """Test a kernel that is too large to test whole on its support rows, the free ones first.
 
     The other rows are assumed to need as much forgiving as the tested ones do on average.
@@ -56,7 +56,7 @@ def check_support(problem: BaseProblem, alpha: Vector) -> KernelCheck:
 
 
 def _bound_by_margins(
-    problem: BaseProblem, alpha: Vector, shortfall: Vector, scale: float, forgiven: Vector
+    problem: TermList, alpha: Vector, shortfall: Vector, scale: float, forgiven: Vector
 ) -> float:
     """Bound how far above P the dual can go on K itself, or return infinity.
 

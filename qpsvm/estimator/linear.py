@@ -24,9 +24,9 @@ from qpsvm.numerics.arrays import (
     Features,
     Matrix,
     Vector,
+    as_flag,
     positive,
 )
-from qpsvm.problems.parameters import as_flag
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -22,6 +22,7 @@ from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, 
 from qpsvm.numerics.memory import reserve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.general.dual import GeneralDual
 from qpsvm.reporting.output_files import QP_FILE, replacing
 from qpsvm.results.answer import Answer
 from qpsvm.results.predicts import Predicts
@@ -98,8 +99,8 @@ class Formulation:
     def sparse_matrices(self) -> StandardForm:
         """`matrices` with P, G and A in SciPy's CSC format. The dual's P still holds all of K."""
         if self.form == "dual":
-            return dual_matrices(self._dual, self._K, self._rows)
-        return primal_matrices(self._dual, self._features, self._rows)
+            return dual_matrices(self._dual, self._K, self._row_numbers)
+        return primal_matrices(self._dual, self._features, self._row_numbers)
 
     def save(self, path: str | Path) -> None:
         """Write `sparse_matrices` for a solver outside Python; `recover` takes that solver's x.
@@ -164,7 +165,7 @@ class Formulation:
 
         alpha, found, w = self._qp.read()
         b = found.get("b", 0.0)
-        alpha = summed_by(problem.dual.variables_of(self._rows), alpha, problem.dual.n_variables)
+        alpha = self._on_every_row(alpha)
         coef: Any = problem.dual.coef(alpha)
         if self.form == "dual":
             w = coef[self._rows] @ self._features
@@ -204,15 +205,18 @@ class Formulation:
                 raise ValueError("a kernel model is defined by α: give the multipliers too")
             b, w = None, None  # they belong to the Mercer factor, not to the kernel
         if alpha is not None:
-            whole = problem.stated.dual  # the hinges of an ℓ1 penalty come after its variables
-            alpha = summed_by(whole.variables_of(self._rows), alpha, whole.n_variables)
-            alpha = alpha[: whole.n_variables]
+            alpha = self._on_every_row(alpha)
             if self.form == "dual" or b is None:
                 model = assess(problem, alpha, None, w, 1e-8)
                 b, w = model.offsets.b, model.w
             alpha = alpha if problem.constraints else problem.shaped(alpha)
         assert b is not None
         return Answer(alpha, float(b), w)
+
+    def _on_every_row(self, alpha: Vector) -> Vector:
+        whole = self.problem.with_all_terms.dual
+        variables = whole.variables_of(self._rows)
+        return summed_by(variables, alpha[: len(variables)], whole.n_variables)
 
     def _read_primal(self, x: Any, multipliers: Any) -> tuple[Any, float, Vector]:
         qp, alpha = self.sparse_matrices, None
@@ -237,22 +241,25 @@ class Formulation:
     @cached_property
     def _rows(self) -> Indices:
         """A row of zero weight can stay only where an upper bound of 0 holds its α."""
-        if form := self.problem.general:
-            hinges = np.arange(self._dual.n_variables - len(form.kept))
-            return np.append(form.kept, form.dual.n_variables + hinges)
-        data, kept = self.problem.data, self.problem.kept_dual
-        is_hinge = kept.constraints.has_upper_bound and not kept.has_ridge
-        return np.arange(data.n_rows) if is_hinge else data.kept
+        terms = self.problem.with_all_terms
+        is_hinge = terms.kept_dual.constraints.has_upper_bound and not terms.kept_dual.has_ridge
+        is_whole = is_hinge and not terms.declaration.is_general
+        return np.arange(terms.dual.n_rows) if is_whole else terms.kept
 
     @cached_property
     def _dual(self) -> Dual:
-        if form := self.problem.general:
-            return form.dual.on_rows(form.kept).with_penalty_as_terms()
-        return self.problem.reduce().on_rows(self._rows)
+        """The hinges of an ℓ1 penalty come after the variables of `_rows`."""
+        dual = self.problem.with_all_terms.reduce().on_rows(self._rows)
+        return dual.with_penalty_as_terms() if isinstance(dual, GeneralDual) else dual
+
+    @property
+    def _row_numbers(self) -> Indices:
+        hinges = np.arange(self._dual.n_rows - len(self._rows))
+        return np.append(self._rows, self.problem.with_all_terms.dual.n_rows + hinges)
 
     @cached_property
     def _K(self) -> Matrix:
-        n = len(self._rows)
+        n = self._dual.n_rows
         reserve(48 * n * n, f"the kernel matrix of {n:,} rows", "Use qpsvm.solve.")
         return self._dual.gram.block(np.arange(n), np.arange(n))
 
@@ -260,9 +267,9 @@ class Formulation:
     def _features(self) -> Features:
         if self.problem.data.features is None:
             return mercer_factor(self._K, self._dual.sums_to_zero, self.problem.data.resolution)
-        return (
-            self._dual.features if self.problem.general else self.problem.data.features[self._rows]
-        )
+        if self.problem.declaration.is_general:
+            return self._dual.features
+        return self.problem.data.features[self._rows]  # with the columns that no row uses
 
     @cached_property
     def _qp(self) -> cvxpy_form.QP:

@@ -29,7 +29,7 @@ def qp_in_latex(problem: BaseProblem, form: str, qp: StandardForm | None) -> str
     """Return an `aligned` block: with the numbers of the standard form `qp`, or in symbols."""
     if qp is not None:
         parts = _primal_in_numbers(qp) if form == "primal" else _dual_in_numbers(qp)
-    elif problem.general is not None:
+    elif problem.declaration.is_general:
         parts = list(map(_spelled, _general_in_symbols(problem, form)))
     else:
         in_symbols = _primal_in_symbols if form == "primal" else _dual_in_symbols

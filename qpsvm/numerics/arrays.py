@@ -88,6 +88,12 @@ def as_vector(values: Any, name: str, length: int) -> Vector:
     return vector
 
 
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def positive(value: Any, name: str, infinite: bool = False) -> float:
     """Return `value` as a float above zero, or refuse it by name."""
     if isinstance(value, Real) and float(value) > 0 and (infinite or math.isfinite(value)):

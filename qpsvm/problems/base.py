@@ -2,53 +2,41 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from qpsvm.kernels.definitions import Kernel
-from qpsvm.kernels.gram import Gram
-from qpsvm.kernels.mercer import KernelCheck
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.problems.declaration import Declaration
-from qpsvm.problems.dual import Dual
 from qpsvm.problems.frozen import Frozen
-from qpsvm.problems.loss import Interval
+from qpsvm.problems.general.form import GeneralForm
 from qpsvm.problems.parameters import FLAGS, NEUTRAL, checked, without_neutral
 from qpsvm.problems.primal import Offsets, Primal
-from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION, Task
+from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.problems.term_list import TermList
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.reporting.spelling import for_stdout
 
-if TYPE_CHECKING:
-    from qpsvm.problems.general.form import GeneralForm
 
-
-class BaseProblem(Frozen):
+class BaseProblem(TermList, Frozen):
     """A subclass gives its `machine` name, its `task`, and `declare`, a function of its parameters.
 
-    The certificate evaluates P on `primal`, and never on the `dual` that solvers get. So a mistake
-    on the way from one to the other shows as a gap.
+    As a `TermList` it has only the machine's own terms. See `with_all_terms`.
     """
 
     machine: ClassVar[str]
-    task: ClassVar[Task]
     declare: ClassVar[Callable[..., Declaration]]
     parameter_names: ClassVar[tuple[str, ...]]  # those of `declare`
 
-    data: TrainingSet
     X: Features
-    y: Vector
     classes: NDArray[Any]
     costs: Vector
     kernel: Kernel
-    sample_weight: Vector
     feature_names: tuple[str, ...] | None
     squared = False
     constraints: tuple[Any, ...] = ()
@@ -75,7 +63,7 @@ class BaseProblem(Frozen):
         self.costs[data.kept] = values.get("C", 1.0) * data.weights[data.kept]
         vars(self).update(values, declaration=declaration)
         self._check_data()
-        _ = self.general  # building it checks the constraints against the data
+        _ = self.with_all_terms  # building it checks the constraints against the data
         self._freeze()
 
     def _check_data(self) -> None:
@@ -84,116 +72,24 @@ class BaseProblem(Frozen):
     # What follows from the declaration
 
     @cached_property
-    def declaration(self) -> Declaration:
+    def declaration(self) -> Declaration:  # type: ignore[override]
         return type(self).declare(**self._every_parameter)
 
     @cached_property
-    def intercept(self) -> bool:
-        return self.declaration.has_offset("b")
+    def _general_form(self) -> GeneralForm | None:
+        return GeneralForm(self) if self.declaration.is_general else None
 
     @property
-    def hard(self) -> bool:
-        """Whether some term allows no slack."""
-        return any(term.is_hard for term in self.declaration.terms)
+    def with_all_terms(self) -> TermList:
+        return self._general_form or self
 
-    @cached_property
-    def general(self) -> GeneralForm | None:
-        """With constraints, an ℓ1 penalty or custom terms: the whole problem, as one list of terms.
-
-        `primal` and `dual` then hold only the machine's own terms, which come first in that list.
-        """
-        if not self.declaration.is_general:
-            return None
-        from qpsvm.problems.general.form import GeneralForm
-
-        return GeneralForm(self)
-
-    @property
-    def stated(self) -> BaseProblem:
-        """The problem as solvers and the certificate take it."""
-        return self.general or self
-
-    @property
-    def own_combinations(self) -> Any:
-        """The matrix that gives each of the machine's own terms its value, from f on the rows."""
-        return sparse.eye_array(self.data.n_rows, format="csr")[self.dual.row]
-
-    @property
-    def decision_unit(self) -> float:
-        return self.kept_dual.target_scale
-
-    def own(self, values: Vector) -> Vector:
+    def without_constraints(self, values: Vector) -> Vector:
         """Of a value for every variable, return those of the machine's own terms."""
         return values[: len(self.primal.sign)]
 
     def row_coef(self, alpha: Vector) -> Vector:
         """Return what the machine's own terms give each row of X as its coefficient."""
-        return self.dual.coef(self.own(alpha))
-
-    def point_coef(self, alpha: Vector) -> Vector:
-        """Return the model's coefficient for each of the points in `stated.data`."""
-        return self.general.point_coef(alpha) if self.general else self.dual.coef(alpha)
-
-    def hard_term_size(self, scale: float, norm: float) -> Any:
-        """Return what a miss of a hard term is measured against, given the scale S and ‖w‖.
-
-        Here that is the term's bound, or the targets' spread if that is smaller.
-        """
-        bounds = [abs(term.bound) for term in self.declaration.terms if term.is_hard]
-        return min(filter(None, [self.dual.target_scale, *bounds]), default=0.0) if bounds else 1.0
-
-    @property
-    def variables_per_row(self) -> int:
-        return len(self.declaration.terms)
-
-    @cached_property
-    def primal(self) -> Primal:
-        return Primal.declared(self.declaration, self.task, self.y, self.sample_weight)
-
-    @cached_property
-    def target_shift(self) -> float:
-        """A constant to take from the targets, which only moves b, and keeps them small."""
-        if self.task is not REGRESSION or not self.intercept:
-            return 0.0
-        return float(np.quantile(self.y[self.kept], 0.5, method="lower"))
-
-    def reduce(self, target_shift: float = 0.0) -> Dual:
-        """Return the dual on every row, with `target_shift` taken from its targets."""
-        primal, data = self.primal, self.data
-        target = (primal.level - target_shift) + primal.sign * primal.margin
-        return Dual(
-            data.gram, data.narrow_features, primal.sign, target, primal.loss, primal.offsets
-        )
-
-    @cached_property
-    def dual(self) -> Dual:
-        """The dual on every row, with the targets shifted. A row of zero weight has α = 0."""
-        return self.reduce(self.target_shift)
-
-    @property
-    def kept(self) -> Indices:
-        """The rows of positive weight."""
-        return self.data.kept
-
-    @cached_property
-    def kept_primal(self) -> Primal:
-        return self.primal.of(self.dual.variables_of(self.kept))
-
-    @cached_property
-    def kept_dual(self) -> Dual:
-        return self.dual.on_rows(self.kept)
-
-    def best_offsets(self, scores: Vector, b: float | None) -> Offsets:
-        """Return the offsets with the least P, given the kept rows' scores w·φ(x) and perhaps b."""
-        offsets = self.kept_primal.best_offsets(scores, b)
-        return offsets._replace(epsilon=getattr(self, "epsilon", offsets.epsilon))
-
-    def offsets_from(self, values: dict[str, Any], b_interval: Interval | None = None) -> Offsets:
-        """Return all the offsets, given by name those that are variables."""
-        b = values.get("b", 0)
-        named: dict[str, Any] = {"epsilon": getattr(self, "epsilon", None)} | values | {"b": b}
-        named |= {offset.negative: -b for offset in self.declaration.offsets if offset.negative}
-        return Offsets(**named, b_interval=b_interval or Interval(b, b))
+        return self.dual.coef(self.without_constraints(alpha))
 
     def measures(self, primal: Primal, shortfall: Vector, offsets: Offsets) -> Vector:
         """Return what the task measures on each row, such as y·f(x), from its first shortfall."""
@@ -209,7 +105,7 @@ class BaseProblem(Frozen):
 
     def shaped(self, values: Vector) -> NDArray[np.float64]:
         """Return a value for each variable as users see it: with a column for each term."""
-        values = self.own(values)
+        values = self.without_constraints(values)
         return values if self.variables_per_row == 1 else values.reshape(-1, self.variables_per_row)
 
     # The data
@@ -227,10 +123,6 @@ class BaseProblem(Frozen):
     def parameters(self) -> dict[str, Any]:
         """The constructor's keywords, but for the kernel, the weights and those that do nothing."""
         return without_neutral(self._every_parameter)
-
-    def check_kernel(self) -> KernelCheck:
-        """Return on what grounds the kernel is valid, or raise IndefiniteKernelError."""
-        return self.stated.data.kernel_check(self.stated.dual.sums_to_zero)
 
     def kernel_block(self, rows: Any = slice(None), columns: Any = slice(None)) -> Matrix:
         """Return k(xᵢ, xⱼ) for i in `rows` and j in `columns`; by default, the whole of K."""
@@ -251,14 +143,6 @@ class BaseProblem(Frozen):
     def subset(self, rows: Indices) -> Self:
         """Return the same machine on some of the rows."""
         return self.on(self.data.subset(rows), self.labels[rows], self.parameters)
-
-    def with_gram(self, gram: Gram) -> Self:
-        """Return the same problem, with the same kernel values coming from `gram`."""
-        if gram is self.data.gram:
-            return self
-        other = copy.copy(self)
-        vars(other)["data"] = self.data.with_gram(gram)
-        return other
 
     def without_cache(self) -> Self:
         """Return the problem without what earlier solves computed, so that a solve can be timed."""
@@ -293,7 +177,7 @@ class BaseProblem(Frozen):
 
 def refuse_if_general(problem: BaseProblem, what: str) -> None:
     """Keep what knows only the machine's own terms from quietly ignoring the rest."""
-    if problem.general is not None:
+    if problem.declaration.is_general:
         raise ValueError(f"{what} takes no problem with constraints, l1_ratio or custom terms")
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
+from qpsvm.numerics.arrays import as_flag
+from qpsvm.problems.general.statements import as_statements
 
 
 class Parameter(NamedTuple):
@@ -45,20 +46,12 @@ def checked(name: str, value: Any) -> Any:
     if name in FLAGS:
         return as_flag(value, name)
     if name in LISTS:
-        from qpsvm.problems.general.statements import as_statements
-
         return as_statements(value, name)
     if name not in NUMBERS:
         return value
     if not (isinstance(value, Real) and NUMBERS[name].allows(float(value))):
         raise ValueError(f"{name} must be {NUMBERS[name].must_be}, not {value!r}")
     return float(value)
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
 
 
 def without_neutral(parameters: Mapping[str, Any]) -> dict[str, Any]:

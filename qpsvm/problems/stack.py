@@ -16,16 +16,18 @@ from qpsvm.problems.dual import Dual, fill_in_order
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.primal import Offsets
 from qpsvm.problems.tasks import CLASSIFICATION
+from qpsvm.problems.term_list import TermList
 from qpsvm.problems.training_set import TrainingSet
 
 
 def can_be_stacked(problem: BaseProblem) -> bool:
     """A stack takes classifiers with an intercept and one soft term, on a kernel with no test."""
-    is_plain = problem.intercept and problem.variables_per_row == 1 and problem.general is None
+    is_general = problem.declaration.is_general
+    is_plain = problem.intercept and problem.variables_per_row == 1 and not is_general
     return is_plain and not problem.hard and problem.kernel._always_valid
 
 
-class ProblemStack(BaseProblem):
+class ProblemStack(TermList):
     """Classifiers with one declaration. `rows`, `y` and the weights have a column for each.
 
     Shorter columns are padded with rows of zero weight, which change neither P nor D. A stack

@@ -12,6 +12,7 @@ import numpy as np
 from qpsvm.numerics.arrays import Vector, as_vector
 from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.term_list import TermList
 from qpsvm.reporting.spelling import counted
 from qpsvm.results.status import Status
 
@@ -60,10 +61,9 @@ class Answer(Pickled):
 
 def as_alpha(problem: BaseProblem, values: Any, name: str, multipliers: Any = None) -> Vector:
     """Return a value for each variable of the dual, from an α as users write it."""
-    places = problem.general.places if problem.general else []
-    count = len(problem.stated.primal.sign)
-    if multipliers is None and np.shape(values) == (count,):  # one for every term, in order
-        return as_vector(values, name, count)
+    places, sign = problem.with_all_terms.places, problem.with_all_terms.primal.sign
+    if multipliers is None and np.shape(values) == sign.shape:  # one for every term, in order
+        return as_vector(values, name, len(sign))
     if len([] if multipliers is None else multipliers) != len(places):
         raise ValueError(
             f"this problem has {counted(len(places), 'constraint')}, so {name} goes with as many "
@@ -75,7 +75,7 @@ def as_alpha(problem: BaseProblem, values: Any, name: str, multipliers: Any = No
         places, () if multipliers is None else multipliers, strict=True
     ):
         prices = as_vector(np.ravel(prices), "a constraint's multipliers", constraint.A.shape[0])
-        parts.append(np.maximum(problem.stated.primal.sign[terms] * prices[rows], 0.0))
+        parts.append(np.maximum(sign[terms] * prices[rows], 0.0))
     return np.concatenate(parts)
 
 
@@ -93,7 +93,7 @@ def _own_alpha(problem: BaseProblem, values: Any, name: str) -> Vector:
     return problem.dual.alpha_from_coef(net_alpha(problem, as_vector(values, name, n)))
 
 
-def net_alpha(problem: BaseProblem, coef: Vector) -> Vector:
+def net_alpha(problem: TermList, coef: Vector) -> Vector:
     """Turn each row's β into α or α - α*, which has the sign of the row's first term; or back."""
     return problem.dual.sign[:: problem.variables_per_row] * coef
 

@@ -58,7 +58,7 @@ def function_of(
 
 def assessed_function(problem: BaseProblem, assessment: Assessment) -> DecisionFunction:
     """Return the function that a certificate is about. Its rows may include constraints' points."""
-    coef, offsets = problem.point_coef(assessment.alpha), assessment.offsets
+    coef, offsets = problem.with_all_terms.point_coef(assessment.alpha), assessment.offsets
     return function_of(problem, coef, assessment.narrow_w, offsets.b, offsets.rho)
 
 
@@ -66,7 +66,7 @@ def model_of(problem: BaseProblem, function: DecisionFunction) -> Model:
     """Return the model of that one function, with a copy of its support vectors."""
     vectors = None
     if not isinstance(problem.kernel, Precomputed):
-        vectors = problem.stated.data.X[function.rows]
+        vectors = problem.with_all_terms.data.X[function.rows]
         function = replace(function, rows=np.arange(len(function.rows)))
     classes = np.array(getattr(problem, "classes", []))
     layout = Layout(problem.X.shape[1], problem.feature_names)

@@ -93,8 +93,7 @@ class Solution(Predicts):
 
         It is positive where `low` binds, negative where `high` does, and otherwise 0.
         """
-        form = self.problem.general
-        return [] if form is None else form.multipliers(self.assessment.alpha)
+        return self.problem.with_all_terms.multipliers(self.assessment.alpha)
 
     @property
     def b(self) -> float:
@@ -129,7 +128,7 @@ class Solution(Predicts):
     @property
     def slack(self) -> Vector:
         """ξ for each row: by how much it misses its margin, or lies outside the tube."""
-        shortfalls = self.problem.own(self.assessment.shortfall).reshape(
+        shortfalls = self.problem.without_constraints(self.assessment.shortfall).reshape(
             self.problem.dual.n_rows, -1
         )
         return shortfalls.max(axis=1, initial=0.0)
@@ -154,9 +153,9 @@ class Solution(Predicts):
         alpha = dual.split(self._own_coef)
         used = np.flatnonzero(alpha)
         room = 1 - alpha[used] / dual.upper[used]
-        push = np.maximum(self.problem.own(self.assessment.shortfall) - dual.ridge * alpha, 0.0)[
-            used
-        ]
+        push = np.maximum(
+            self.problem.without_constraints(self.assessment.shortfall) - dual.ridge * alpha, 0.0
+        )[used]
         is_at_bound = (room <= push / self.decision_scale) & (room < 0.5)
         return np.setdiff1d(self.support, dual.row[used[~is_at_bound]])
 
@@ -172,7 +171,7 @@ class Solution(Predicts):
         None if it cannot be told: the answer is not optimal, too many rows are on the margin, or
         the problem has constraints, an ℓ1 penalty or custom terms.
         """
-        if self.status is not Status.OPTIMAL or self.problem.general is not None:
+        if self.status is not Status.OPTIMAL or self.problem.declaration.is_general:
             return None
         return alpha_is_unique(self.problem, self.assessment)
 
@@ -233,12 +232,14 @@ class Solution(Predicts):
     def decision_scale(self) -> float:
         """The size of the decision values that matter: 1 for a classifier with a C."""
         answer = self.assessment
-        return self.problem.stated.dual.decision_scale(answer.alpha, answer.decision - self.b)
+        return self.problem.with_all_terms.dual.decision_scale(
+            answer.alpha, answer.decision - self.b
+        )
 
     @property
     def _own_coef(self) -> Vector:
         """`coef`; but in a `CustomProblem`, whose dual has a row for each term, their α."""
-        return self.problem.dual.coef(self.problem.own(self.assessment.alpha))
+        return self.problem.dual.coef(self.problem.without_constraints(self.assessment.alpha))
 
     def _terms_cancel(self) -> bool:
         """Return whether Σ βᵢ φ(xᵢ) is zero but for the rounding of its terms."""

@@ -84,7 +84,7 @@ def why_not_certified(solution: Solution, row_numbers: Indices | None = None) ->
     `row_numbers` are the user's own, if the problem is on only some of their rows.
     """
     figures, problem, tol = solution.certificate, solution.problem, solution.tol
-    stated = problem.stated
+    every = problem.with_all_terms
     name, residual = max(figures.residuals.items(), key=lambda item: item[1])
     easier = (
         "raise nu" if "nu" in problem.parameters and "C" not in problem.parameters else "lower C"
@@ -95,19 +95,19 @@ def why_not_certified(solution: Solution, row_numbers: Indices | None = None) ->
     }.get(solution.status, f"Scale the features, {easier}, or try another solver.")
     if solution.status is Status.INACCURATE and problem.data.resolution > 1e-12:
         advice = "The kernel's values have less than float64's precision; compute them in float64."
-    if (form := problem.general) is not None and solution.status is not Status.TIME_LIMIT:
+    if isinstance(every, GeneralForm) and solution.status is not Status.TIME_LIMIT:
         is_at_stake = (solution.assessment.alpha > 0) | (solution.assessment.shortfall > 0)
-        if form.hard and (is_swamped := form.cancels(digits=4) & is_at_stake).any():
-            rows_at_fault = named_terms(form, is_swamped.astype(float))
+        if every.hard and (is_swamped := every.cancels(digits=4) & is_at_stake).any():
+            rows_at_fault = named_terms(every, is_swamped.astype(float))
             advice = (
                 f"Rounding swamps {rows_at_fault}, whose entries nearly cancel. "
                 "For a slope or a curvature, take a longer step."
             )
     if figures.residuals.get(UNDILUTED_GAP, 0.0) > tol:
-        answer, terms = solution.assessment, stated.dual.variables_of(stated.kept)
+        answer, terms = solution.assessment, every.dual.variables_of(every.kept)
         point = answer.alpha[terms], answer.shortfall[terms], answer.norm**2, answer.scale
-        rows = stated.kept[dominant_rows(stated.kept_dual, *point)]
-        if problem.general is not None:  # those are terms
+        rows = every.kept[dominant_rows(every.kept_dual, *point)]
+        if problem.declaration.is_general:  # those are terms
             rows = problem.dual.row[rows[rows < problem.dual.n_variables]]
         rows = rows if row_numbers is None else row_numbers[rows]
         outliers = (

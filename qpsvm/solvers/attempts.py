@@ -24,16 +24,16 @@ class Proposal(NamedTuple):
 
 
 def proposals(
-    presolved: Presolved, request: Request, start: Answer | None, run: Run
+    problem: BaseProblem, presolved: Presolved, request: Request, start: Answer | None, run: Run
 ) -> Iterator[Proposal]:
     """Yield at least one proposal, or raise. The caller stops asking once one is certified."""
     has_proposed = False
     try:
         if not isinstance(request.solver, str):
-            raw = _users_answer(request.solver, presolved.problem, run)
+            raw = _users_answer(request.solver, problem, run)
             yield Proposal("dual" if raw.w is None else "primal", presolved.from_user(raw), raw)
             return
-        attempts = choose_attempts if presolved.problem.general is None else general_attempts
+        attempts = general_attempts if problem.declaration.is_general else choose_attempts
         for attempt in attempts(presolved, request, run):
             with run.phase("solver"):
                 answer = attempt.solve(start)

@@ -71,7 +71,11 @@ def _automatic(presolved: Presolved, request: Request, run: Run) -> Iterator[Att
     dual, n, has_tried = presolved.dual, presolved.dual.n_rows, False
     stages = stages_for(replace(dual, features=None) if request.decompose is True else dual, run)
     for name in stages:
-        if name == "smo" and "thin factor" in stages and presolved.problem.kernel._always_valid:
+        if (
+            name == "smo"
+            and "thin factor" in stages
+            and presolved.problem.data.kernel._always_valid
+        ):
             yield from smo_then_thin_factor(dual, request, run)
         elif name == "smo" and (request.decompose or not has_tried or run.fits(8 * n * n)):
             yield smo_attempt(dual, request, run)

@@ -16,8 +16,8 @@ from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Indices, Vector, summed_by
 from qpsvm.numerics.duplicates import first_equal
 from qpsvm.numerics.sums import precise_product
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
+from qpsvm.problems.term_list import TermList
 from qpsvm.results.answer import Answer, Origin
 
 _WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
@@ -27,7 +27,7 @@ _WILD = 1000  # a target this many times the ordinary ones is beyond what a back
 class Presolved:
     """The dual that the solvers get, in which every cost is positive, and where it came from."""
 
-    problem: BaseProblem
+    problem: TermList
     dual: Dual
     rows: Indices  # for each row of `dual`, one of the user's
     merged_into: Indices  # for each of the user's rows of positive weight, its row in `dual`
@@ -84,7 +84,7 @@ class Presolved:
         return (high - level) + low
 
 
-def presolve(problem: BaseProblem, enabled: bool = True) -> Presolved:
+def presolve(problem: TermList, enabled: bool = True) -> Presolved:
     """Return the dual for the solvers. If not `enabled`, only rows of zero weight are dropped."""
     data, dual = problem.data, problem.dual
     rows, merged_into = data.kept, np.arange(len(data.kept))

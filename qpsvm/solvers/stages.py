@@ -140,7 +140,7 @@ def backend_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
     dual, problem, backend = presolved.dual, presolved.problem, find_backend(str(request.solver))
     assert backend is not None
     solver = BackendSolver(
-        backend, dual, presolved.enabled, problem.kernel._always_valid, problem.data.resolution
+        backend, dual, presolved.enabled, problem.data.kernel._always_valid, problem.data.resolution
     )
     n, features, form, decompose = dual.n_rows, dual.features, request.form, request.decompose
     if decompose == "auto":

@@ -17,11 +17,11 @@ _ROUNDING = 1e-14
 _LARGEST = 1e100  # the square of a larger α could overflow
 
 
-def warm_answer(presolved: Presolved, earlier: Any) -> Answer | None:
+def warm_answer(problem: BaseProblem, presolved: Presolved, earlier: Any) -> Answer | None:
     """Return the start that a `Solution` on the same rows, or an α, gives."""
-    problem, dual = presolved.problem, presolved.dual
-    if problem.general is not None:
-        return _general_start(presolved, problem.general.source, earlier)
+    dual = presolved.dual
+    if problem.declaration.is_general:
+        return _general_start(presolved, problem, earlier)
     if isinstance(earlier, Solution):
         same_terms = earlier.problem.variables_per_row == problem.variables_per_row
         given = earlier.alpha if same_terms else net_alpha(earlier.problem, earlier.coef)
@@ -41,7 +41,7 @@ def _general_start(presolved: Presolved, problem: BaseProblem, earlier: Any) -> 
     if isinstance(earlier, Solution):
         alpha, w = earlier.assessment.alpha, earlier.w if problem.declaration.l1_ratio else None
         if (
-            len(alpha) != len(problem.stated.primal.sign)
+            len(alpha) != len(problem.with_all_terms.primal.sign)
             or earlier.problem.X.shape != problem.X.shape
         ):
             return None

@@ -204,7 +204,7 @@ def explain(
     if isinstance(subject, ExactSolution):
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
-        kind = KKTReport if subject.problem.general is None else GeneralReport
+        kind = GeneralReport if subject.problem.declaration.is_general else KKTReport
         report, verdict = (
             kind.of(subject.problem, subject.assessment),
             _solution_verdict(subject, tol),
@@ -214,7 +214,7 @@ def explain(
         given = as_answer(problem, alpha, b, w, multipliers)
         answer = Submission(*given, optimum=Optimum(problem, tol))
         figures = answer.assessment.certificate
-        if problem.general is None:
+        if not problem.declaration.is_general:
             report = KKTReport.of_answer(answer)
             verdict = verdict_on(answer, report, tol, pass_mark)
         else:  # the usual mistakes are those of the textbook's machines, so none is looked for

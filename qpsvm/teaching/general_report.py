@@ -35,8 +35,7 @@ class GeneralReport(KKTReport):
 
     def constraint_parts(self) -> list[Any]:
         """Return a table of the bounds that bind or are missed, and sentences about it."""
-        form, model, lines = self.problem.general, self.assessment, []
-        assert form is not None
+        form, model, lines = self.problem.with_all_terms, self.assessment, []
         if not form.places:
             return []
         sign, sizes = form.primal.sign, np.ones(len(form.primal.sign))

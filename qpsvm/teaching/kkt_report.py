@@ -67,8 +67,10 @@ class KKTReport:
 
     @classmethod
     def of(cls, problem: BaseProblem, model: Assessment) -> Self:
-        figures, own = model.certificate, problem.own
-        scale = problem.stated.dual.decision_scale(model.alpha, model.decision - model.offsets.b)
+        figures, own = model.certificate, problem.without_constraints
+        scale = problem.with_all_terms.dual.decision_scale(
+            model.alpha, model.decision - model.offsets.b
+        )
         return cls(
             problem, problem.primal, own(model.alpha), own(model.shortfall), model.w, model.offsets,
             model.norm**2, figures, figures.primal, figures.dual, scale, assessment=model,

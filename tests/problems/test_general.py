@@ -327,7 +327,9 @@ def test_the_rounding_of_a_general_problems_equality_is_counted():
 
 
 def test_the_bound_on_restoring_a_general_problems_equality():
-    form = Problem([[0], [1], [2]], [-1, 1, 1], constraints=WeightConstraint([1], low=-9)).stated
+    form = Problem(
+        [[0], [1], [2]], [-1, 1, 1], constraints=WeightConstraint([1], low=-9)
+    ).with_all_terms
     imbalance, changes = general_imbalance(form, np.array([0.5, 0.25, 0.375, 0]))
     needed = np.array([0, 0.05, 0.075, 0])  # scales the heavier side by 4/5
     assert (changes >= needed).all() and imbalance.mass >= needed.sum()

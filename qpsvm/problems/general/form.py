@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,15 +24,14 @@ from qpsvm.numerics.arrays import (
     Vector,
     as_features,
     dense,
-    summed_by,
 )
 from qpsvm.numerics.sums import precise_product
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.general.dual import GeneralDual, best_intercept
 from qpsvm.problems.general.points import with_constraint_points
 from qpsvm.problems.general.statements import Constraint, WeightConstraint
 from qpsvm.problems.loss import Interval, Loss
 from qpsvm.problems.primal import Offsets, Primal
+from qpsvm.problems.term_list import TermList
 
 # A row whose sum is below this share of its entries' sizes was meant to sum to 0.
 _MEANT_AS_ZERO = 256 * UNIT_ROUNDOFF
@@ -63,14 +62,15 @@ class Place(NamedTuple):
     rows: Indices
 
 
-class GeneralForm(BaseProblem):
+class GeneralForm(TermList):
     """What solvers and the certificate get. Its rows are terms, and its `data` are the points."""
 
     target_shift = 0.0
 
-    def __init__(self, problem: BaseProblem) -> None:
+    def __init__(self, problem: TermList) -> None:
         declaration, own = problem.declaration, problem.primal
-        self.source, self.declaration, self.n_own = problem, declaration, len(own.sign)
+        self.declaration, self.n_own = declaration, len(own.sign)
+        self.n_training_rows = problem.data.n_rows  # they are the first of the points
         if hasattr(problem, "epsilon"):
             self.epsilon = problem.epsilon
         _check_features(problem)
@@ -90,11 +90,7 @@ class GeneralForm(BaseProblem):
         is_used = np.bincount(self.on_points[self.kept].indices, minlength=data.n_rows) > 0
         self.data = replace(data, weights=is_used.astype(np.float64))
         vars(self.data)["columns"] = None  # a constraint may be on a column that no row uses
-        self.kernel, self.unit = data.kernel, problem.decision_unit or self._unit_from_targets()
-
-    @property
-    def general(self) -> Self:
-        return self
+        self.unit = problem.decision_unit or self._unit_from_targets()
 
     @cached_property
     def kept(self) -> Indices:
@@ -134,16 +130,8 @@ class GeneralForm(BaseProblem):
     def point_coef(self, alpha: Vector) -> Vector:
         return (self.primal.sign * alpha) @ self.on_points
 
-    def multipliers(self, alpha: Vector) -> list[Vector]:
-        """Return each constraint's β by row: positive where `low` binds, negative for `high`."""
-        beta = self.primal.sign * alpha
-        return [
-            summed_by(rows, beta[terms], constraint.A.shape[0]) + 0.0
-            for constraint, terms, rows in self.places
-        ]
-
     def own_multipliers(self, alpha: Vector) -> Vector:
-        """Return the same for the machine's own terms: their β by row, or by custom term."""
+        """Return β for the machine's own terms: by row, or by custom term."""
         beta = (self.primal.sign * alpha)[: self.n_own]
         return beta.reshape(-1, max(len(self.declaration.terms), 1)).sum(axis=1)
 
@@ -209,18 +197,8 @@ class GeneralForm(BaseProblem):
         asks[self.n_own :] = False  # a constraint's bound may be any distance away
         return float(np.median(targets[asks] / sizes[asks])) if asks.any() else 1.0
 
-    def writable_copy(self) -> Any:
-        return self.source.writable_copy()
 
-    def with_gram(self, gram: Gram) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), data=self.data.with_gram(gram))
-        for name in ("dual", "kept_dual"):
-            vars(other).pop(name, None)
-        return other
-
-
-def _check_features(problem: BaseProblem) -> None:
+def _check_features(problem: TermList) -> None:
     features, declaration = problem.data.features, problem.declaration
     on_weights = [c for c in declaration.constraints if isinstance(c, WeightConstraint)]
     if features is None and (on_weights or declaration.l1_ratio):

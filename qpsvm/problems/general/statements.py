@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from qpsvm.numerics.arrays import Vector, as_features, as_vector
+from qpsvm.numerics.arrays import Vector, as_features, as_flag, as_vector, positive
 from qpsvm.pickling import Pickled
-from qpsvm.problems.parameters import as_flag, checked
 
 
 class Constraint(Pickled):
@@ -102,7 +101,8 @@ class Terms(Pickled):
         count = self.A.shape[0]
         self.target = as_vector(_for_each_row(target, "target", count), "target", count)
         self.cost = _for_each_row(cost, "cost", count)
-        self.squared, self.huber = as_flag(squared, "squared"), checked("huber", huber)
+        self.squared = as_flag(squared, "squared")
+        self.huber = 0.0 if huber == 0 else positive(huber, "huber")
         if (self.cost < 0).any():
             raise ValueError(f"cost is negative at row {np.argmax(self.cost < 0)}")
         if self.squared and self.huber:

@@ -92,7 +92,7 @@ class CustomProblem(BaseProblem):
     @cached_property
     def dual(self) -> Dual:
         """The part of the dual that belongs to the terms, without the constraints."""
-        return self.stated.dual.on_rows(np.arange(len(self.primal.sign)))
+        return self.with_all_terms.dual.on_rows(np.arange(len(self.primal.sign)))
 
     def row_coef(self, alpha: Vector) -> Vector:
-        return self.own(alpha) @ self.own_combinations
+        return self.without_constraints(alpha) @ self.own_combinations

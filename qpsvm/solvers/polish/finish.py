@@ -42,7 +42,8 @@ def finish(presolved: Presolved, answer: Answer, raw: Answer, polish: bool, run:
     for result in _candidates(presolved, answer, unpolished, run):
         best = result if best is None or is_better(result, best) else best
         # An equality can hold only to rounding, so a general problem's answer need not clear it.
-        if result.certificate.passes(run.tol) and (result.is_feasible or presolved.problem.general):
+        is_feasible = result.is_feasible or isinstance(presolved.dual, GeneralDual)
+        if result.certificate.passes(run.tol) and is_feasible:
             return result
     assert best is not None
     return best

@@ -17,9 +17,9 @@ from qpsvm.errors import NotSeparableError
 from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, summed_by
 from qpsvm.numerics.stacks import exact_total
-from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.tasks import REGRESSION
+from qpsvm.problems.term_list import TermList
 from qpsvm.results.answer import Answer, net_alpha
 from qpsvm.results.summary import named_rows
 from qpsvm.solvers.presolve import Presolved
@@ -49,7 +49,7 @@ class SeparabilityCheck:
             self.searched_every_row = refuse_if_inseparable(self.presolved.problem, hint)
 
 
-def refuse_clashing_duplicates(problem: BaseProblem) -> None:
+def refuse_clashing_duplicates(problem: TermList) -> None:
     """Raise if equal rows ask f to be above one value, and below a smaller one."""
     dual, terms = problem.dual, np.flatnonzero(problem.dual.loss.is_hard)
     places = problem.data.first_duplicate[dual.row[terms]]
@@ -63,7 +63,7 @@ def refuse_clashing_duplicates(problem: BaseProblem) -> None:
             raise refusal(problem, weights, 0.0)
 
 
-def refuse_if_inseparable(problem: BaseProblem, hint: Vector | None) -> bool:
+def refuse_if_inseparable(problem: TermList, hint: Vector | None) -> bool:
     """Raise if a witness is found, and otherwise return whether every term was searched."""
     data, dual, terms = problem.data, problem.dual, _terms_to_search(problem, hint)
     X, rows, intercept = data.narrow_features, dual.row[terms], problem.intercept
@@ -89,7 +89,7 @@ def refuse_if_inseparable(problem: BaseProblem, hint: Vector | None) -> bool:
     return len(terms) == dual.loss.is_hard.sum()
 
 
-def _demand(problem: BaseProblem, weights: Vector) -> float:
+def _demand(problem: TermList, weights: Vector) -> float:
     """Return Σ λⱼ tⱼ, less what rounding may have added to it."""
     dual = problem.dual
     sizes = abs(dual.target) + abs(problem.primal.margin)
@@ -97,7 +97,7 @@ def _demand(problem: BaseProblem, weights: Vector) -> float:
     return exact_total(weights * dual.sign * dual.target) - rounding
 
 
-def _terms_to_search(problem: BaseProblem, hint: Vector | None) -> Indices:
+def _terms_to_search(problem: TermList, hint: Vector | None) -> Indices:
     """Return every hard term or, of too many, those of each sign where `hint` is largest."""
     dual, X, most = problem.dual, problem.data.narrow_features, _KERNEL_ROWS
     terms = np.flatnonzero(dual.loss.is_hard)
@@ -127,7 +127,7 @@ def _cancelling_weights(
     return weights / (totals @ sides) if totals.all() else None
 
 
-def refusal(problem: BaseProblem, weights: Vector, bound: float) -> NotSeparableError:
+def refusal(problem: TermList, weights: Vector, bound: float) -> NotSeparableError:
     """Return the error, with a sentence on which rows stand in the way."""
     dual = problem.dual
     space = "" if problem.data.narrow_features is not None else " in the kernel's feature space"

@@ -15,7 +15,7 @@ from qpsvm.errors import TrivialSolutionError
 from qpsvm.kernels.definitions import RBF, Laplacian
 from qpsvm.kernels.factor import mercer_factor, thin_factor
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
-from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.term_list import TermList
 from qpsvm.solvers.refusals.cancellation import combination_norm, dense_rows
 from qpsvm.solvers.run import Run
 
@@ -29,7 +29,7 @@ _MOST_RANK = 100  # for a thin factor of a larger K
 class TrivialSolutionCheck:
     """Does nothing for a machine without ρ. It solves the linear program once at most."""
 
-    def __init__(self, problem: BaseProblem, run: Run) -> None:
+    def __init__(self, problem: TermList, run: Run) -> None:
         self.problem, self.run = problem, run
         self.searched = False
 
@@ -79,7 +79,7 @@ class TrivialSolutionCheck:
         self, witness: Vector, bound: float, threshold: float | None
     ) -> TrivialSolutionError:
         nu = _nu_of(self.problem)
-        is_local = isinstance(self.problem.kernel, RBF | Laplacian)
+        is_local = isinstance(self.problem.data.kernel, RBF | Laplacian)
         other_kernel = "a larger gamma" if is_local else "a kernel such as RBF"
         advice = f"Raise nu, or use {other_kernel}."
         if threshold is not None:
@@ -98,12 +98,12 @@ class TrivialSolutionCheck:
         )
 
 
-def _nu_of(problem: BaseProblem) -> float:
+def _nu_of(problem: TermList) -> float:
     """Return the share of the weight that ρ's price makes Σα."""
     return abs(problem.declaration.offsets[-1].price)
 
 
-def _features(problem: BaseProblem) -> Matrix | None:
+def _features(problem: TermList) -> Matrix | None:
     """Return φ on the kept rows, if it is small enough for the linear program."""
     dual, n = problem.kept_dual, problem.kept_dual.n_rows
     if dual.features is not None:
@@ -114,12 +114,10 @@ def _features(problem: BaseProblem) -> Matrix | None:
         K = dual.gram.block(np.arange(n), np.arange(n))
         return mercer_factor(K, dual.sums_to_zero, problem.data.resolution)
     rank = min(_MOST_RANK, _MOST_ENTRIES // n)
-    return thin_factor(dual.gram, rank) if problem.kernel._always_valid else None
+    return thin_factor(dual.gram, rank) if problem.data.kernel._always_valid else None
 
 
-def _largest_cancelling_alpha(
-    problem: BaseProblem, features: Matrix, seconds: float
-) -> Vector | None:
+def _largest_cancelling_alpha(problem: TermList, features: Matrix, seconds: float) -> Vector | None:
     """Return the α in the box with the largest sum for which w = 0, and Σβ = 0 if that is due."""
     from scipy.optimize import linprog
 

@@ -45,7 +45,7 @@ def why_unsupported(solver: Any, problem: BaseProblem) -> str | None:
         return why_unfit(solver, problem)
     if problem.declaration.l1_ratio and solver in ("smo", "coordinate"):
         return "an ℓ1 penalty needs auto, interior-point or a CVXPY backend"
-    if problem.general is not None and solver in BASELINES:
+    if problem.declaration.is_general and solver in BASELINES:
         return "scikit-learn's contestants take no constraints, ℓ1 penalty or custom terms"
     if solver == "coordinate" and problem.data.features is None:
         return "coordinate ascent needs explicit features, not a kernel"
