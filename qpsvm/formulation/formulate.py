@@ -12,7 +12,7 @@ import numpy as np
 
 from qpsvm.certificate.assessment import assess
 from qpsvm.errors import QPSVMError
-from qpsvm.formulation import cvxpy_form
+from qpsvm.formulation import dual as cvxpy_form
 from qpsvm.formulation.backends import find_backend, installed_backends
 from qpsvm.formulation.files import write_mat, write_qps
 from qpsvm.formulation.latex import qp_in_latex

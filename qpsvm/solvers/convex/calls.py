@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from qpsvm.errors import SolverFailedError
-from qpsvm.formulation import cvxpy_form
+from qpsvm.formulation import dual as cvxpy_form
 from qpsvm.formulation.backends import BYTES_PER_ENTRY, Backend
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
