@@ -151,3 +151,19 @@ def test_solve_with_takes_a_tolerance_and_options():
     assert tight < 1e-9 < 1e-6 < loose
     with pytest.raises(qpsvm.QPSVMError, match="user_limit"):
         qp.solve_with(options={"max_iter": 1})
+
+
+@pytest.mark.parametrize("C", [0.5, np.inf])
+@pytest.mark.parametrize("form", ["primal", "dual"])
+def test_the_textbooks_classifier_is_the_general_machine_with_nothing_added(form, C, monkeypatch):
+    problem = qpsvm.Problem([[0, 0], [2, 2], [2, 0], [3, 0]], [-1, -1, 1, 1], C=C)
+    assert problem.dual.is_plain_classifier
+    assert not problem.replace(squared=True, C=1).dual.is_plain_classifier
+    answers = []
+    for is_plain in (True, False):
+        monkeypatch.setattr(type(problem.dual), "is_plain_classifier", is_plain)
+        qp = qpsvm.formulate(problem, form=form)
+        qp.cvxpy.solve(solver="CLARABEL")
+        answers.append([qp.cvxpy.value, *qp.recover().w])
+    assert answers[0] == pytest.approx(answers[1], abs=1e-9)
+    assert answers[0][0] == pytest.approx(qpsvm.solve(problem).objective, rel=1e-6)

@@ -8,12 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from qpsvm.certificate import general, rounding
+from qpsvm.certificate import general, kkt, rounding
 from qpsvm.certificate.dilution import undiluted_gap
 from qpsvm.certificate.gap import (
     UNDILUTED_GAP,
     Certificate,
-    infeasibility,
     primal_objective,
     relative_gap,
 )
@@ -22,7 +21,7 @@ from qpsvm.certificate.rounding import Evaluation, Imbalance
 from qpsvm.kernels.mercer import ASSUMED, KernelCheck
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Vector
 from qpsvm.numerics.columns import UsedColumns, full_width
-from qpsvm.numerics.stacks import choose, ratio, total
+from qpsvm.numerics.stacks import choose, ratio
 from qpsvm.numerics.sums import Sums
 from qpsvm.pickling import Pickled
 from qpsvm.problems.general.form import GeneralForm
@@ -176,9 +175,9 @@ def judge(
     # A small gap alone is not enough, so each KKT condition is measured too.
     sizes = problem.hard_term_size(upper.scale, norm.value**0.5) if dual.loss.has_hard else 1.0
     residuals = {
-        "dual_feasibility": ratio(total(abs(given - alpha)), total(alpha)),
-        "primal_feasibility": infeasibility(dual.loss, shortfall, sizes, errors),
-        "complementarity": ratio(total(primal.loss.slackness(kept_alpha, shortfall)), upper.scale),
+        "dual_feasibility": kkt.dual_feasibility(given, alpha),
+        "primal_feasibility": kkt.primal_feasibility(dual.loss, shortfall, sizes, errors),
+        "complementarity": kkt.complementarity(primal.loss, kept_alpha, shortfall, upper.scale),
         "stationarity": model.stationarity,
     }
     other_gaps = model.distance * model.distance / 2, imbalance.mass

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qpsvm.certificate.kkt import slackness
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.numerics.stacks import OUTLIER_LEAP, Number, choose, largest_ordinary, ratio, total
 from qpsvm.problems.dual import Dual
@@ -83,7 +84,7 @@ def undiluted_gap(
     shares = shares_of(dual.loss, dual.target_scale, alpha, shortfall, squared_norm, scale)
     if shares is None or not np.any(is_diluted := shares.undiluted_scale < scale):
         return None
-    ends = (dual.loss.slackness(alpha, shortfall + side * error) for side in (-1, 1))
+    ends = (slackness(dual.loss, alpha, shortfall + side * error) for side in (-1, 1))
     gap = total(np.maximum(*ends)) + gap_in_w + imbalance * shares.unit
     return choose(is_diluted, ratio(gap, shares.undiluted_scale), 0.0)
 

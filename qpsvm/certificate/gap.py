@@ -12,11 +12,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from qpsvm.certificate.dilution import undiluted_gap
+from qpsvm.certificate.kkt import primal_feasibility
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.stacks import choose, larger, ratio
 from qpsvm.pickling import Pickled
@@ -89,18 +88,6 @@ def relative_gap(upper: Objective, dual_objective: float) -> float:
     return ratio(upper.objective - dual_objective, upper.scale)
 
 
-def infeasibility(loss: Loss, shortfall: Vector, sizes: Any, error: Any = 0.0) -> float:
-    """Return the largest shortfall of a hard term, as a share of that term's size.
-
-    Other terms are always feasible, since their slacks are derived from the model.
-    """
-    if not loss.has_hard:
-        return 0.0
-    # A hard margin's P holds whatever the shortfalls are, and has their rounding in its own bound.
-    misses = np.maximum(shortfall if loss.is_hard_margin else shortfall + error, 0.0)
-    return float(ratio(misses, sizes)[loss.is_hard].max())
-
-
 def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     """Return the gap that a solver's own scores suggest. It tells the solver when to stop."""
     shortfall, multipliers = dual.shortfalls(scores)
@@ -109,5 +96,5 @@ def estimated_gap(dual: Dual, alpha: Vector, scores: Vector) -> float:
     upper = primal_objective(dual.loss, squared_norm, shortfall, offset_term)
     gap = relative_gap(upper, dual.objective(alpha, squared_norm))
     if dual.loss.has_hard:  # P may then be below D
-        gap = max(abs(gap), 2 * infeasibility(dual.loss, shortfall, dual.target_scale))
+        gap = max(abs(gap), 2 * primal_feasibility(dual.loss, shortfall, dual.target_scale))
     return max(gap, undiluted_gap(dual, alpha, shortfall, 0.0, squared_norm, upper.scale) or gap)

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from qpsvm.certificate.kkt import stationarity
 from qpsvm.certificate.rounding import SUM_ERROR, Evaluation, Imbalance, Rounded
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Vector
 from qpsvm.numerics.stacks import exact_total, largest, ratio, total
@@ -76,7 +77,7 @@ def _stationarity(form: GeneralForm, alpha: Vector, v: Vector, w: Vector) -> flo
     dual, radii = form.dual, form.data.shifted_features(centre=False).radii
     terms = alpha @ (abs(form.on_points) @ radii + abs(form.on_weights).sum(axis=1))
     if dual.l1_ratio == 0:
-        return ratio(float(np.linalg.norm(w - v)), float(np.linalg.norm(w)) + float(terms))
+        return stationarity(w, v, float(terms))
     # Each entry counts by its share of w, so that a solver's 1e-12 in place of 0 does no harm.
     wanted, size = dual.curvature * w + dual.l1_ratio * np.sign(w), abs(w).max()
     beyond = np.maximum(abs(v) - abs(dual.curvature * w) - dual.l1_ratio, 0.0)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.gap import Objective
+from qpsvm.certificate.kkt import stationarity
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
 from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, smallest, total
 from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
@@ -94,7 +95,7 @@ def evaluate_explicit(
             dual_norm_squared,
             SUM_ERROR * dual_norm_squared + float((2 * abs(implied) + error) @ error),
         ),
-        ratio(distance, math.sqrt(model_norm_squared) + term_sizes),
+        stationarity(w, implied, term_sizes),
         distance + float(np.linalg.norm(error)),
     )
 

@@ -12,10 +12,13 @@ import numpy as np
 
 from qpsvm.certificate.assessment import assess
 from qpsvm.errors import QPSVMError
-from qpsvm.formulation import dual as cvxpy_form
 from qpsvm.formulation.backends import find_backend, installed_backends
+from qpsvm.formulation.dual import dual_qp, norm_by_features
+from qpsvm.formulation.extended import ExtendedSolution, with_constraints
 from qpsvm.formulation.files import write_mat, write_qps
 from qpsvm.formulation.latex import qp_in_latex
+from qpsvm.formulation.primal import primal_qp
+from qpsvm.formulation.recovery import Recovered, from_dual, from_primal
 from qpsvm.formulation.standard_form import StandardForm, dual_matrices, primal_matrices
 from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
@@ -25,42 +28,8 @@ from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
 from qpsvm.reporting.output_files import QP_FILE, replacing
 from qpsvm.results.answer import Answer
-from qpsvm.results.predicts import Predicts
 
 _MOST_IN_NUMBERS = 12  # constraints, or features, that still fit on a page
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ExtendedSolution(Predicts):
-    """A backend's answer to a QP with added constraints. It predicts, but is not certified.
-
-    Attributes:
-        problem: The machine without those constraints.
-        alpha, coef, w, b, rho, epsilon: As in a `Solution`. If the primal was solved on explicit
-            features, `coef` is None: with constraints on w, w is no longer Σ βᵢ xᵢ.
-        objective, qp_objective: The value of the problem that was solved, with your constraints.
-        status: The backend's own word. qpsvm has not checked it.
-    """
-
-    problem: BaseProblem
-    alpha: Any
-    coef: Vector | None
-    w: Vector | None
-    b: float
-    rho: float | None
-    epsilon: float | None
-    objective: float
-    status: str
-
-    @property
-    def qp_objective(self) -> float:
-        return self.objective
-
-    def __repr__(self) -> str:
-        return (
-            f"ExtendedSolution(objective={self.objective:.6g}, b={self.b:.6g}): {self.status} by "
-            "the backend's own account. qpsvm's certificate does not cover added constraints."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +46,23 @@ class Formulation:
     problem: BaseProblem
     form: str
 
-    @property
+    @cached_property
     def cvxpy(self) -> Any:
         """The `cvxpy.Problem`.
 
         Its `var_dict` has alpha; or w, and those of b, rho, epsilon and xi that the machine has.
         For one-class it has b, which is -ρ. The Huber loss has zeta too, its squared slack.
         """
-        return self._qp.problem
+        machine, X = self._dual, self._features
+        # The dual is stated through a factor, not K itself, so that every backend can take it.
+        qp = (
+            primal_qp(machine, X)
+            if self.form == "primal"
+            else dual_qp(machine, norm_by_features(X), X)
+        )
+        for variable in qp.variables():
+            variable.belongs_to_a_qp = True
+        return qp
 
     @cached_property
     def matrices(self) -> StandardForm:
@@ -151,7 +129,7 @@ class Formulation:
         """
         problem, features = self.problem, self.problem.data.features
         refuse_if_general(problem, "solve_with")
-        extended = cvxpy_form.with_constraints(self._qp, list(constraints))
+        extended = with_constraints(self.cvxpy, list(constraints))
         used = {variable.name() for added in constraints for variable in added.variables()}
         if features is None and self.form == "primal" and used & {"w", "b"}:
             raise ValueError("to constrain w or b, use the linear kernel or a FeatureMap")
@@ -163,12 +141,10 @@ class Formulation:
         if extended.status not in ("optimal", "optimal_inaccurate"):
             raise QPSVMError(f"{solver} finds the QP with these constraints {extended.status}")
 
-        alpha, found, w = self._qp.read()
+        alpha, w, found = self._recovered()
         b = found.get("b", 0.0)
         alpha = self._on_every_row(alpha)
         coef: Any = problem.dual.coef(alpha)
-        if self.form == "dual":
-            w = coef[self._rows] @ self._features
         if features is None:  # the Mercer factor may have another origin, which moves b
             w, b = None, np.mean(self._features @ w + b - self._K @ coef[self._rows])
         elif self.form == "primal":
@@ -192,7 +168,7 @@ class Formulation:
         if x is None:
             if self.cvxpy.variables()[0].value is None:
                 raise ValueError("solve the CVXPY problem first, or give a solution x")
-            alpha, found, w = self._qp.read()
+            alpha, w, found = self._recovered()
             b = found.get("b", 0.0)
         elif self.form == "dual":
             alpha = as_vector(x, "x", self._dual.n_variables)
@@ -200,7 +176,7 @@ class Formulation:
                 raise ValueError('with l1_ratio=1, α does not decide w: use form="primal"')
         else:
             alpha, b, w = self._read_primal(x, multipliers)
-        if problem.data.features is None and self.form == "primal":
+        if problem.data.features is None:
             if alpha is None:
                 raise ValueError("a kernel model is defined by α: give the multipliers too")
             b, w = None, None  # they belong to the Mercer factor, not to the kernel
@@ -212,6 +188,11 @@ class Formulation:
             alpha = alpha if problem.constraints else problem.shaped(alpha)
         assert b is not None
         return Answer(alpha, float(b), w)
+
+    def _recovered(self) -> Recovered:
+        if self.form == "primal":
+            return from_primal(self.cvxpy, self._dual)
+        return from_dual(self.cvxpy, self._dual, self._features)
 
     def _on_every_row(self, alpha: Vector) -> Vector:
         whole = self.problem.with_all_terms.dual
@@ -270,15 +251,6 @@ class Formulation:
         if self.problem.declaration.is_general:
             return self._dual.features
         return self.problem.data.features[self._rows]  # with the columns that no row uses
-
-    @cached_property
-    def _qp(self) -> cvxpy_form.QP:
-        if self.form == "primal":
-            return cvxpy_form.primal(self._dual, self._features)
-        # Through a factor, not K itself, so that every backend can take it.
-        return cvxpy_form.dual(
-            self._dual, cvxpy_form.norm_by_features(self._features), self._features
-        )
 
 
 def formulate(problem: BaseProblem, *, form: str = "dual") -> Formulation:

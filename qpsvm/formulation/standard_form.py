@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from qpsvm.formulation.textbook import dual_equalities, primal_variables
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.problems.dual import Dual
 
@@ -29,7 +29,7 @@ class StandardForm(NamedTuple):
 
 def dual_matrices(dual: Dual, K: Matrix, rows: Indices) -> StandardForm:
     """Return the negated dual. `rows` are the user's numbers for the rows of K."""
-    n, sign, equalities = dual.n_variables, dual.sign, dual_equalities(dual)
+    n, sign, equalities = dual.n_variables, dual.sign, dual.equalities()
     P = K[np.ix_(dual.row, dual.row)] * np.outer(sign, sign) / (dual.curvature or np.inf)
     P += np.diag(dual.ridge)
     identity, is_bounded = sparse.eye_array(n, format="csr"), dual.upper < np.inf
@@ -45,26 +45,45 @@ def dual_matrices(dual: Dual, K: Matrix, rows: Indices) -> StandardForm:
 
 
 def primal_matrices(dual: Dual, features: Features, rows: Indices) -> StandardForm:
-    """Return the primal in w, then those of b, ρ and ε that the machine has, then the slacks."""
-    blocks, names = (
-        list(primal_variables(dual, features)),
-        [f"w[{j}]" for j in range(features.shape[1])],
-    )
-    for place, offset in enumerate(dual.offsets, 1):
-        names.append(offset.negative or offset.name)
-        if offset.negative:
-            blocks[place] = blocks[place]._replace(
-                columns=-blocks[place].columns, linear=-blocks[place].linear
-            )
-    for slacks in blocks[1 + len(dual.offsets) :]:
-        names += _names(slacks.name, dual, rows, slacks.terms)
-    q = np.concatenate([block.linear for block in blocks])
-    P = sparse.diags_array(np.concatenate([block.curvature for block in blocks]))
-    is_nonnegative = np.repeat([b.is_nonnegative for b in blocks], [len(b.linear) for b in blocks])
+    """Return `primal_qp` in w, then those of b, ρ and ε that the machine has, then the slacks."""
+    blocks = list(_primal_variables(dual, features, rows))
+    q = np.concatenate([np.broadcast_to(block.linear, len(block.names)) for block in blocks])
+    P = np.concatenate([np.broadcast_to(block.curvature, len(block.names)) for block in blocks])
+    is_nonnegative = [block.is_nonnegative for block in blocks for _ in block.names]
     terms = sparse.hstack([sparse.csr_array(block.columns) for block in blocks])
-    G = -sparse.vstack([terms, sparse.eye_array(len(q), format="csr")[is_nonnegative]])
-    h = np.append(-dual.sign * dual.target, np.zeros(is_nonnegative.sum()))
-    return _standard_form(P, q, G, h, np.zeros((0, len(q))), np.zeros(0), names)
+    G = -sparse.vstack([terms, sparse.eye_array(len(q), format="csr")[np.array(is_nonnegative)]])
+    h = np.append(-dual.sign * dual.target, np.zeros(sum(is_nonnegative)))
+    names = [name for block in blocks for name in block.names]
+    return _standard_form(sparse.diags_array(P), q, G, h, np.zeros((0, len(q))), np.zeros(0), names)
+
+
+class _PrimalVariables(NamedTuple):
+    """A vector x of the primal's variables, which costs linear·x + ½ Σ curvature·x²."""
+
+    names: list[str]
+    columns: Any  # its factors on the left of each constraint
+    linear: Any = 0.0
+    curvature: Any = 0.0
+    is_nonnegative: bool = False
+
+
+def _primal_variables(dual: Dual, features: Features, rows: Indices) -> Iterator[_PrimalVariables]:
+    names = [f"w[{j}]" for j in range(features.shape[1])]
+    yield _PrimalVariables(
+        names, sparse.diags_array(dual.sign) @ features[dual.row], 0.0, dual.curvature
+    )
+    for offset, factors, side, sign in dual.equalities():
+        sign = -sign if offset.negative else sign
+        yield _PrimalVariables(
+            [offset.negative or offset.name], sign * factors[:, None], sign * side
+        )
+    identity = sparse.eye_array(dual.n_variables, format="csc")
+    if len(linear := np.flatnonzero(dual.upper < np.inf)):
+        names = _names("xi", dual, rows, linear)
+        yield _PrimalVariables(names, identity[:, linear], dual.upper[linear], is_nonnegative=True)
+    if len(squared := np.flatnonzero(dual.ridge)):
+        names = _names("zeta" if len(linear) else "xi", dual, rows, squared)
+        yield _PrimalVariables(names, identity[:, squared], curvature=1 / dual.ridge[squared])
 
 
 def _names(letter: str, dual: Dual, rows: Indices, terms: Any) -> list[str]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,15 @@ from qpsvm.problems.constraints import Constraints, Group
 from qpsvm.problems.declaration import Offset
 from qpsvm.problems.loss import Interval, Loss
 from qpsvm.problems.primal import for_each_term, sum_by_row, totals_of
+
+
+class Equality(NamedTuple):
+    """factors·α = side. Its Lagrange multiplier is `sign` times the offset."""
+
+    offset: Offset
+    factors: Vector
+    side: float
+    sign: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +116,24 @@ class Dual:
     def sums_to_zero(self) -> bool:
         """Whether the equalities make Σβ = 0, so that moving the origin of φ changes nothing."""
         return bool(self.offsets) and self.offsets[0].price == 0
+
+    @property
+    def is_plain_classifier(self) -> bool:
+        """Whether this is the textbook's hard or soft margin, with nothing added."""
+        has_only_b = self.sums_to_zero and len(self.offsets) == 1
+        asks_for_1 = self.n_variables == self.n_rows and (self.target == self.sign).all()
+        is_all_hard_or_soft = self.loss.is_hard.all() == self.loss.has_hard
+        return bool(has_only_b and asks_for_1 and is_all_hard_or_soft and not self.has_ridge)
+
+    def equalities(self) -> list[Equality]:
+        """Return one for each offset: on Σβ for b, and on Σα for ρ or ε."""
+        ones = np.ones(self.n_variables)
+        return [
+            Equality(offset, ones, -offset.strictness * offset.price, -offset.strictness)
+            if offset.strictness
+            else Equality(offset, self.sign * self.factor, offset.price, 1)
+            for offset in self.offsets
+        ]
 
     @cached_property
     def constraints(self) -> Constraints:

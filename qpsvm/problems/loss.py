@@ -127,18 +127,6 @@ class Loss(Pickled):
             return squared_norm / 2 / least_margin / least_margin
         return math.inf
 
-    def slackness(self, alpha: Vector, shortfall: Vector) -> Vector:
-        """Return h(s) - (αs - ½·ridge·α²), which complementary slackness wants to be zero.
-
-        It is written as a product, so that a huge shortfall with the right α gives exactly 0.
-        """
-        slack = np.maximum(shortfall, 0.0)
-        best = self.best_alpha(slack)
-        if self.has_hard:  # a miss costs α a unit, unless P has been scaled to allow for it
-            best = np.where(self.is_hard, alpha if self.is_hard_margin else 2 * alpha, best)
-        mean_gain = slack - self.ridge * (best + alpha) / 2 if self.has_ridge else slack
-        return alpha * np.maximum(-shortfall, 0.0) + (best - alpha) * mean_gain
-
     def best_offset(self, kinks: Vector, sign: Vector, price: float = 0) -> Interval:
         """Return the b that minimise price·b plus the loss of the shortfalls sign·(kinks - b)."""
         if not self.has_hard:

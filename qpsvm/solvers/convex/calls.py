@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import cvxpy as cp
 import numpy as np
 
 from qpsvm.errors import SolverFailedError
-from qpsvm.formulation import dual as cvxpy_form
 from qpsvm.formulation.backends import BYTES_PER_ENTRY, Backend
+from qpsvm.formulation.dual import (
+    SquaredNorm,
+    dual_qp,
+    norm_by_features,
+    norm_by_kernel,
+    upper_bounds,
+)
+from qpsvm.formulation.primal import primal_qp
+from qpsvm.formulation.recovery import Recovered, from_dual, from_primal
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
+from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
 from qpsvm.results.answer import Answer
 from qpsvm.results.status import Status
@@ -70,7 +80,7 @@ class BackendSolver:
             X = None
             if dual.features is not None:
                 X, origin = dual.features / np.sqrt(units.kernel), np.zeros(n)
-                norm = cvxpy_form.norm_by_features(X)
+                norm = norm_by_features(X)
             else:
                 K = dual.gram.square(np.arange(n))[:, :n] / units.kernel
                 if form == "primal":
@@ -80,12 +90,11 @@ class BackendSolver:
         with _one_at_a_time:
             with run.phase("compile"):
                 scaled = units.applied_to(dual)
-                qp = (
-                    cvxpy_form.primal(scaled, X)
-                    if form == "primal"
-                    else cvxpy_form.dual(scaled, norm, X)
-                )
-            answer = _call(qp, self.backend, run.tol, run)
+                qp = primal_qp(scaled, X) if form == "primal" else dual_qp(scaled, norm, X)
+            # Where α alone gives w, that is left to the certificate, which first makes α feasible.
+            read = partial(from_dual, qp, scaled, None if dual.curvature == 1 else X)
+            read = partial(from_primal, qp, scaled) if form == "primal" else read
+            answer = _call(qp, read, self.backend, run.tol, run)
         b, w = answer.b, None
         if b is not None:
             b = units.decision * (b - float(origin @ dual.coef(answer.alpha)))
@@ -98,14 +107,14 @@ class BackendSolver:
         origin = K[shortest_row(K)] if sums_to_zero else np.zeros(len(K))
         return mercer_factor(K, sums_to_zero, self.resolution), origin
 
-    def _squared_norm(self, K: Matrix, sums_to_zero: bool) -> tuple[cvxpy_form.SquaredNorm, Vector]:
+    def _squared_norm(self, K: Matrix, sums_to_zero: bool) -> tuple[SquaredNorm, Vector]:
         """Return ‖w‖² in a form that the backend takes, and the kernel values of its origin."""
         if not self.backend.takes_quadratic:
             factor, origin = self._factor(K, sums_to_zero)
-            return cvxpy_form.norm_by_features(factor), origin
+            return norm_by_features(factor), origin
         if sums_to_zero and not self.valid_by_construction:
-            return cvxpy_form.norm_by_kernel(centred(K)), K.mean(axis=0)
-        return cvxpy_form.norm_by_kernel(K), np.zeros(len(K))
+            return norm_by_kernel(centred(K)), K.mean(axis=0)
+        return norm_by_kernel(K), np.zeros(len(K))
 
     def solve_block(self, block: Block, goal: float, run: Run) -> Vector:
         """Solve a block of the working-set loop."""
@@ -122,29 +131,43 @@ class BackendSolver:
                 norm, _ = self._squared_norm(block.hessian / units.kernel, bool(constraints.groups))
                 scaled = replace(constraints, upper=constraints.upper / units.alpha)
                 start = block.alpha / units.alpha
-                qp = cvxpy_form.block_dual(scaled, start, gradient / units.decision, norm)
+                qp, read = _block_dual(scaled, start, gradient / units.decision, norm)
             # A backend's tolerance is not a KKT violation. If it proves too loose, it is tightened.
             tol = float(np.clip(goal / units.decision / 10, _TIGHTEST, 1e-3))
             enough = max(goal, block.violation(block.alpha) / 2)
             while True:
-                proposal = _call(qp, self.backend, tol, run).alpha * units.alpha
+                proposal = _call(qp, read, self.backend, tol, run).alpha * units.alpha
                 alpha = feasible_ascent_step(block, proposal)
                 if block.violation(alpha) <= enough or tol == _TIGHTEST or run.limit_reached():
                     return alpha
                 tol = max(tol / 1e4, _TIGHTEST)
 
 
-def _call(qp: cvxpy_form.QP, backend: Backend, tol: float, run: Run) -> Answer:
+def _block_dual(
+    constraints: Constraints, alpha: Vector, gradient: Vector, squared_norm: SquaredNorm
+) -> tuple[cp.Problem, Callable[[], Recovered]]:
+    """A block's dual in the change from `alpha`, so that a backend's start at 0 is a warm one."""
+    change, sign = cp.Variable(len(alpha)), constraints.sign
+    conditions = [(sign * indicator) @ change == 0 for indicator in constraints.indicators]
+    conditions.append(change >= -alpha)
+    conditions += upper_bounds(change, constraints.upper - alpha)
+    objective = cp.Minimize(squared_norm(change, sign) / 2 - (sign * gradient) @ change)
+    return cp.Problem(objective, conditions), lambda: Recovered(alpha + change.value, None, {})
+
+
+def _call(
+    qp: cp.Problem, read: Callable[[], Recovered], backend: Backend, tol: float, run: Run
+) -> Answer:
     """Solve in CVXPY's three steps: `Problem.solve` would hide a Ctrl-C and warn on its own."""
     run.use(backend.name)
     name, allowed = backend.name.upper(), run.iterations_left(backend.iterations)
     try:
         with run.phase("compile"):
-            data, chain, inverse = qp.problem.get_problem_data(name, solver_opts=dict(run.options))
+            data, chain, inverse = qp.get_problem_data(name, solver_opts=dict(run.options))
         options = backend.options(tol, allowed, run.seconds_left, run.polish) | run.options
         run.record_options(dict(options))
         verbose = options.pop("verbose", False)
-        raw = chain.solve_via_data(qp.problem, data, False, verbose, options)
+        raw = chain.solve_via_data(qp, data, False, verbose, options)
         if backend.interrupted(raw):
             raise KeyboardInterrupt
         result = chain.invert(raw, inverse)
@@ -161,8 +184,8 @@ def _call(qp: cvxpy_form.QP, backend: Backend, tol: float, run: Run) -> Answer:
         elif run.seconds_left <= 0 or result.status == cp.USER_LIMIT:
             limit = Status.TIME_LIMIT if run.time_limit else Status.ITERATION_LIMIT
     if result.status in cp.settings.SOLUTION_PRESENT:
-        qp.problem.unpack(result)
-        alpha, offsets, w = qp.read()
+        qp.unpack(result)
+        alpha, w, offsets = read()
         b = offsets.get("b", 0.0)
         if alpha is not None and all(v is None or np.isfinite(v).all() for v in (alpha, b, w)):
             b, converged = None if b is None else float(b), result.status == cp.OPTIMAL

@@ -1,12 +1,21 @@
 """Sequential minimal optimisation with second-order selection (Fan, Chen and Lin, 2005).
 
-Let g be the dual's gradient in β. At the optimum, no variable that can rise has a larger g than one
-of its group that can fall. Until then, each step takes from the worst group
+SMO solves the dual two variables at a time, which is the fewest that can keep Σ αᵢyᵢ = 0.
+
+Write βᵢ = αᵢyᵢ. Then the equality is Σβ = 0, each βᵢ lies in a box, and the dual's gradient is
+gᵢ = yᵢ - Σⱼ Hᵢⱼβⱼ, where H is the kernel matrix. At the optimum, no variable that can rise has a
+larger g than one that can fall. Until then, each step takes
 
     i   the variable that can rise with the largest g,
     j   the variable that can fall with the largest gain (gᵢ - gⱼ)² / (Hᵢᵢ + Hⱼⱼ - 2Hᵢⱼ),
 
 and moves weight from j to i, to the top of that parabola or to the edge of the box.
+
+The other machines add little. A squared loss adds to the diagonal of H. A ν machine has two
+equalities, so its variables form two *groups*, and each step stays within the worse one.
+
+`state` has a row for each of β, its bounds and g: see `state.py`. The two searches below handle
+several variables at once, in the `Lanes` of one processor register.
 """
 
 from __future__ import annotations

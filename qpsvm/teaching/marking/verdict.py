@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.certificate.gap import Certificate
-from qpsvm.formulation.textbook import dual_equalities
 from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.notation import Notation
 from qpsvm.results.summary import named_rows
@@ -136,7 +135,7 @@ def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]
         yield f"α is negative in {_rows(dual.row[negative])}."
     if (too_large := alpha > dual.upper + noise).any():
         yield f"α exceeds its bound {_bounds(notation)} in {_rows(dual.row[too_large])}."
-    for offset, factors, wanted, _ in dual_equalities(dual):
+    for offset, factors, wanted, _ in dual.equalities():
         if abs((found := float(factors @ alpha)) - wanted) > NOISE * abs(alpha).sum():
             equality = notation.equality(offset)
             yield f"α must have {equality}, but the sum is {found:.6g}, not {wanted:.6g}."
