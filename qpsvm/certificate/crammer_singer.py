@@ -16,7 +16,6 @@ also summed term by term, and held against what the ordinary rows' scores can ch
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from qpsvm.certificate.gap import UNDILUTED_GAP, Certificate, Objective, relativ
 from qpsvm.certificate.rounding import SUM_ERROR, gap_error
 from qpsvm.kernels.mercer import BY_CONSTRUCTION
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Features, Matrix, Vector, squared_norms
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import largest_ordinary, ratio, total
 from qpsvm.numerics.sums import precise_combination, precise_product
 from qpsvm.problems.loss import Loss

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.fit.training import Training
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.reporting.progress import counting_bar
 from qpsvm.results.summary import ASSUMED_NOTE
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from qpsvm.fit.recipe import Prepared, Recipe, row_weights
 from qpsvm.fit.search import Cell, FittedPath
 from qpsvm.io.dataset import Dataset
 from qpsvm.numerics.arrays import Indices, Matrix
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.machines.classification import Problem
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS, REGRESSION

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from qpsvm.formulation.recovery import Recovered, from_dual, from_primal
 from qpsvm.formulation.standard_form import StandardForm, dual_matrices, primal_matrices
 from qpsvm.kernels.factor import mercer_factor
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector, as_vector, positive, summed_by
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.memory import reserve
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.dual import Dual

@@ -6,7 +6,6 @@ A block needs each kernel value of its points once, however many of its rows sha
 from __future__ import annotations
 
 import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import sparse
 
 from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import Indices, Matrix, Vector, as_features, spans
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 
 # A row on more than this share of the points is long, and its product with K is stored. That takes

@@ -6,13 +6,12 @@ parts' computed entries, δl and δr are their error bounds, and u is the unit r
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from qpsvm.kernels import precise
 from qpsvm.kernels.gram import Gram, Tile
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import padded
 from qpsvm.numerics.sums import Sums, precise_product
 

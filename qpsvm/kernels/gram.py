@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from qpsvm.numerics.arrays import (
     dense,
     spans,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned
 from qpsvm.numerics.sums import Sums, precise_product
 from qpsvm.numerics.threads import parallel_map

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from qpsvm.numerics.arrays import (
     squared_norms,
     used_columns,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.simd import LANES, aligned, padded
 from qpsvm.numerics.sums import Sums, as_table, precise_combination, precise_product

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from qpsvm.kernels.gram import Gram
@@ -17,6 +15,7 @@ from qpsvm.numerics.arrays import (
     read_only,
     spans,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import aligned, compiled
 from qpsvm.numerics.sums import Sums, compiled_two_sum
 from qpsvm.numerics.threads import parallel_map

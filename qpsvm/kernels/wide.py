@@ -7,13 +7,12 @@ centred first, and `expands_safely` says whether that is enough.
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from qpsvm.kernels import panels
 from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import LANES, aligned, compiled, load, maximum, multiply_add, padded, store
 from qpsvm.numerics.stacks import total
 from qpsvm.numerics.sums import Sums

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from qpsvm.kernels.definitions import Kernel
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.frozen import Frozen
 from qpsvm.problems.general.form import GeneralForm

@@ -12,12 +12,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.simd import compiled
 from qpsvm.numerics.stacks import exact_total
 

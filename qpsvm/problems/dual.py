@@ -12,13 +12,13 @@ of their β, and its *score* is w·φ(x) = Σⱼ coefⱼ k(xⱼ, x).
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.numerics.arrays import Features, Indices, Mask, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import Number, largest_ordinary, total
 from qpsvm.problems.constraints import Constraints, Group
 from qpsvm.problems.declaration import Offset

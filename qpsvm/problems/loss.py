@@ -20,12 +20,12 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Mask, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import Number, choose, exact_total, pick, total
 from qpsvm.pickling import Pickled, pickled_by_name
 

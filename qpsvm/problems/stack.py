@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from qpsvm.kernels.gram import SubsetGram
 from qpsvm.numerics.arrays import Indices, Mask, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual, fill_in_order

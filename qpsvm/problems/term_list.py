@@ -9,7 +9,6 @@ the methods here assume. `general/form.py` lists terms that are on several rows 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from scipy import sparse
 from qpsvm.kernels.gram import Gram
 from qpsvm.kernels.mercer import KernelCheck
 from qpsvm.numerics.arrays import Indices, Vector, summed_by
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Interval

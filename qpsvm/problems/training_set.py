@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +27,7 @@ from qpsvm.numerics.arrays import (
     rows_of,
     squared_norms,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.duplicates import first_equal, first_equal_rows
 from qpsvm.pickling import Pickled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -23,6 +23,7 @@ from qpsvm.numerics.arrays import (
     in_column_order,
     spans,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of

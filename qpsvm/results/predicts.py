@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.pickling import Pickled
 from qpsvm.problems.base import BaseProblem
 from qpsvm.results.decision_function import DecisionFunction

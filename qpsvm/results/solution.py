@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from qpsvm.certificate.decision_bounds import decision_bounds
 from qpsvm.certificate.gap import Certificate
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import full_width
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.problems.base import BaseProblem

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from qpsvm.fit.tuning import TUNABLE
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.solvers.run import PHASES
 from qpsvm.studies.presentation import Presentation, chosen

@@ -12,13 +12,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from qpsvm.certificate.assessment import Assessment, assess_unrepaired
 from qpsvm.certificate.gap import Certificate
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.notation import Notation

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +24,7 @@ from qpsvm.numerics.arrays import (
     squared_norms,
     summed_by,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.constraints import EQUALITY_ROUNDING, Constraints, Group
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Interval, Loss

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from qpsvm.numerics.arrays import (
     as_features,
     dense,
 )
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.sums import precise_product
 from qpsvm.problems.general.dual import GeneralDual, best_intercept
 from qpsvm.problems.general.points import with_constraint_points

@@ -5,13 +5,13 @@ minimise  ½‖w‖² + Σ costⱼ ξⱼ   subject to  (A f(X))ⱼ ≥ targetⱼ
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.declaration import INTERCEPT, Declaration
 from qpsvm.problems.dual import Dual

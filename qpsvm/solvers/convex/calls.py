@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -23,6 +23,7 @@ from qpsvm.formulation.primal import primal_qp
 from qpsvm.formulation.recovery import Recovered, from_dual, from_primal
 from qpsvm.kernels.factor import centred, mercer_factor, shortest_row
 from qpsvm.numerics.arrays import Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
 from qpsvm.results.answer import Answer

@@ -14,12 +14,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from qpsvm.numerics.arrays import Features, Matrix, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.dual import Dual
 from qpsvm.results.answer import Answer

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from qpsvm.certificate.assessment import Assessment
 from qpsvm.fit.held_out import HeldOut, held_out_score
 from qpsvm.fit.tuning import SCORES
 from qpsvm.kernels.definitions import Linear
+from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.results.answer import Answer

@@ -7,9 +7,9 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
+from qpsvm.numerics.caching import cached_property
 from qpsvm.solvers.request import SEEDED, check_request
 from qpsvm.studies.data_folder import digest_of
 from qpsvm.studies.run.contestants import BASELINES

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qpsvm.errors import TrivialSolutionError
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.sums import Sums
 from qpsvm.problems.base import BaseProblem, as_problem, refuse_if_general
 from qpsvm.problems.loss import Interval

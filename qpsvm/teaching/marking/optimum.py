@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from qpsvm.certificate.assessment import Assessment, assess
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import NotCertifiedWarning, QPSVMError
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem

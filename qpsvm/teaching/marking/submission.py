@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.numerics.arrays import Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import ratio
 from qpsvm.problems.base import BaseProblem
 from qpsvm.results.answer import Answer
