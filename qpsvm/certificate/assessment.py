@@ -55,7 +55,9 @@ class Assessment(Pickled):
         return full_width(self.narrow_w, self.columns)
 
 
-@np.errstate(all="ignore")  # a wild answer may overflow; its figures are then infinite, and fail
+@np.errstate(
+    all="ignore"
+)  # a diverged answer may overflow; its figures are then infinite, and fail
 def assess(
     problem: TermList, alpha: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:
@@ -156,10 +158,8 @@ def judge(
     # Rows of zero weight take no part from here on.
     terms, primal, dual = problem.dual.variables_of(kept), problem.kept_primal, problem.kept_dual
     shortfall, kept_alpha = every_shortfall[terms], alpha[terms]
-    errors, offset_term = (
-        for_each_term(decision.error[kept], len(terms)),
-        primal.offset_term(offsets),
-    )
+    errors = for_each_term(decision.error[kept], len(terms))
+    offset_term = primal.offset_term(offsets)
 
     # P comes from the declared primal, D from the dual, and the optimum lies between them.
     upper = primal_objective(primal.loss, norm.value, shortfall, offset_term)

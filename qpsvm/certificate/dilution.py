@@ -8,7 +8,7 @@ ordinary one. P - D would have lost its digits by then, so it is summed term by 
 
     P - D = ½‖w - Σ βᵢ φ(xᵢ)‖² + Σ (what complementary slackness wants to be zero).
 
-Every term is zero at the optimum, also that of a wild row, and none is negative.
+Every term is zero at the optimum, also that of an extreme row, and none is negative.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def shares_of(
 ) -> Shares | None:
     """Give each term its own loss, and of the rest of S a part in proportion to its α.
 
-    A term is wild if what it would pay for one more unit of error is an outlier among the terms,
+    A term is extreme if what it would pay for one more unit of error is an outlier among the terms,
     whether for its cost or for its shortfall. Return None if no term is. Where no target sets
     the `unit`, it is 0, and the margin ρ takes its place.
     """

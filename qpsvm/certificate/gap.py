@@ -21,7 +21,7 @@ from qpsvm.numerics.stacks import choose, larger, ratio
 from qpsvm.pickling import Pickled
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
-from qpsvm.reporting.notebook import certificate_table
+from qpsvm.reporting.notebook import html_table
 
 UNDILUTED_GAP = "undiluted_gap"
 
@@ -65,7 +65,16 @@ class Certificate(Pickled):
         return bool(self.worst <= tol)
 
     def _repr_html_(self) -> str:
-        return certificate_table(self)
+        residuals = {name.replace("_", " "): f"{size:.1e}" for name, size in self.residuals.items()}
+        facts = {
+            "primal P": f"{self.primal:.10g}",
+            "dual D": f"{self.dual:.10g}",
+            "relative gap": f"{self.gap:.1e} ± {self.rounding:.1e}",
+            **residuals,
+            "passes at a tolerance above": f"{self.worst:.1e}",
+            "kernel's validity": self.kernel_check,
+        }
+        return html_table("Certificate: D ≤ optimum ≤ P", facts)
 
 
 class Objective(NamedTuple):

@@ -135,7 +135,7 @@ def evaluate_kernel(dual: Dual, alpha: Vector, imbalance: Imbalance, scores: Sum
     """Evaluate the model Σ βᵢ k(xᵢ, ·), given its scores."""
     coef = dual.coef(alpha)
     is_support, sizes = coef != 0, abs(coef)
-    high, low, error = (np.where(is_support, part, 0.0) for part in scores)  # others may be wild
+    high, low, error = (np.where(is_support, part, 0.0) for part in scores)  # others may be extreme
     # ‖w‖² = Σ βᵢ·scoreᵢ. The scores' common level may only cancel, so it is taken out first.
     level = ratio(total(sizes * high), total(sizes))
     products, level_term = coef * ((high - level) + low), level * exact_total(coef)

@@ -119,10 +119,8 @@ class GridSearchCV(Pickled, model_selection.GridSearchCV):
         outcomes = Outcomes.of(found, len(cells), len(folds), may_fail, self.progress)
         outcomes.check(self.error_score)
         self.cv_results_ = self._results(cells, outcomes)
-        self.n_splits_, self.multimetric_ = (
-            len(folds),
-            f"rank_test_{SINGLE}" not in self.cv_results_,
-        )
+        self.n_splits_ = len(folds)
+        self.multimetric_ = f"rank_test_{SINGLE}" not in self.cv_results_
         self._choose_and_refit(scoring)
         self._judge_winner(outcomes)
         return self
@@ -147,11 +145,9 @@ class GridSearchCV(Pickled, model_selection.GridSearchCV):
             scorer = check({SINGLE: scorer})  # in this form it drops weights that it cannot take
         if sklearn.get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params)
-            params, for_scorer, for_splitter = (
-                routed.estimator.fit,
-                routed.scorer.score,
-                routed.splitter.split,
-            )
+            params = routed.estimator.fit
+            for_scorer = routed.scorer.score
+            for_splitter = routed.splitter.split
         else:
             for_splitter, for_scorer = {"groups": params.pop("groups", None)}, {}
             takes_weights = (

@@ -133,10 +133,8 @@ class SharedSearch:
 
     def _scores(self, y: Any, path: FittedPath) -> Iterator[Scored]:
         scoring, fold = self.scoring, path.fold
-        name, truth = (
-            self._plain_score(self._machine(path.cells[0].number)),
-            scoring.rows(y, fold.held),
-        )
+        name = self._plain_score(self._machine(path.cells[0].number))
+        truth = scoring.rows(y, fold.held)
         weights = scoring.rows(scoring.score_params.get("sample_weight"), fold.held)
         weights = None if weights is None else np.asarray(weights, float)
         # scikit-learn has rules of its own for the R² of equal targets.

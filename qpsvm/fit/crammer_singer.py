@@ -37,7 +37,7 @@ def train_crammer_singer(task: TrainingTask, classes: NDArray[Any]) -> list[Pair
             f"{run.solvers[0]} is not certified at tol={run.tol:g} ({status}): the gap is "
             f"{certificate.gap:.2g} ± {certificate.rounding:.1g}, and undiluted gap is "
             f"{certificate.residuals[UNDILUTED_GAP]:.2g}. Scale the features, lower C, or look for "
-            "a wild weight."
+            "an extreme weight."
         )
     stats = Stats(run.solvers[0], "dual", False, run.iterations, 0, run.seconds)
     # The weights say all, so no support vector is kept.

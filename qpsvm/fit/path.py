@@ -46,10 +46,8 @@ _ON_MARGIN = 1e-9  # a margin this near to 1 counts as 1: a tenth of the certifi
 _SCORE_ROUNDING = 64 * UNIT_ROUNDOFF  # of the size of a score's terms
 _MOST_ROUNDING = 1e-3  # margins that may be off by more than this cannot tell the next event
 _TIE = 1e-10  # values of C that differ by a smaller share are one breakpoint
-_FIRST_SKIP, _LONGEST_SKIP = (
-    1e-6,
-    0.1,
-)  # shares of C to step over; each failure takes ten times more
+_FIRST_SKIP = 1e-6
+_LONGEST_SKIP = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -161,7 +161,7 @@ class CachedGram(Gram):
             return True
         missing = np.unique(missing)
         new = missing[: len(self.cache) - self.used]
-        # A strip of dear values copies from those before it, so only half of K is ever computed.
+        # Expensive values are copied from earlier strips, so only half of K is ever computed.
         for span in spans(
             len(new), self.source.tile_shape[0] if self.is_expensive else len(new) + 1
         ):

@@ -51,7 +51,7 @@ def _draw_bounds(ax: Axes, trace: DataFrame, name: str) -> None:
     ax.plot(trace.index, P, "-", color=colour, label=f"{name}: P, above the optimum")
     ax.plot(trace.index, D, "--", color=colour, label=f"{name}: D, below it")
     ax.fill_between(trace.index, D, P, color=colour, alpha=0.12, linewidth=0)
-    # The first iterates may be wild, and would flatten all the rest.
+    # The first iterates may be far off, and would flatten all the rest.
     best, worst = D.max(), P.min()
     if (reach := _BOUNDS_SHOWN * max(abs(best), abs(worst))) > 0:
         bottom, top = ax.dataLim.intervaly + 0.02 * reach * np.array([-1, 1])

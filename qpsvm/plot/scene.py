@@ -226,10 +226,8 @@ def _with_slack(scene: Scene) -> tuple[Scene, str]:
     if len(scene.classes) > 2:
         return scene, f"{(f != y).sum()} of {len(y)} rows misclassified"
     if scene.task is CLASSIFICATION:
-        shortfall, headline = (
-            1 - y * f,
-            f"{((f >= 0) != (y > 0)).sum()} of {len(y)} rows misclassified",
-        )
+        shortfall = 1 - y * f
+        headline = f"{((f >= 0) != (y > 0)).sum()} of {len(y)} rows misclassified"
     elif scene.task is ONE_CLASS:
         shortfall, headline = -f, f"{(f < 0).sum()} of {len(y)} rows outside"
     else:

@@ -13,11 +13,9 @@ from qpsvm.plot.style import COLOURS
 
 def draw_tube(ax: Axes, scene: Scene, x: Vector, grid: Vector, f: Vector) -> Matrix:
     """Draw the rows at `x` and the curve with the values `f` on `grid`. Return the rows' places."""
-    points, outside, epsilon = (
-        np.column_stack([x, scene.y]),
-        marks.rows_with_slack(scene),
-        scene.epsilon,
-    )
+    points = np.column_stack([x, scene.y])
+    outside = marks.rows_with_slack(scene)
+    epsilon = scene.epsilon
     ax.plot(grid, f, "k-", linewidth=1.6, label="f(x)")
     if epsilon is not None:
         ax.fill_between(grid, f - epsilon, f + epsilon, color=COLOURS[1], alpha=0.15, linewidth=0)

@@ -180,7 +180,7 @@ class Dual:
         extent = float(np.ptp(self.target) / 2 if self.totals else abs(self.target).max())
         if self.n_variables == self.n_rows:
             return extent
-        # A few wild regression targets must not make all the others look alike.
+        # A few extreme regression targets must not make all the others look alike.
         distances = abs(self.target - (np.median(self.target) if self.totals else 0.0))
         extent = min(extent, largest_ordinary(distances))
         return min(extent, 10 * float(np.quantile(distances, 0.75, method="lower"))) or extent

@@ -103,7 +103,7 @@ class TermList:
         return any(term.is_hard for term in self.declaration.terms)
 
     @property
-    def own_combinations(self) -> Any:
+    def term_combinations(self) -> Any:
         """The matrix that gives each of the machine's own terms its value, from f on the rows."""
         return sparse.eye_array(self.data.n_rows, format="csr")[self.dual.row]
 

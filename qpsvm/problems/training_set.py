@@ -165,7 +165,7 @@ class TrainingSet(Pickled):
             if len(self.kept) == self.n_rows and (as_they_are := _if_near_origin(X, mean)):
                 return as_they_are
             X = X - mean
-            X[weights == 0] = 0.0  # these rows take no part, and may be wild
+            X[weights == 0] = 0.0  # these rows take no part, and may be extreme
             extents = np.maximum(X.max(axis=0), -X.min(axis=0))
             return ShiftedFeatures(X, mean, extents, np.sqrt(squared_norms(X)))
         # The mean would fill in every zero. A median shifts only columns that are mostly filled.

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from html import escape
-from typing import Any
 
 
 def html_table(title: str, facts: Mapping[str, str]) -> str:
@@ -13,16 +12,3 @@ def html_table(title: str, facts: Mapping[str, str]) -> str:
         for name, value in facts.items()
     )
     return f'<table><tr><th colspan="2" {left}>{escape(title)}</th></tr>{rows}</table>'
-
-
-def certificate_table(figures: Any) -> str:
-    residuals = {name.replace("_", " "): f"{size:.1e}" for name, size in figures.residuals.items()}
-    facts = {
-        "primal P": f"{figures.primal:.10g}",
-        "dual D": f"{figures.dual:.10g}",
-        "relative gap": f"{figures.gap:.1e} ± {figures.rounding:.1e}",
-        **residuals,
-        "passes at a tolerance above": f"{figures.worst:.1e}",
-        "kernel's validity": figures.kernel_check,
-    }
-    return html_table("Certificate: D ≤ optimum ≤ P", facts)

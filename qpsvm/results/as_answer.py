@@ -30,7 +30,6 @@ def as_answer(
     problem: BaseProblem, alpha: Any = None, b: Any = None, w: Any = None, multipliers: Any = None
 ) -> Answer:
     """Return floats of the right shapes, or say what is wrong. `alpha` may be a model."""
-    problem = getattr(problem, "source", problem)
     if isinstance(alpha, Model) or hasattr(alpha, "fit"):
         own = _of_model(problem, *(_model_in(alpha, problem) if hasattr(alpha, "fit") else [alpha]))
         alpha, b, w = own.alpha, own.b if b is None else b, own.w if w is None else w

@@ -35,7 +35,7 @@ def named_terms(form: GeneralForm, weights: Vector) -> str:
     """Return words such as "rows 0 and 3 of constraint 1", for the terms of positive weight."""
     parts = {f"constraint {k}": rows for k, rows in enumerate(form.multipliers(weights))}
     whose = "the terms" if form.declaration.custom_terms else "the data"
-    parts[whose] = form.own_multipliers(weights)
+    parts[whose] = form.machine_multipliers(weights)
     used = {name: np.flatnonzero(by_row) for name, by_row in parts.items() if by_row.any()}
     return "; ".join(f"{named_rows(rows)} of {name}" for name, rows in used.items())
 
@@ -112,7 +112,7 @@ def why_not_certified(solution: Solution, row_numbers: Indices | None = None) ->
         rows = rows if row_numbers is None else row_numbers[rows]
         outliers = (
             f"Nearly all of the objective comes from {named_rows(rows)}, which can hide the error "
-            "in the others. Look there for a wild target or weight, such as a missing-value code."
+            "in the others. Look there for a huge target or weight, such as a missing-value code."
         )
         advice = outliers if solution.status is Status.INACCURATE else f"{advice} {outliers}"
     return (

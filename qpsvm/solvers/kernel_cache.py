@@ -38,7 +38,7 @@ def cached(gram: Gram, run: Run) -> Gram:
     )
     if gram.is_stored or not is_worth_keeping:
         return gram
-    # A small problem comes to need nearly all of a dear K, which is quicker to compute at once.
+    # A small problem needs nearly all of an expensive K, which is quicker to compute at once.
     is_small = n <= SMALL_KERNEL_ROWS and n * n * gram.cost <= _WHOLE_KERNEL_WORK
     if gram.is_expensive and gram.thread_safe and is_small and fits_whole(n, run):
         return stored_whole(gram, run)

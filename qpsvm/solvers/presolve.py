@@ -3,7 +3,7 @@
 Rows of zero weight are dropped. Equal rows with the same y are merged, and their costs added,
 unless one is so heavy that the other's α would be lost in its rounding.
 Where Σβ = 0, explicit features and regression targets are centred, which only moves b.
-A wild target that no model can reach is brought nearer, which changes no α.
+An extreme target that no model can reach is brought nearer, which changes no α.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from qpsvm.problems.dual import Dual
 from qpsvm.problems.term_list import TermList
 from qpsvm.results.answer import Answer, Origin
 
-_WILD = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
+_EXTREME = 1000  # a target this many times the ordinary ones is beyond what a backend can scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def presolve(problem: TermList, enabled: bool = True) -> Presolved:
         dual = replace(dual, features=features)
     if len(data.distinct) < data.n_rows:
         weights = problem.sample_weight[data.kept]
-        is_heavy = weights > _WILD * np.median(weights)
+        is_heavy = weights > _EXTREME * np.median(weights)
         same_y = first_equal(2 * first_equal(problem.y[data.kept]) + is_heavy)
         first = data.kept[first_equal(data.first_duplicate[data.kept] * data.n_rows + same_y)]
         rows = data.kept[first == data.kept]
@@ -116,7 +116,7 @@ def presolve(problem: TermList, enabled: bool = True) -> Presolved:
 
 def _with_wild_targets_clipped(dual: Dual) -> Dual:
     """Beyond the reach of any f(x), a target's α is on a bound however far away the target is."""
-    ordinary = _WILD * dual.target_scale
+    ordinary = _EXTREME * dual.target_scale
     if abs(dual.target).max() <= ordinary or not dual.constraints.has_upper_bound:
         return dual
     # No score exceeds this, and so no offset is further than this from the best one for w = 0.

@@ -57,7 +57,7 @@ def smo_method(dual: Dual, request: Request, run: Run) -> Method:
     """The named solver is SMO as published. For "auto", Newton's method and float32 help it."""
     n, is_auto = dual.n_rows, request.solver == "auto"
     least, largest = SMO_BLOCKS
-    # Four times the least still stays in the processor's cache. Dear values are worth more.
+    # Four times the least still stays in the processor's cache. Expensive values are worth more.
     first = min(max(least, n // 8), least * (8 if dual.gram.is_expensive else 4))
     first = dual.n_variables if n <= FEW_ROWS else first
     if request.decompose is False:
@@ -74,8 +74,10 @@ def smo_method(dual: Dual, request: Request, run: Run) -> Method:
     steps = 50 if dual.loss.has_hard or is_auto else 2000
     solve = partial(smo, steps_per_variable=steps, most_free=most_free)
     # Beside a block lies its factor, or the part of it that a cache lacks.
-    has_twin = (is_auto or run.cache_bytes) and request.decompose is not False
-    method = _method(solve, (first, largest), 16 if has_twin else 8, max(10**6, 5000 * n), run)
+    needs_second_matrix = (is_auto or run.cache_bytes) and request.decompose is not False
+    method = _method(
+        solve, (first, largest), 16 if needs_second_matrix else 8, max(10**6, 5000 * n), run
+    )
     if is_auto:
         method = replace(method, is_exact=True, single_precision=n > SINGLE_PRECISION_ROWS)
     return method
@@ -153,7 +155,7 @@ def backend_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
         return
     iterations = max(backend.iterations, 1) * (100 + n // 10)
     method = _method(solver.solve_block, BACKEND_BLOCKS, BYTES_PER_ENTRY, iterations, run)
-    if request.polish:  # a backend's blocks are dear, so the polish is tried early
+    if request.polish:  # a backend's blocks are expensive, so the polish is tried early
         yield _in_blocks(dual, replace(method, handover=1e-2), run)
         yield _in_blocks(dual, replace(method, handover=1e-4), run)
     yield _in_blocks(dual, method, run)

@@ -162,10 +162,8 @@ def _row(setup: Setup, items: list[Any]) -> Row:
     found = {name: v for item in items if isinstance(item, dict) for name, v in item.items()}
     row = dict.fromkeys(COLUMNS) | {"form": setup.contestant.form, "solver_status": found["status"]}
     row |= {name: value for name, value in found.items() if name in COLUMNS}
-    row["solver"], row["raw_certified"] = (
-        setup.contestant.label,
-        found.get("raw_error", math.inf) <= setup.tolerance,
-    )
+    row["solver"] = setup.contestant.label
+    row["raw_certified"] = found.get("raw_error", math.inf) <= setup.tolerance
     final = next((item for item in items if isinstance(item, Assessment)), None)
     if final is None:
         is_excused = row["status"] in ("time_limit", "unsupported")

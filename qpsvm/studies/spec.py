@@ -241,10 +241,8 @@ def _entries(
         raise ValueError(f"{name}: the spec needs [[{name}]] entries{hint}")
     entries = []
     for number, entry in enumerate(listed(study.pop(name)), 1):
-        entry, key = (
-            entry if isinstance(entry, dict) else {main or "kernel": entry},
-            f"{name}[{number}]",
-        )
+        entry = entry if isinstance(entry, dict) else {main or "kernel": entry}
+        key = f"{name}[{number}]"
         if isinstance(pair := entry.get("classes"), list) and "," not in "".join(map(str, pair)):
             entry["classes"] = ",".join(map(str, pair))  # [1, 5] is one choice, not a grid
         for parameter in TUNABLE if name == "models" else ():

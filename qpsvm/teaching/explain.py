@@ -160,7 +160,7 @@ class Explanation(Printable, Predicts):
         return format_number(value)
 
 
-@np.errstate(over="ignore", invalid="ignore")  # a wild answer may overflow, and then fails
+@np.errstate(over="ignore", invalid="ignore")  # a diverged answer may overflow, and then fails
 def explain(
     subject: Solution | ExactSolution | BaseProblem,
     alpha: Any = None,
@@ -205,10 +205,8 @@ def explain(
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
         kind = GeneralReport if subject.problem.declaration.is_general else KKTReport
-        report, verdict = (
-            kind.of(subject.problem, subject.assessment),
-            _solution_verdict(subject, tol),
-        )
+        report = kind.of(subject.problem, subject.assessment)
+        verdict = _solution_verdict(subject, tol)
     else:
         problem = as_problem(subject)
         given = as_answer(problem, alpha, b, w, multipliers)

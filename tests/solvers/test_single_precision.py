@@ -24,7 +24,7 @@ def test_rough_scores_are_within_their_estimate_until_sharpened(kind):
     scores = Scores(qpsvm.RBF(0.02)._gram(X, X), np.zeros(300), np.ones(300, bool))
     scores.add(rows, rows, coef)
     assert 1e-9 < abs(scores.values - exact).max() < scores.rough_error < 1e-4
-    scores.sharpen(rows[:50], coef)
+    scores.refine_to_float64(rows[:50], coef)
     scores.add(rows, rows, coef)
     np.testing.assert_allclose(scores.values[:50], 2 * exact[:50], rtol=0, atol=1e-12)
 

@@ -32,9 +32,8 @@ _SPELLINGS = {
 _PART_OF = {spelling: part for part, spellings in _SPELLINGS.items() for spelling in spellings}
 _ASSIGNMENT = re.compile(r"([^\W\d][\w*]*)\s*(?:=|≈|:|<-)")
 _PRINTED_AROUND_NUMBERS = re.compile(r"(?m)#.*$|np\.\w+|array|\bc(?=\()|[][(){}]")
-_WORDS_AFTER = re.compile(
-    r"\n[ \t]*([^\W\d]|[|‖]).*", re.DOTALL
-)  # a line of prose ends the numbers
+# A line of prose ends the numbers.
+_WORDS_AFTER = re.compile(r"\n[ \t]*([^\W\d]|[|‖]).*", re.DOTALL)
 _FORMATS = "text, CSV, .xlsx, JSON, .mat, .npy or .npz"
 
 
@@ -78,7 +77,12 @@ def _of_json(content: Any) -> Named:
 
 
 def _of_text(path: Path, text: str, problem: BaseProblem, width: int | None) -> Named:
+    """Try in turn: assignments, a table, a heading above w, and bare numbers.
+
+    `width` is the length of w, or None if numbers without a name cannot be w.
+    """
     bare = re.sub(r"(?<=\w)\[(\d+)\](?= *=)", r"\1", text)  # w[0] = 1
+    # Brackets, comments and words such as np.array say nothing about the numbers.
     bare = _PRINTED_AROUND_NUMBERS.sub(" ", bare).replace("'", "")
     _, *pieces = _ASSIGNMENT.split(bare)
     if any(map(part_named, pieces[::2])):  # such as "w = [1, 2]" and "b = 3"
@@ -102,7 +106,7 @@ def _of_text(path: Path, text: str, problem: BaseProblem, width: int | None) -> 
         return _of_table(path, lines)
     if has_names and part_named(cells[0]) == "w":
         return [(cells[0], _listed(path, bare.strip().removeprefix(cells[0])))]
-    if not has_names and width is not None:
+    if not has_names and width is not None:  # as many numbers as w has, with or without b
         count = len(bare.replace(",", " ").replace(";", " ").split())
         if count - width in (0, 1) and len(lines) != len(problem.y):
             return [("", _listed(path, bare))]

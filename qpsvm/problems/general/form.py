@@ -2,6 +2,11 @@
 
 Every term is on a linear function of the model: `on_points` @ f(points) + `on_weights` @ w. The
 machine's own terms come first. Each finite bound of a constraint then gives a hard term.
+
+For example, the hinge of training row i has a single 1 in `on_points`, in column i. The constraint
+w₁ ≥ 0 has a single 1 in `on_weights`. The constraint f(p) - f(q) ≥ 0 has +1 and -1 in `on_points`,
+where p and q have been added to the points. Written out, a term's function is a·w + e·b. Its
+*direction* a combines the points' features. Its *factor* e is the sum of its row of `on_points`.
 """
 
 from __future__ import annotations
@@ -34,7 +39,7 @@ from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.term_list import TermList
 
 # A row whose sum is below this share of its entries' sizes was meant to sum to 0.
-_MEANT_AS_ZERO = 256 * UNIT_ROUNDOFF
+_ZERO_ROW_SUM = 256 * UNIT_ROUNDOFF
 _BOUND_SHARE = 1e-6  # of a bound counts toward its term's size, so that a huge one can be met
 _LONGEST_W = 100  # times the model's own
 
@@ -54,7 +59,7 @@ class GeneralPrimal(Primal):
         return Offsets(best.middle if b is None else b, best)
 
 
-class Place(NamedTuple):
+class ConstraintTerms(NamedTuple):
     """Where a constraint's terms are in the list, and which of its rows each is for."""
 
     constraint: Constraint
@@ -69,19 +74,19 @@ class GeneralForm(TermList):
 
     def __init__(self, problem: TermList) -> None:
         declaration, own = problem.declaration, problem.primal
-        self.declaration, self.n_own = declaration, len(own.sign)
+        self.declaration, self.n_machine_terms = declaration, len(own.sign)
         self.n_training_rows = problem.data.n_rows  # they are the first of the points
         if hasattr(problem, "epsilon"):
             self.epsilon = problem.epsilon
         _check_features(problem)
         data, positions = with_constraint_points(problem.data, declaration.constraints)
 
-        self.places, parts = list[Place](), [problem.own_combinations]
+        self.places, parts = list[ConstraintTerms](), [problem.term_combinations]
         for constraint in declaration.constraints:
             # A row's two bounds lie side by side, the lower one first.
             bounds = np.column_stack([constraint.low, constraint.high])
             rows, first = np.nonzero(np.isfinite(bounds))[0], sum(A.shape[0] for A in parts)
-            self.places.append(Place(constraint, slice(first, first + len(rows)), rows))
+            self.places.append(ConstraintTerms(constraint, slice(first, first + len(rows)), rows))
             parts.append(constraint.A[rows])
         self.on_points, self.on_weights = _matrices(parts, positions, data)
         self.primal = _primal(own, declaration.constraints, self.on_points)
@@ -123,16 +128,16 @@ class GeneralForm(TermList):
             return None
         directions = self.on_points @ self.data.features
         if not sparse.issparse(directions):
-            directions[self.n_own :] += dense(self.on_weights[self.n_own :])
+            directions[self.n_machine_terms :] += dense(self.on_weights[self.n_machine_terms :])
             return directions
         return as_features(directions + self.on_weights)
 
     def point_coef(self, alpha: Vector) -> Vector:
         return (self.primal.sign * alpha) @ self.on_points
 
-    def own_multipliers(self, alpha: Vector) -> Vector:
+    def machine_multipliers(self, alpha: Vector) -> Vector:
         """Return β for the machine's own terms: by row, or by custom term."""
-        beta = (self.primal.sign * alpha)[: self.n_own]
+        beta = (self.primal.sign * alpha)[: self.n_machine_terms]
         return beta.reshape(-1, max(len(self.declaration.terms), 1)).sum(axis=1)
 
     @cached_property
@@ -172,7 +177,7 @@ class GeneralForm(TermList):
     def hard_term_size(self, scale: float, norm: float) -> Vector:
         """Return how far a model can move each term: ‖a‖ times the longest w worth having.
 
-        A longer w would cost all of S. Wild rows can make S huge, so the model's own ‖w‖ limits it
+        A longer w would cost all of S. Outliers can make S huge, so the model's own ‖w‖ limits it
         too.
         """
         dual, ordinary_norm = self.dual, self.unit / self.typical_point_length
@@ -194,7 +199,7 @@ class GeneralForm(TermList):
         """Return the size of f that a typical term asks for."""
         sizes, targets = abs(self.on_points).sum(axis=1), abs(self.primal.level)
         asks = (sizes > 0) & (targets > 0) & (self.primal.loss.cost > 0)
-        asks[self.n_own :] = False  # a constraint's bound may be any distance away
+        asks[self.n_machine_terms :] = False  # a constraint's bound may be any distance away
         return float(np.median(targets[asks] / sizes[asks])) if asks.any() else 1.0
 
 
@@ -235,7 +240,7 @@ def _primal(own: Primal, constraints: Any, on_points: Any) -> GeneralPrimal:
     is_finite = np.isfinite(bounds)
     sign, zeros = np.resize([1.0, -1.0], len(bounds))[is_finite], np.zeros(is_finite.sum())
     factor = precise_product(on_points, np.ones(on_points.shape[1])).value * bool(own.offsets)
-    factor[abs(factor) <= _MEANT_AS_ZERO * abs(on_points).sum(axis=1)] = 0.0
+    factor[abs(factor) <= _ZERO_ROW_SUM * abs(on_points).sum(axis=1)] = 0.0
     return GeneralPrimal(
         np.append(own.sign, sign),
         np.append(own.level, bounds[is_finite]),

@@ -78,7 +78,7 @@ class CustomProblem(BaseProblem):
         return self.primal.loss.has_hard
 
     @cached_property
-    def own_combinations(self) -> Any:
+    def term_combinations(self) -> Any:
         return sparse.vstack([group.A for group in self.declaration.custom_terms], format="csr")
 
     @cached_property
@@ -95,4 +95,4 @@ class CustomProblem(BaseProblem):
         return self.with_all_terms.dual.on_rows(np.arange(len(self.primal.sign)))
 
     def row_coef(self, alpha: Vector) -> Vector:
-        return self.without_constraints(alpha) @ self.own_combinations
+        return self.without_constraints(alpha) @ self.term_combinations

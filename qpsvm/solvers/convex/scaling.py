@@ -35,7 +35,7 @@ def natural_units(dual: Dual) -> Units:
     typical = dual.typical_diagonal
     if dual.features is not None and not sparse.issparse(dual.features):
         spreads = squared_norms(dual.features.T) / dual.n_rows
-        if spreads.any():  # the median ignores one wild column
+        if spreads.any():  # the median ignores one extreme column
             typical = float(np.quantile(spreads[spreads > 0], 0.5, method="lower")) * len(spreads)
     if dual.target_scale == 0:  # without targets any unit will do, so α is put near 1
         alpha = min(dual.upper.mean(), abs(dual.constraints.totals).max(initial=0.0)) or 1.0

@@ -45,10 +45,10 @@ class Iterate:
     def __init__(self, dual: Dual, start: Answer | None, run: Run, rough: bool = False) -> None:
         self.dual, self.run = dual, run
         self.alpha = dual.start() if start is None else start.alpha.copy()
-        self.tracked = Scores(
+        self.running_scores = Scores(
             dual.gram, np.zeros(dual.n_rows), np.ones(dual.n_rows, bool) if rough else None
         )
-        self.scores, self.has_scores = self.tracked.values, True
+        self.scores, self.has_scores = self.running_scores.values, True
         arrays = dual.row, dual.sign, dual.upper, dual.ridge, dual.target
         self._arrays = tuple(map(read_only, arrays))
         self._activate_all()
@@ -81,20 +81,20 @@ class Iterate:
 
     def _add_to_scores(self, rows: Indices, changed: Indices, change: Vector) -> None:
         with self.run.phase("kernel"):
-            self.tracked.add(rows, changed, change)
+            self.running_scores.add(rows, changed, change)
 
-    def sharpen(self, violations: Violations) -> bool:
+    def refine_to_float64(self, violations: Violations) -> bool:
         """Score in float64 any active rows that float32 leaves in doubt, and say if there were."""
-        if self.tracked.is_rough is None:
+        if self.running_scores.is_rough is None:
             return False
-        rows, error = self.dual.row[self.active], self.tracked.rough_error
+        rows, error = self.dual.row[self.active], self.running_scores.rough_error
         excess = np.maximum(violations.rising, violations.falling)
-        if not self.tracked.any_rough(rows[excess >= -error]):
+        if not self.running_scores.any_rough(rows[excess >= -error]):
             return False
         # Taking some more rows now saves coming back for them in every round.
         is_near = excess >= -2 * error - max(violations.largest, 0.0)
         with self.run.phase("kernel"):
-            self.tracked.sharpen(rows[is_near], self.dual.coef(self.alpha))
+            self.running_scores.refine_to_float64(rows[is_near], self.dual.coef(self.alpha))
         return True
 
     def _coef(self, rows: Indices) -> Vector:
@@ -106,7 +106,9 @@ class Iterate:
         alpha, gradient = np.empty((2, len(self.active)))
         is_free = np.empty(len(self.active), bool)
         out = alpha, gradient, is_free
-        n_free, total, norm = read_off(*self._arrays, self.alpha, self.scores, self.active, *out)
+        n_free, total, norm = survey_variables(
+            *self._arrays, self.alpha, self.scores, self.active, *out
+        )
         return Survey(
             gradient, is_free, n_free, total, norm, self.constraints.violations(alpha, gradient)
         )
@@ -114,7 +116,7 @@ class Iterate:
     def gradient(self, variables: Indices) -> Vector:
         """Return the gradient in β for some of the active variables."""
         out = *np.empty((2, len(variables))), np.empty(len(variables), bool)
-        read_off(*self._arrays, self.alpha, self.scores, variables, *out)
+        survey_variables(*self._arrays, self.alpha, self.scores, variables, *out)
         return out[1]
 
     def move(self, block: Block, alpha: Vector) -> None:
@@ -150,7 +152,7 @@ class Iterate:
 
 
 @compiled
-def read_off(
+def survey_variables(
     row: Indices, sign: Vector, upper: Vector, ridge: Vector, target: Vector,
     alpha: Vector, scores: Vector, active: Indices,
     active_alpha: Vector, gradient: Vector, is_free: Mask,

@@ -46,7 +46,7 @@ class Scores:
     def any_rough(self, rows: Indices) -> bool:
         return self.is_rough is not None and bool(self.is_rough[rows].any())
 
-    def sharpen(self, rows: Indices, coef: Vector) -> None:
+    def refine_to_float64(self, rows: Indices, coef: Vector) -> None:
         """Compute again in float64 those of `rows` that are rough, and keep them so from now on."""
         if self.is_rough is not None:
             rows = np.unique(rows[self.is_rough[rows]])

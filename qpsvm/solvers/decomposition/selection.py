@@ -51,7 +51,7 @@ class BlockSelector:
         n_bound = mark_block(rising, falling, is_free, size, least, *history, taken, keys, scratch)
         return taken.nonzero()[0], n_bound
 
-    def is_crowded(self, survey: Survey) -> bool:
+    def omits_free(self, survey: Survey) -> bool:
         """Return whether even the largest block must leave out some of the free variables."""
         return self.largest_size < len(survey.is_free) and survey.n_free > 0.75 * self.largest_size
 

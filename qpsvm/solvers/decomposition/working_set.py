@@ -4,6 +4,10 @@ Each round picks a block of variables that break the KKT conditions, has the blo
 them with the others held still, and updates the gradient. A small problem is the case of one
 block. Variables that sit firmly on a bound are *shrunk*: left out of the updates, and brought up
 to date before the answer is believed.
+
+The loop stops once the gap, as its own gradient gives it, is within the user's tolerance. That gap
+takes a sort to compute, so it is looked at only when the KKT violation is small enough. If the gap
+is still too large then, the violation's threshold is lowered in proportion.
 """
 
 from __future__ import annotations
@@ -27,7 +31,7 @@ FEW_FREE = 300  # up to here a factorisation costs less than the certificate doe
 NEAR_FLOOR = 32  # times the least violation that can be seen: rounding seldom leaves more
 _FIRST_TOLERANCE = 1e-3  # the violation at which the gap is first looked at
 _REDUCTION = 0.2  # a block is solved until its violation is this share of the whole problem's
-_FEW_NEWCOMERS = 0.1  # a block with no more than this share from a bound is solved further
+_FEW_FROM_BOUNDS = 0.1  # a block with no more than this share from a bound is solved further
 _SMALL_BLOCK = 500  # on fewer variables, a round of this loop costs as much as hundreds of steps
 _FEWEST_SHRUNK = 2000  # on fewer variables, shrinking saves nothing if blocks hold only violators
 _FIRM = 0.25  # of the worst violation: a variable that presses harder on its bound is shrunk
@@ -53,7 +57,7 @@ class Method:
 
 
 @dataclass
-class _Headway:
+class _StallCounter:
     """Counts the rounds in which neither the dual has risen nor the violation fallen."""
 
     smallest_violation: float = math.inf
@@ -64,22 +68,22 @@ class _Headway:
         return self.idle_rounds >= _IDLE_ROUNDS
 
     @property
-    def is_last_look(self) -> bool:
+    def is_in_final_rounds(self) -> bool:
         return self.idle_rounds >= _IDLE_ROUNDS - 2
 
-    def allow_last_look(self) -> None:
-        """A stall among the active variables earns two more rounds with all of them."""
+    def allow_final_rounds(self) -> None:
+        """After a stall, unshrink and run two more rounds."""
         self.idle_rounds = min(self.idle_rounds, _IDLE_ROUNDS - 2)
 
-    def record(self, has_risen: bool, violation: float, is_crowded: bool) -> None:
+    def record(self, has_risen: bool, violation: float, omits_free: bool) -> None:
         if has_risen or violation < 0.9 * self.smallest_violation:
             self.idle_rounds = 0.0
         else:  # blocks that hold only some of the free variables need more rounds to show any
-            self.idle_rounds += 0.1 if is_crowded else 1.0
+            self.idle_rounds += 0.1 if omits_free else 1.0
         self.smallest_violation = min(self.smallest_violation, violation)
 
 
-@np.errstate(over="ignore", invalid="ignore")  # a wild answer then fails its certificate
+@np.errstate(over="ignore", invalid="ignore")  # a diverged answer then fails its certificate
 def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) -> Answer:
     """Improve block after block until the gap, as the loop's own gradient has it, is small.
 
@@ -89,7 +93,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     and that to which this round's block is solved.
     """
     may_be_rough = method.single_precision and start is None and dual.gram.rough is not None
-    iterate, headway = Iterate(dual, start, run, may_be_rough), _Headway()
+    iterate, stall = Iterate(dual, start, run, may_be_rough), _StallCounter()
     selector = BlockSelector(dual, method.first_size, method.largest_size, run)
     last_iteration, tolerance = run.iterations + method.most_iterations, _FIRST_TOLERANCE
     fewest_shrunk, visits = _FEWEST_SHRUNK if method.is_exact else method.first_size, 0
@@ -97,28 +101,30 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
         survey = iterate.survey()
         violation, (scale, floor) = survey.violations.largest, _scale_and_floor(dual, survey)
         handover, is_near_floor = method.handover * scale, violation <= NEAR_FLOOR * floor
+        # With few free variables, Newton's method reaches rounding level at no further cost.
         goes_to_floor = method.is_exact and survey.n_free <= FEW_FREE
         run.report_progress(max(violation, 0.0))
 
-        # Is it time to stop?
+        # There are three reasons to stop: the polish takes over, a stall, or a small violation.
         hand_over = handover > 0 and violation <= handover
-        stalled = violation <= floor or headway.has_stalled
+        stalled = violation <= floor or stall.has_stalled
         is_small = violation <= tolerance * scale and (is_near_floor or not goes_to_floor)
         may_stop = hand_over or stalled or is_small
-        is_in_doubt = may_stop or violation <= iterate.tracked.rough_error
-        if is_in_doubt and iterate.sharpen(survey.violations):
-            headway = _Headway()
+        # A stop must not rest on scores in float32, nor on shrunk variables that are out of date.
+        is_in_doubt = may_stop or violation <= iterate.running_scores.rough_error
+        if is_in_doubt and iterate.refine_to_float64(survey.violations):
+            stall = _StallCounter()
             continue
         if may_stop and iterate.is_shrunk:
             iterate.unshrink()
-            headway.allow_last_look()
+            stall.allow_final_rounds()
             continue
         if hand_over:
             return _answer(iterate, "handed over")
         if may_stop:
             # If the violation is a million times below `tol`, then the gap is below it too.
-            is_plain = goes_to_floor and is_near_floor and violation <= 1e-6 * run.tol * scale
-            gap = 0.0 if is_plain else estimated_gap(dual, iterate.alpha, iterate.scores)
+            is_far_below = goes_to_floor and is_near_floor and violation <= 1e-6 * run.tol * scale
+            gap = 0.0 if is_far_below else estimated_gap(dual, iterate.alpha, iterate.scores)
             if gap <= run.tol / 2:
                 answer = _answer(iterate, "converged", converged=True)
                 return replace(answer, at_rounding_level=is_near_floor)
@@ -126,8 +132,8 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
                 return _answer(iterate, "stalled")
             # The gap falls about as fast as the violation does.
             tolerance = violation / scale * min(0.5, run.tol / 4 / min(gap, 1.0))
-        worn_out = run.max_iter is None and visits > _MOST_VISITS * dual.n_variables
-        if run.limit_reached() or run.iterations >= last_iteration or worn_out:
+        has_too_many_visits = run.max_iter is None and visits > _MOST_VISITS * dual.n_variables
+        if run.limit_reached() or run.iterations >= last_iteration or has_too_many_visits:
             break
         # On inseparable data α grows without bound while the violation stays large.
         had_time = max(visits, run.iterations) >= 3 * dual.n_variables
@@ -135,24 +141,24 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
             run.check_separability(iterate.alpha)
 
         # Choose a block, solve it, and move.
-        if len(iterate.active) > fewest_shrunk and not headway.is_last_look:
+        if len(iterate.active) > fewest_shrunk and not stall.is_in_final_rounds:
             survey = _after_shrinking(iterate, survey)
-        chosen, n_newcomers = selector.choose(iterate, survey, only_violators=method.is_exact)
-        is_crowded, wanted = selector.is_crowded(survey), 0.0 if goes_to_floor else tolerance
-        share = _REDUCTION if is_crowded else _reduction(method, survey, len(chosen), n_newcomers)
+        chosen, n_from_bounds = selector.choose(iterate, survey, only_violators=method.is_exact)
+        omits_free, wanted = selector.omits_free(survey), 0.0 if goes_to_floor else tolerance
+        share = _REDUCTION if omits_free else _reduction(method, survey, len(chosen), n_from_bounds)
         goal = max(wanted * scale, floor / 2, handover, share * violation)
         block = selector.block(iterate, chosen, survey.gradient[chosen], scale)
         proposal = method.solve(block, goal, run)
         iterate.move(block, proposal)
         visits += len(chosen)
 
-        # Did that help?
+        # Count the round as idle if the dual rose by no more than its rounding.
         change = block.change_to(proposal)
         rise = float(change @ (block.gradient + iterate.gradient(block.variables))) / 2
         rounding = 64 * UNIT_ROUNDOFF * survey.alpha_sum * max(scale, dual.target_scale)
-        headway.record(rise > rounding, violation, is_crowded)
+        stall.record(rise > rounding, violation, omits_free)
         if not change.any() and not run.limit_reached():
-            headway.idle_rounds = _IDLE_ROUNDS
+            stall.idle_rounds = _IDLE_ROUNDS
         del block  # or its matrix would still be held while a larger one is formed
 
     if limit := run.limit_reached():  # nobody will go on from here, so no scores are needed
@@ -162,7 +168,7 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
     return _answer(iterate, str(Status.ITERATION_LIMIT), limit=Status.ITERATION_LIMIT)
 
 
-def _reduction(method: Method, survey: Survey, size: int, n_newcomers: int) -> float:
+def _reduction(method: Method, survey: Survey, size: int, n_from_bounds: int) -> float:
     """Return to what share of the present violation a block of this size is solved.
 
     Precision is wasted if the variables outside will disturb the block again. A large block comes
@@ -170,7 +176,7 @@ def _reduction(method: Method, survey: Survey, size: int, n_newcomers: int) -> f
     """
     is_small, is_disturbed = size <= _SMALL_BLOCK, size < len(survey.gradient)
     if method.is_exact:  # it can settle the free variables for good, once few others move
-        is_disturbed = n_newcomers > _FEW_NEWCOMERS * size
+        is_disturbed = n_from_bounds > _FEW_FROM_BOUNDS * size
     if not is_disturbed:
         return 0.0 if is_small else _REDUCTION**2
     # SMO takes less time for a small block than this loop takes for a round.
@@ -204,4 +210,8 @@ def _answer(
 ) -> Answer:
     alpha = iterate.dual.constraints.rebalance(iterate.alpha)
     answer = Answer(alpha, None, None, Origin.WORKING_SET, status, converged, limit, iterate.scores)
-    return answer if iterate.tracked.is_rough is None else replace(answer, rough=iterate.tracked)
+    return (
+        answer
+        if iterate.running_scores.is_rough is None
+        else replace(answer, rough=iterate.running_scores)
+    )

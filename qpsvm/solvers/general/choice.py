@@ -11,7 +11,12 @@ import numpy as np
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
 from qpsvm.results.answer import Answer
-from qpsvm.solvers.general.proximal import FULL_PULL, NO_PULL, SLIGHT_PULL, proximal_point
+from qpsvm.solvers.general.proximal import (
+    NEGLIGIBLE_WEIGHT,
+    SMALL_WEIGHT,
+    UNIT_WEIGHT,
+    proximal_point,
+)
 from qpsvm.solvers.general.sparse_newton import sparse_newton
 from qpsvm.solvers.interior_point import mehrotra
 from qpsvm.solvers.interior_point.newton import LowRankNewton
@@ -44,29 +49,33 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
         yield _backend(presolved, request, run)
         return
 
-    def steps(solve: Callable[..., Answer], pull: float, most: int) -> Attempt:
-        form = "primal" if pull == NO_PULL and request.form != "dual" else "dual"
-        return Attempt(form, partial(proximal_point, dual, solve, pull, run.tol / 1000, most))
+    def steps(solve: Callable[..., Answer], proximal_weight: float, most: int) -> Attempt:
+        form = (
+            "primal" if proximal_weight == NEGLIGIBLE_WEIGHT and request.form != "dual" else "dual"
+        )
+        return Attempt(
+            form, partial(proximal_point, dual, solve, proximal_weight, run.tol / 1000, most)
+        )
 
     is_auto, is_whole = solver == "auto", request.decompose is not True
     is_narrow = dual.l1_ratio > 0 or (is_low_rank(dual, run) and is_whole)
     if is_auto and dual.l1_ratio and dual.ridge.all():
         yield Attempt("primal", partial(sparse_newton, dual, run))
     if is_narrow and solver in ("auto", "interior-point"):
-        yield steps(partial(_on_features, run), NO_PULL, 30 if dual.l1_ratio else 3)
+        yield steps(partial(_on_features, run), NEGLIGIBLE_WEIGHT, 30 if dual.l1_ratio else 3)
         if dual.l1_ratio or not is_auto:
             return
     if solver == "interior-point":
-        yield steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+        yield steps(partial(_on_kernel, request, run), SMALL_WEIGHT, 5)
         return
     if solver == "coordinate" or (is_auto and dual.features is not None and not is_narrow):
-        yield steps(partial(_by_coordinates, is_auto, run), FULL_PULL, 100)
+        yield steps(partial(_by_coordinates, is_auto, run), UNIT_WEIGHT, 100)
         if not is_auto:
             return
-    yield steps(partial(_by_smo, request, run), SLIGHT_PULL, 10)
+    yield steps(partial(_by_smo, request, run), SMALL_WEIGHT, 10)
     if is_auto and not is_narrow and interior_fits(dual.n_rows, run):
         # On equalities that repeat each other, Newton's steps may have run far away.
-        afresh = steps(partial(_on_kernel, request, run), SLIGHT_PULL, 5)
+        afresh = steps(partial(_on_kernel, request, run), SMALL_WEIGHT, 5)
         yield Attempt(afresh.form, lambda _: afresh.solve(None))
 
 
@@ -115,7 +124,7 @@ def _by_smo(request: Request, run: Run, qp: Dual, start: Answer) -> Answer:
 
 
 def _backend(presolved: Presolved, request: Request, run: Run) -> Attempt:
-    """A backend gets the whole textbook QP, with no pull."""
+    """A backend gets the whole textbook QP, with no proximal term."""
     dual = presolved.dual
     assert isinstance(dual, GeneralDual)
     textbook = replace(presolved, dual=dual.with_penalty_as_terms())

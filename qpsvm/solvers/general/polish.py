@@ -9,7 +9,7 @@ import numpy as np
 
 from qpsvm.problems.general.dual import GeneralDual
 from qpsvm.results.answer import Answer, Origin
-from qpsvm.solvers.general.proximal import SLIGHT_PULL, ProximalStep, completed, working_columns
+from qpsvm.solvers.general.proximal import SMALL_WEIGHT, ProximalStep, completed, working_columns
 from qpsvm.solvers.polish.active_set import Polisher
 from qpsvm.solvers.run import Run
 
@@ -21,11 +21,13 @@ def polished_points(dual: GeneralDual, answer: Answer, run: Run) -> Iterator[Ans
     for steps_left in reversed(range(_MOST_STEPS)):
         with run.phase("polish"):
             answer = completed(dual, replace(answer, alpha=np.clip(answer.alpha, 0.0, dual.upper)))
-            step = ProximalStep(dual, answer, SLIGHT_PULL, working_columns(dual, answer, 0))
+            step = ProximalStep(dual, answer, SMALL_WEIGHT, working_columns(dual, answer, 0))
             polisher = Polisher(step.qp, step.start(), run)
             if polisher.polish() is None:
                 return
             point = Answer(polisher.alpha, None, polisher.w, origin=Origin.WORKING_SET)
-            answer = step.to_general(replace(point, scores=polisher.scores, rough=polisher.tracked))
+            answer = step.to_general(
+                replace(point, scores=polisher.scores, rough=polisher.running_scores)
+            )
         if step.error(answer) <= run.tol / 100 or steps_left == 0:
             yield answer

@@ -24,7 +24,7 @@ def presolve_general(form: GeneralForm, enabled: bool) -> Presolved:
         is_scaled = dual.loss.is_hard & (form.primal.margin[kept] == 0)
         powers = np.round(np.log2(dual.unit / form.term_sizes[kept]))
         scale = np.where(is_scaled, 2**powers, 1.0)
-        if (is_on_f := (dual.factor == 1) & (kept < form.n_own)).any():
+        if (is_on_f := (dual.factor == 1) & (kept < form.n_machine_terms)).any():
             target_shift = float(np.median(dual.target[is_on_f]))
 
     features, factor = dual.features, scale * dual.factor

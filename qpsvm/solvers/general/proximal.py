@@ -1,7 +1,8 @@
 """The proximal point method (Rockafellar, 1976), which turns a general problem into ordinary ones.
 
 Two things keep the ordinary solvers from a general problem: b enters its terms with any factor, and
-with λ = 1 nothing is quadratic in w. Both go away if we add a slight pull toward a centre,
+with λ = 1 nothing is quadratic in w. Both go away if we add a small *proximal term*, which
+penalises the distance from a centre (w₀, b₀):
 
     ½ν (b - b₀)² + ½ Σ μₖ (wₖ - w₀ₖ)².
 
@@ -25,10 +26,10 @@ from qpsvm.problems.dual import Dual
 from qpsvm.problems.general.dual import GeneralDual
 from qpsvm.results.answer import Answer
 
-# The weaker the pull, the fewer the steps, but the worse each is conditioned.
-NO_PULL = 1e-12  # the interior-point method on features ignores the scale of a column
-SLIGHT_PULL = 1e-4  # a kernel matrix loses as many digits
-FULL_PULL = 1.0  # coordinate ascent slows down in proportion
+# Weights of the proximal term. A smaller one takes fewer steps, but each is worse conditioned.
+NEGLIGIBLE_WEIGHT = 1e-12  # the interior-point method on features ignores the scale of a column
+SMALL_WEIGHT = 1e-4  # a kernel matrix loses as many digits
+UNIT_WEIGHT = 1.0  # coordinate ascent slows down in proportion
 
 _FEWEST_COLUMNS = 200  # a working set of features starts at this size
 _NEARLY_IN = 1e-3  # a feature whose |v| is within this share of λ may be about to enter w
@@ -37,7 +38,7 @@ _ROUNDING = 1e-13  # a weight that adds less than this share to f is what roundi
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _StepDual(Dual):
-    """Its sizes are those of the general problem. The pull would make its own misleading."""
+    """Its sizes are those of the general problem. The proximal term would distort its own."""
 
     general: GeneralDual
 
@@ -53,15 +54,16 @@ class _StepDual(Dual):
 class ProximalStep:
     """The ordinary dual `qp` around one centre. Its weights are √(curvature)·(w - centre).
 
-    `pull` is the size of ν and μ beside the problem's own curvature. Only the features `columns`
+    `weight` is the size of ν and μ beside the problem's own curvature. Only the features `columns`
     take part, and the others have a weight of 0.
     """
 
     def __init__(
-        self, dual: GeneralDual, centre: Answer, pull: float, columns: Indices | None = None
+        self, dual: GeneralDual, centre: Answer, weight: float, columns: Indices | None = None
     ) -> None:
         self.dual, self.centre, self.b = dual, centre, centre.b or 0.0
-        self.nu = pull * _typical_alpha(dual) / dual.unit
+        # With the term ½ν(b - b₀)², b is the weight of one more feature, whose value is e / √ν.
+        self.nu = weight * _typical_alpha(dual) / dual.unit
         b_feature = dual.factor / np.sqrt(self.nu)
         if dual.features is None:
             assert isinstance(dual.gram, CombinationGram)
@@ -78,8 +80,9 @@ class ProximalStep:
             assert centre.w is not None
             self.sizes = dual.column_sizes[self.columns]  # these put the hinges in the units of f
             part = part.with_penalty_as_terms(self.sizes)
-            self.mu = pull * dual.l1_ratio * self.sizes / dual.unit
+            self.mu = weight * dual.l1_ratio * self.sizes / dual.unit
             self.w_centre = centre.w[self.columns] * self.mu / (dual.curvature + self.mu)
+        # Scaling each feature turns the penalty ½ Σ (curvature + μₖ)(wₖ - centre)² into ½‖w‖².
         self.roots = np.sqrt(dual.curvature + self.mu)
         features = _scaled(part.features, 1 / self.roots, part.factor / np.sqrt(self.nu))
         target = part.target - part.factor * self.b - part.features @ self.w_centre
@@ -115,7 +118,7 @@ class ProximalStep:
         return with_exact_zeros(dual, replace(answer, alpha=alpha, b=b, w=w))
 
     def error(self, answer: Answer) -> float:
-        """Return by what share the pull, and the features left out, bend the KKT conditions."""
+        """Return the relative KKT violation that the proximal term and unused features cause."""
         dual, change = self.dual, abs((answer.b or 0.0) - self.b)
         error = self.nu * change / (float(answer.alpha @ abs(dual.factor)) or self.nu * dual.unit)
         if dual.l1_ratio:
@@ -129,7 +132,7 @@ class ProximalStep:
 def proximal_point(
     dual: GeneralDual,
     solve: Callable[[Dual, Answer], Answer],
-    pull: float,
+    weight: float,
     accuracy: float,
     most_steps: int,
     start: Answer | None,
@@ -139,7 +142,7 @@ def proximal_point(
     point, count = completed(dual, point), _FEWEST_COLUMNS
     for _ in range(most_steps):
         columns = working_columns(dual, point, count)
-        step = ProximalStep(dual, point, pull, columns)
+        step = ProximalStep(dual, point, weight, columns)
         point = step.to_general(solve(step.qp, step.start()))
         if point.limit or step.error(point) <= accuracy:
             break
@@ -161,7 +164,7 @@ def completed(dual: GeneralDual, answer: Answer) -> Answer:
 
 
 def with_exact_zeros(dual: GeneralDual, answer: Answer) -> Answer:
-    """At the optimum a weight is 0, or its |v| is at least λ. The nearer one is made to hold."""
+    """At the optimum wₖ = 0 or |vₖ| ≥ λ. Set wₖ to 0 where that is the nearer of the two."""
     if dual.l1_ratio == 0 or answer.w is None:
         return answer
     room = 1 - abs(dual.coef(answer.alpha) @ dual.features) / dual.l1_ratio
@@ -178,7 +181,7 @@ def working_columns(dual: GeneralDual, point: Answer, count: int) -> Indices | N
         return None
     assert point.w is not None
     alpha = point.alpha
-    if not alpha.any():  # the loss then says which way each feature would pull
+    if not alpha.any():  # the loss then says which features would enter w first
         slack = np.maximum(dual.sign * dual.target, 0.0)
         alpha = dual.constraints.nearest_feasible(dual.loss.best_alpha(slack) * (slack > 0))
     priority = np.where(point.w == 0, abs(dual.coef(alpha) @ dual.features), np.inf)

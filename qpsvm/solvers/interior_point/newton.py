@@ -76,10 +76,8 @@ class DenseNewton:
         if len(right) == len(self.K):
             return cholesky_solve(self.R, right)
         # K sees only the sum of a row's variables. They share it, and exchange among themselves.
-        weights, rights = (
-            (1 / self.diagonal).reshape(len(self.K), -1),
-            right.reshape(len(self.K), -1),
-        )
+        weights = (1 / self.diagonal).reshape(len(self.K), -1)
+        rights = right.reshape(len(self.K), -1)
         shares = weights / weights.sum(axis=1, keepdims=True)
         total = cholesky_solve(self.R, (shares * rights).sum(axis=1))
         differences = rights[:, :, None] - rights[:, None, :]

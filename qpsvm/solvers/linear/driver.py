@@ -15,7 +15,7 @@ from qpsvm.solvers.run import Run
 
 LOW_RANK_FEATURES = 1000  # above this, a d × d factor takes a tenth of a second a step
 SCREENING_PASSES = 5  # about a tenth of the interior-point method's work on narrow rows
-_STALLED_PASSES = 100  # a violation still above 1 by then, as at the start, means no headway
+_STALLED_PASSES = 100  # a violation still above 1 by then, as at the start, means no progress
 
 
 def is_low_rank(dual: Dual, run: Run) -> bool:

@@ -44,12 +44,12 @@ class Polisher:
         self.rounds, self.work, self.settled = 0, 0.0, False
         self.has_walked_on_kernel = False
         self.alpha = np.clip(answer.alpha, 0.0, dual.upper)
-        self.w, self.tracked = answer.w, Scores(dual.gram, np.zeros(dual.n_rows))
+        self.w, self.running_scores = answer.w, Scores(dual.gram, np.zeros(dual.n_rows))
         if dual.features is not None:
             self.w = self._implied_w() if self.w is None else self.w
             self._set_scores(dual.features @ self.w)
         elif answer.origin is Origin.WORKING_SET:
-            self.tracked = (answer.rough or Scores(dual.gram, answer.scores)).copy()
+            self.running_scores = (answer.rough or Scores(dual.gram, answer.scores)).copy()
         else:
             self._add_to_scores(dual.coef(self.alpha))
         self.scale = dual.decision_scale(self.alpha, self.scores)
@@ -58,12 +58,13 @@ class Polisher:
 
     @property
     def scores(self) -> Vector:
-        return self.tracked.values
+        return self.running_scores.values
 
     def _set_scores(self, values: Vector) -> None:
-        self.tracked = Scores(self.dual.gram, values)
+        self.running_scores = Scores(self.dual.gram, values)
 
     def _guess_bounds(self) -> None:
+        """An inexact solver leaves each α a little inside its bound. Put those on it."""
         dual, before = self.dual, self.alpha
         # With a tiny C all decision values are tiny, and so are the shortfalls.
         scale = min(self.scale, before.sum() * dual.typical_diagonal) or self.scale
@@ -74,7 +75,7 @@ class Polisher:
         if self.w is None:
             self._add_to_scores(dual.coef(self.alpha - before))
 
-    @np.errstate(all="ignore")  # a wild answer may overflow, and then fails its certificate
+    @np.errstate(all="ignore")  # a diverged answer may overflow, and then fails its certificate
     def polish(self, clearance: float = 0.0, scores: Vector | None = None) -> Answer | None:
         """Return the polished point, or None if no round could be taken.
 
@@ -87,8 +88,9 @@ class Polisher:
             self._set_scores(scores)
         while self.rounds < MOST_ROUNDS and self.work < _MOST_WORK and self.run.seconds_left > 0:
             variables, before = np.union1d(self._free(), freed), self.alpha.copy()
+            # Solve for the free variables: from the features if that is cheap, or else from K.
             if len(variables):
-                self.tracked.sharpen(dual.row[variables], dual.coef(self.alpha))
+                self.running_scores.refine_to_float64(dual.row[variables], dual.coef(self.alpha))
                 try:
                     if face := self._explicit_face(variables, clearance):
                         self._walk(face, variables)
@@ -100,6 +102,7 @@ class Polisher:
                 self._set_w(self._implied_w())
             self.rounds += 1
             self.run.polish_rounds += 1
+            # Free the variables that now break their KKT condition. With none, this is the optimum.
             moved_far = abs(self.alpha - before).max() > _LONG_MOVE * self.alpha.max()
             needs_refining = moved_far and self.w is not None
             if needs_refining and scores is None:
@@ -114,6 +117,7 @@ class Polisher:
         return Answer(alpha.copy(), None, self._w_or_zero())
 
     def _is_imbalanced(self) -> bool:
+        """Return whether some equality, such as Σ αᵢyᵢ = 0, is missed by more than rounding."""
         indicators, is_free = self.constraints.indicators, self.constraints.is_free(self.alpha)
         rounding = 4 * UNIT_ROUNDOFF * (indicators @ self.alpha)
         # The rounding of a huge α on its bound can be a real error in the free ones.
@@ -145,7 +149,7 @@ class Polisher:
     def _add_to_scores(self, change: Vector) -> None:
         """Update a kernel model's scores for a change in each row's coefficient."""
         every_row = np.arange(len(change))
-        self.tracked.add(every_row, every_row, change)
+        self.running_scores.add(every_row, every_row, change)
 
     def _walk_on_kernel(self, variables: Indices, clearance: float) -> bool:
         """Take the Newton walk of `smo.newton`. Return False if the variables are too many."""
@@ -157,7 +161,7 @@ class Polisher:
         self.has_walked_on_kernel = True
         if self._is_imbalanced():  # the walk keeps each Σβ as it finds it
             before, self.alpha = self.alpha, self.constraints.rebalance(self.alpha)
-            self._follow(dual.coef(self.alpha - before))
+            self._update_model(dual.coef(self.alpha - before))
         H = hessian_of(dual, variables, aligned(n + 1, n + 1).ravel())
         part = Constraints(dual.sign[variables], dual.upper[variables], self.constraints.groups)
         state = initial_state(H, part, self.alpha[variables], self._gradient(clearance)[variables])
@@ -168,16 +172,17 @@ class Polisher:
         self.work += _OPERATIONS_PER_WORK * walk(H, state, memory, len(H), 0.0)
         if abs(state[BETA, :n]).max() > _TIE * self.alpha.max():  # its error grows with its length
             walk(H, state, memory, list_free(state, memory.free), 0.0)
+        # A variable that the walk took to its upper bound is put exactly there.
         change, lowest, highest = state[BETA : UPPER + 1, :n]
         before, step = self.alpha.copy(), np.zeros(dual.n_variables)
         step[variables] = part.sign * change
         is_at_upper = change == np.where(part.sign > 0, highest, lowest)
         moved = np.clip((before + step)[variables], 0.0, part.upper)
         self.alpha[variables] = np.where(is_at_upper, part.upper, moved)
-        self._follow(dual.coef(self.alpha - before if self.w is None else step))
+        self._update_model(dual.coef(self.alpha - before if self.w is None else step))
         return True
 
-    def _follow(self, change: Vector) -> None:
+    def _update_model(self, change: Vector) -> None:
         """Update the scores, and w if there is one, for a change in each row's coefficient."""
         if self.w is None:
             self._add_to_scores(change)
@@ -190,10 +195,8 @@ class Polisher:
             return None
         dual, n, d = self.dual, len(variables), len(w)
         gradient, mismatch = self._gradient(clearance)[variables], self._implied_w() - w
-        X, indicators = (
-            dual.features[dual.row[variables]],
-            self.constraints.indicators[:, variables],
-        )
+        X = dual.features[dual.row[variables]]
+        indicators = self.constraints.indicators[:, variables]
         if dual.has_ridge:
             ridge, alpha = dual.ridge[variables], self.alpha[variables]
             if ridge.all() and d < n and d <= MOST_FREE and self.run.fits(100 * d * d):
@@ -217,13 +220,14 @@ class Polisher:
         while whole_steps < 2 and face.moving.any() and self.work < _MOST_WORK:
             step, best_length = face.step(imbalance)
             direction = step * sign
-            reach = np.where(direction > 0, upper - alpha, alpha) / abs(direction)
-            reach[direction == 0] = np.inf
-            length = min(best_length, reach.min())
+            # The ratio test: how far the step can go before each variable meets a bound.
+            longest_step = np.where(direction > 0, upper - alpha, alpha) / abs(direction)
+            longest_step[direction == 0] = np.inf
+            length = min(best_length, longest_step.min())
             if not np.isfinite(length) or self.run.seconds_left <= 0:
                 break
             moved = np.clip(alpha + length * direction, 0.0, upper)
-            for blocked in np.flatnonzero(reach <= length * (1 + _TIE)).tolist():
+            for blocked in np.flatnonzero(longest_step <= length * (1 + _TIE)).tolist():
                 moved[blocked] = upper[blocked] if direction[blocked] > 0 else 0.0
                 face.fix(blocked)
                 self.work += face.cost
@@ -238,11 +242,11 @@ class Polisher:
         """Return the worst bound variables that break their condition by more than rounding."""
         constraints, gradient = self.constraints, self._gradient(clearance)
         free, can_rise, can_fall = constraints.is_free(self.alpha), *constraints.movable(self.alpha)
-        rising, falling = (
-            np.where(can_rise, gradient, -np.inf),
-            np.where(can_fall, gradient, np.inf),
-        )
+        rising = np.where(can_rise, gradient, -np.inf)
+        falling = np.where(can_fall, gradient, np.inf)
         excess, needed = np.full(len(gradient), -np.inf), list[int]()
+        # The free variables should all have the gradient b, or 0 if there is no intercept. Their
+        # spread around it is rounding, and a bound variable must be off by more to count.
         if not constraints.groups:
             noise = 2 * abs(gradient[free]).max(initial=0.0)
             excess = np.maximum(rising, -falling) - 2 * noise - 64 * UNIT_ROUNDOFF * self.scale

@@ -14,7 +14,7 @@ from qpsvm.problems.training_set import TrainingSet
 # A result below this share of its terms' size cannot be told from zero.
 ROUNDING_LEVEL = 64 * UNIT_ROUNDOFF
 FAR_TOO_SHORT = 1e-4  # w would have to be over 1 / this times as long as the targets suggest
-_WILD = 1000  # an entry this many times a column's ordinary size does not set its scale
+_EXTREME = 1000  # an entry this many times a column's ordinary size does not set its scale
 
 
 def dense_rows(X: Features, centre: bool) -> Matrix:
@@ -61,7 +61,7 @@ def combination_norm(data: TrainingSet, coef: Vector, sums_to_zero: bool) -> tup
         imbalance = abs(exact_total(coef)) if sums_to_zero else 0.0
         error = (2 * UNIT_ROUNDOFF * mass + 2 * imbalance) * extents
         bound = float(np.linalg.norm(combination + error)) * (1 + ROUNDING_LEVEL)
-        sizes = np.minimum(extents, _WILD * _ordinary_sizes(features, coef))
+        sizes = np.minimum(extents, _EXTREME * _ordinary_sizes(features, coef))
         return bound, bool((combination <= ROUNDING_LEVEL * sizes * mass / 2).all())
     scores = data.gram.sums(rows, rows, coef, precise=True)
     size = float(abs(coef) @ np.sqrt(abs(data.gram.diagonal[rows]))) ** 2

@@ -124,4 +124,6 @@ def _refusal(form: GeneralForm, weights: Vector, demand: float, bound: float) ->
         f"no model can meet {named_terms(form, weights)}: it misses a bound by {demand:.3g} or more"
         f"{unless}. Loosen a bound; the error's witness is the proof."
     )
-    return InfeasibleError(message, form.multipliers(weights), form.own_multipliers(weights), bound)
+    return InfeasibleError(
+        message, form.multipliers(weights), form.machine_multipliers(weights), bound
+    )

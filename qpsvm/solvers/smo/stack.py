@@ -17,7 +17,7 @@ from qpsvm.numerics.simd import LANES, aligned, compiled, inlined
 from qpsvm.numerics.threads import parallel_map
 from qpsvm.problems.constraints import compare_with_partners
 from qpsvm.problems.stack import ProblemStack
-from qpsvm.solvers.decomposition.iterate import read_off
+from qpsvm.solvers.decomposition.iterate import survey_variables
 from qpsvm.solvers.decomposition.selection import mark_block
 from qpsvm.solvers.decomposition.working_set import FEW_FREE, NEAR_FLOOR
 from qpsvm.solvers.kernel_cache import FEW_ROWS
@@ -31,6 +31,11 @@ _ENTRIES_PER_CALL = 2**19  # of the problems' matrices together: a few milliseco
 _FIRST_BLOCK = 128  # a round costs so little here that small blocks pay
 _REDUCTION = 0.1  # while many variables still leave their bounds
 _MOST_ROUNDS = 500
+# The rows of `_Scratch.vectors`. The first six have an entry for each variable of a problem, and
+# the others for each variable of the block that is being solved.
+_GRADIENT, _RISING, _FALLING, _KEYS, _SPARE, _LAST_CHOSEN = range(6)
+_BLOCK_SIGN, _BLOCK_UPPER, _BLOCK_ALPHA, _BLOCK_GRADIENT, _BLOCK_RIDGE = range(6, 11)
+_STEPS, _WALKS, _PARTIAL_BLOCKS = range(3)  # what is counted for each problem
 
 
 class _Problem(NamedTuple):
@@ -44,12 +49,15 @@ class _Problem(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    """Memory for one thread, since compiled code takes none itself."""
+
     every: Indices  # 0, 1, 2, ...
     scores: Vector
     vectors: Matrix
-    masks: Mask
-    chosen: Indices
-    ends: Matrix
+    is_free: Mask
+    is_taken: Mask  # into the block
+    chosen: Indices  # the block's rows of K
+    ends: Matrix  # of each group's gradients, as `compare_with_partners` writes them
     hessian: Vector
     state: Vector
     newton: Workspace
@@ -57,10 +65,12 @@ class _Scratch(NamedTuple):
     @classmethod
     def of_size(cls, n: int) -> _Scratch:
         """Untouched pages cost nothing, so there is room for a block of every variable."""
-        vectors = np.empty(n), np.empty((11, n)), np.empty((2, n), bool), np.empty(n, np.intp)
         H, state = aligned(n, n), aligned(STATE_ROWS, n)
-        newton = Workspace.of_size(H.shape[1], n)
-        return cls(np.arange(n), *vectors, np.empty((2, 2)), H.ravel(), state.ravel(), newton)
+        return cls(
+            np.arange(n), np.empty(n), np.empty((11, n)), np.empty(n, bool), np.empty(n, bool),
+            np.empty(n, np.intp), np.empty((2, 2)), H.ravel(), state.ravel(),
+            Workspace.of_size(H.shape[1], n),
+        )  # fmt: skip
 
 
 def solve_each(stack: ProblemStack, K: Matrix, rows: Indices, run: Run) -> tuple[Matrix, Indices]:
@@ -127,20 +137,15 @@ def _solve(
     K: Matrix, problem: _Problem, n_groups: int, limits: tuple[float, int], scratch: _Scratch,
     alpha: Vector, counts: Indices,
 ) -> None:  # fmt: skip
+    """Solve one problem, block after block, from the given α and the scores in `scratch`."""
     (rows, sign, upper, ridge, target), (tol, most_steps), n = problem, limits, len(alpha)
     v, every, ends = scratch.vectors, scratch.every[:n], scratch.ends[:n_groups]
-    gradient, rising, falling, keys, spare, last = (
-        v[0, :n],
-        v[1, :n],
-        v[2, :n],
-        v[3, :n],
-        v[4, :n],
-        v[5],
-    )
-    is_free, taken = scratch.masks[0, :n], scratch.masks[1, :n]
+    gradient, rising, falling = v[_GRADIENT, :n], v[_RISING, :n], v[_FALLING, :n]
+    keys, spare, last = v[_KEYS, :n], v[_SPARE, :n], v[_LAST_CHOSEN]
+    is_free, taken = scratch.is_free[:n], scratch.is_taken[:n]
     for round_ in range(_MOST_ROUNDS):
         dual = every, sign, upper, ridge, target
-        n_free, alpha_sum, norm = read_off(
+        n_free, alpha_sum, norm = survey_variables(
             *dual, alpha, scratch.scores, every, spare, gradient, is_free
         )
         compare_with_partners(sign, upper, alpha, gradient, n_groups, rising, falling, ends)
@@ -155,7 +160,7 @@ def _solve(
         floor = UNIT_ROUNDOFF * max(16 * scale, norm * diagonal)
         # Each free variable adds at most its cost times the violation to the gap.
         enough = tol * scale * alpha_sum / (20 * free_cost) if n_free > FEW_FREE else 0.0
-        if not violation > max(NEAR_FLOOR * floor, enough) or counts[0] >= most_steps:
+        if not violation > max(NEAR_FLOOR * floor, enough) or counts[_STEPS] >= most_steps:
             return
         goal, size = max(floor, enough) / 2, max(_FIRST_BLOCK, n // 8, int(1.5 * n_free))
         if not taken[0]:
@@ -173,31 +178,33 @@ def _solve_block(
 ) -> None:  # fmt: skip
     """Solve for the variables that are marked as taken, and update α and the scores."""
     v, rows, size = scratch.vectors, problem.rows, 0
-    sign, upper, start, gradient = v[6], v[7], v[8], v[9]
+    sign, upper, start, gradient = (
+        v[_BLOCK_SIGN],
+        v[_BLOCK_UPPER],
+        v[_BLOCK_ALPHA],
+        v[_BLOCK_GRADIENT],
+    )
     for i in range(len(alpha)):
-        if scratch.masks[1, i]:
-            scratch.chosen[size], start[size], gradient[size] = rows[i], alpha[i], v[0, i]
-            sign[size], upper[size], v[10, size] = (
-                problem.sign[i],
-                problem.upper[i],
-                problem.ridge[i],
-            )
+        if scratch.is_taken[i]:
+            scratch.chosen[size], start[size], gradient[size] = rows[i], alpha[i], v[_GRADIENT, i]
+            sign[size], upper[size] = problem.sign[i], problem.upper[i]
+            v[_BLOCK_RIDGE, size] = problem.ridge[i]
             size += 1
     width = (size + LANES - 1) // LANES * LANES
     H = scratch.hessian[: size * width].reshape(size, width)
     state = scratch.state[: STATE_ROWS * width].reshape(STATE_ROWS, width)
-    _gather_hessian(K, scratch.chosen, v[10], H)
+    _gather_hessian(K, scratch.chosen, v[_BLOCK_RIDGE], H)
     fill_state(state, H, n_groups, sign, upper, start[:size], gradient)
     scratch.newton.smo_work[0] = 0.0
-    steps, walks, _ = take_turns(H, state, scratch.newton, n_groups, goal, most_steps - counts[0])
-    counts[0], counts[1], counts[2] = (
-        counts[0] + steps,
-        counts[1] + walks,
-        counts[2] + (size < len(alpha)),
+    steps, walks, _ = take_turns(
+        H, state, scratch.newton, n_groups, goal, most_steps - counts[_STEPS]
     )
+    counts[_STEPS] += steps
+    counts[_WALKS] += walks
+    counts[_PARTIAL_BLOCKS] += size < len(alpha)
     position, is_range = 0, _is_range(rows)
     for i in range(len(alpha)):
-        if scratch.masks[1, i]:
+        if scratch.is_taken[i]:
             beta, position = state[BETA, position], position + 1
             _add_row(K[rows[i]], rows, is_range, beta - problem.sign[i] * alpha[i], scratch.scores)
             alpha[i] = abs(beta)

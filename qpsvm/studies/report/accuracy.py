@@ -115,10 +115,8 @@ class AccuracyReport:
 
     def _scores(self) -> TextTable:
         def cell(runs: pd.DataFrame) -> str:
-            scores, digits = (
-                runs.score * (100 if self.is_share else 1),
-                ".2f" if self.is_share else ".4g",
-            )
+            scores = runs.score * (100 if self.is_share else 1)
+            digits = ".2f" if self.is_share else ".4g"
             spread = f" ± {scores.std():{digits}}" if len(runs) > 1 else ""
             return f"{scores.mean():{digits}}{spread}"
 

@@ -5,8 +5,14 @@ from __future__ import annotations
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.reporting.spelling import counted
 from qpsvm.studies.results import SHIFT_SECONDS, Results
+from qpsvm.studies.run.job import Row
 from qpsvm.studies.run.programs import COMMAND
-from qpsvm.studies.solver_options import missing_limits
+
+_LIMITS = {
+    "got_tolerance": "tolerance",
+    "got_iteration_limit": "iteration limit",
+    "got_time_limit": "time limit",
+}
 
 
 def method_notes(results: Results) -> list[str]:
@@ -101,4 +107,11 @@ def _note_on_the_tightest_tier(results: Results) -> list[str]:
     return [
         f"Stopped short of {tier:g}, and never asked for a tighter tolerance, which might have "
         f"reached it (ladder = true does so): {', '.join(names)}."
+    ]
+
+
+def missing_limits(records: list[Row]) -> list[str]:
+    """Return which of a tolerance, an iteration limit and a time limit some run was not given."""
+    return [
+        words for field, words in _LIMITS.items() if any(r.get(field) is False for r in records)
     ]

@@ -17,7 +17,7 @@ from qpsvm.solvers.run import PHASES
 from qpsvm.studies.report.paper import CaptionedTable
 from qpsvm.studies.report.units import UNITS_NOTE, with_units, work
 from qpsvm.studies.results import Results
-from qpsvm.studies.solver_options import options_in_words
+from qpsvm.studies.run.job import Row
 
 ANSWER_WORDS = {"raw": "Solvers' own answers", "polished": "Polished answers"}
 # Each held-out score's column, with its heading and its number format.
@@ -281,3 +281,22 @@ def _even_parts(count: int, most: int) -> list[slice]:
     """Cut range(count) into the fewest slices of nearly one length, none longer than `most`."""
     parts = ceil(count / most)
     return [slice(count * k // parts, count * (k + 1) // parts) for k in range(parts)]
+
+
+def options_in_words(records: list[Row]) -> list[str]:
+    """Return each option of one solver's runs as name=value, with TOL for the tolerance."""
+    with_options = [record for record in records if record.get("options")]
+    words = []
+    for name in dict.fromkeys(name for record in with_options for name in record["options"]):
+        runs = [record for record in with_options if name in record["options"]]
+        values = [record["options"][name] for record in runs]
+        is_tolerance = values == [record["tolerance"] for record in runs]
+        words.append(f"{name}={'TOL' if is_tolerance else _values_in_words(values)}")
+    return words
+
+
+def _values_in_words(values: list[Any]) -> str:
+    if not all(type(value) in (int, float) for value in values):
+        return " or ".join(dict.fromkeys(map(str, values)))
+    low, high = (f"{v:g}" if isinstance(v, float) else str(v) for v in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"

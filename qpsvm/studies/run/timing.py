@@ -1,4 +1,8 @@
-"""The one way in which `compare` and studies time a solver."""
+"""The one way in which `compare` and studies time a solver.
+
+A *trial* is one solve from nothing, with the clock read by phase. A run repeats it and reports the
+median. Certifying an answer, and copying the iterates of a user's function, are not on the clock.
+"""
 
 from __future__ import annotations
 
@@ -97,11 +101,9 @@ def timed_trials(setup: Setup, listener: Listener) -> Generator[None, None, list
 
 def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: bool = False) -> Trial:
     """Solve once, with nothing left over from an earlier solve."""
-    entry, settings, problem = (
-        setup.contestant,
-        setup.settings,
-        setup.loaded.problem.without_cache(),
-    )
+    entry = setup.contestant
+    settings = setup.settings
+    problem = setup.loaded.problem.without_cache()
     memory = settings["memory_limit_gb"] and settings["memory_limit_gb"] * 1e9
     run = new_run(setup.tolerance, settings["time_limit"], setup.max_iter, memory, entry.options)
     run.seed, run.record_options = int(settings["seed"]), _first_call_only(listener)
@@ -114,7 +116,7 @@ def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: boo
             run.record_options({"tol": run.tol, "time_limit": run.time_limit} | seed)
         answer = (solution := execute(problem, entry.solver, run, *switches)).proposal
     else:
-        answer = _answer_of_outsider(setup.function, problem, run)
+        answer = _external_answer(setup.function, problem, run)
         solution = None if answer.alpha is None else execute(problem, answer, run, *switches)
         run.seconds["presolve"] = 0.0  # it took the problem as it is
     seconds = dict(run.seconds)
@@ -123,7 +125,7 @@ def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: boo
     return Trial(answer, solution, seconds, _is_out_of_time(run), path.iterates, run.iterations)
 
 
-def _answer_of_outsider(function: Any, problem: BaseProblem, run: Run) -> Answer:
+def _external_answer(function: Any, problem: BaseProblem, run: Run) -> Answer:
     if function is None:
         return solve_by_scikit_learn(problem, run)
     return (
@@ -132,14 +134,14 @@ def _answer_of_outsider(function: Any, problem: BaseProblem, run: Run) -> Answer
 
 
 def _is_out_of_time(run: Run) -> bool:
-    """Work that is not the solver's is booked to the certificate, which is off the clock."""
+    """The phase "certificate" holds all work that is not the solver's, so it does not count."""
     return run.seconds_left + run.seconds["certificate"] <= 0
 
 
 def _first_call_only(listener: Listener) -> Listener:
     """Return a listener that passes on the first options that it is told, as plain values.
 
-    A decomposed backend is called for every block, and telling each would be on its clock.
+    A decomposed backend is called for every block, and reporting each call would slow it down.
     """
     waiting = [listener]
 

@@ -22,7 +22,7 @@ import psutil
 
 START_SECONDS = 180.0  # for a task's first item: imports, and compilation on a new machine
 _POLL_SECONDS = 0.02
-_SLOW_POLL_SECONDS = 0.5  # for what is dear enough to disturb a timing, like listing processes
+_SLOW_POLL_SECONDS = 0.5  # for what is expensive enough to disturb a timing, like listing processes
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

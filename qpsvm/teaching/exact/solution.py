@@ -149,10 +149,8 @@ def _primal_in_fractions(problem: BaseProblem) -> Primal:
 def _dual_in_fractions(problem: BaseProblem, primal: Primal, K: Any) -> RationalQP:
     """Return the dual of `problems/dual.py`, in the variables β = sign·α."""
     row, sign, limit = problem.dual.row, primal.sign, primal.loss.upper
-    Q, target = (
-        K[np.ix_(row, row)] + np.diag(primal.loss.ridge),
-        primal.level + sign * primal.margin,
-    )
+    Q = K[np.ix_(row, row)] + np.diag(primal.loss.ridge)
+    target = primal.level + sign * primal.margin
     lower, upper = np.where(sign > 0, _ZERO, -limit), np.where(sign > 0, limit, _ZERO)
     return RationalQP(Q, target, lower, upper, list(problem.dual.constraints.indicators > 0))
 

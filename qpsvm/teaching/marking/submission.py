@@ -63,8 +63,8 @@ class Submission(Answer):
         if not self.optimum.is_known:
             return by_gap
         distance = self._distance()
-        is_unseen = by_gap <= USUAL_ACCURACY and distance <= _GROSS_ERROR
-        return min(by_gap, distance) if is_unseen else distance
+        gap_hides_error = by_gap <= USUAL_ACCURACY and distance <= _GROSS_ERROR
+        return min(by_gap, distance) if gap_hides_error else distance
 
     def _distance(self) -> float:
         """Return the largest relative error of f, of w, and of α's constraints and objective."""
