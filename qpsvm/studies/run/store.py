@@ -8,7 +8,7 @@ The manifest has the `spec`'s text and its `spec_folder`, the settings and the `
     problems     Each one's parameters and the hashes of its parsed data. A split is a problem.
     optima       The certified `primal` and `dual` of each, and the range of its held-out score.
     contestants  Each one's switches. `source_hash` covers its modules and its files.
-    runs         A list of problem, label, tolerance and key.
+    runs         A list of problem, label, tolerance or fold, and key.
 
 A row has its `key`, `seed`, `host` and `environment`, the measured columns of results.csv, and:
 
