@@ -34,7 +34,10 @@ def stationarity(w: Vector, w_from_alpha: Vector, term_sizes: float) -> float:
 
 
 def dual_feasibility(alpha: Vector, feasible: Vector) -> float:
-    """Σ|αᵢ - α̂ᵢ| / Σ α̂ᵢ. The `feasible` α̂ is α clipped to [0, C], and scaled until Σ α̂ᵢyᵢ = 0."""
+    """Σ|αᵢ - α̂ᵢ| / Σ α̂ᵢ, where α̂ is a `feasible` point near α.
+
+    To get α̂, clip α to [0, C], and then scale down the heavier class until Σ α̂ᵢyᵢ = 0.
+    """
     return ratio(total(abs(alpha - feasible)), total(feasible))
 
 
@@ -42,7 +45,7 @@ def primal_feasibility(loss: Loss, shortfall: Vector, sizes: Any, error: Any = 0
     """The largest 1 - mᵢ under a hard margin. A soft margin always holds, since ξ is fitted to it.
 
     Any other hard term, such as a user's constraint, is measured against its own size, and with
-    its rounding `error` added. A hard margin has that error in the bound on P instead.
+    its rounding `error` added. A hard margin's rounding is counted in the duality gap instead.
     """
     if not loss.has_hard:
         return 0.0
@@ -51,7 +54,10 @@ def primal_feasibility(loss: Loss, shortfall: Vector, sizes: Any, error: Any = 0
 
 
 def complementarity(loss: Loss, alpha: Vector, shortfall: Vector, objective: float) -> float:
-    """Σ [αᵢ(mᵢ - 1 + ξᵢ) + (C - αᵢ)ξᵢ] / P. No product is negative, so none can hide another."""
+    """Σ [αᵢ(mᵢ - 1 + ξᵢ) + (C - αᵢ)ξᵢ] / P, where P is the primal objective.
+
+    For a feasible α no product is negative, so none can hide another.
+    """
     return ratio(total(slackness(loss, alpha, shortfall)), objective)
 
 
@@ -64,6 +70,8 @@ def slackness(loss: Loss, alpha: Vector, shortfall: Vector) -> Vector:
 
     # With another loss, C becomes the slope of the loss at ξ. See `problems/loss.py`.
     slope = loss.best_alpha(xi)
-    if loss.has_hard:  # a miss costs α a unit, unless P has been scaled to allow for it
+    # A hard term has no finite slope. Its condition is αᵢ·|shortfall| = 0, and 2α - α gives that.
+    # A hard margin's model is first divided by its least margin, which leaves no ξ to count.
+    if loss.has_hard:
         slope = np.where(loss.is_hard, alpha if loss.is_hard_margin else 2 * alpha, slope)
     return alpha * surplus + (slope - alpha) * (xi - loss.ridge * (slope + alpha) / 2)

@@ -1,7 +1,8 @@
 """The dual in CVXPY. It has a variable αᵢ for each margin constraint of `primal.py`.
 
-Setting the Lagrangian's derivatives to zero gives w = Σ αᵢyᵢxᵢ, Σ αᵢyᵢ = 0 and αᵢ ≤ C. That
-leaves a problem in α alone, in which the points appear only in ‖w‖² = Σᵢⱼ αᵢαⱼyᵢyⱼ k(xᵢ, xⱼ).
+Setting the Lagrangian's derivatives to zero gives w = Σ αᵢyᵢxᵢ, Σ αᵢyᵢ = 0 and αᵢ + μᵢ = C. Here
+μᵢ ≥ 0 is the multiplier of ξᵢ ≥ 0, so αᵢ ≤ C. That leaves a problem in α alone, in which the points
+appear only in ‖w‖² = Σᵢⱼ αᵢαⱼyᵢyⱼ k(xᵢ, xⱼ).
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def dual_qp(machine: Dual, squared_norm: SquaredNorm, X: Features) -> cp.Problem
     if machine.is_plain_classifier:
         return classifier_dual(squared_norm, machine.sign, machine.upper)
 
-    # Each α earns what its term requires, which for a classifier is 1.
+    # Each α is multiplied by the right side of its constraint, which for a classifier is 1.
     alpha = cp.Variable(machine.n_variables, name="alpha")
     objective = (machine.sign * machine.target) @ alpha
     equalities = [
@@ -65,9 +66,10 @@ def norm_by_kernel(K: Matrix) -> SquaredNorm:
     """Return Σᵢⱼ αᵢαⱼyᵢyⱼKᵢⱼ. CVXPY's own test of K rejects valid kernels, and is skipped."""
 
     def squared_norm(alpha: Any, sign: Vector) -> Any:
+        symmetric = (K + K.T) / 2
         if len(sign) == len(K):
-            return cp.quad_form(alpha, cp.psd_wrap((K + K.T) * np.outer(sign, sign / 2)))
-        return cp.quad_form(_coef(alpha, sign, len(K)), cp.psd_wrap((K + K.T) / 2))
+            return cp.quad_form(alpha, cp.psd_wrap(symmetric * np.outer(sign, sign)))
+        return cp.quad_form(_coef(alpha, sign, len(K)), cp.psd_wrap(symmetric))
 
     return squared_norm
 

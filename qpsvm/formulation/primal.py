@@ -33,20 +33,24 @@ def soft_margin(X: Features, y: Vector, C: Vector) -> cp.Problem:
 def primal_qp(machine: Dual, X: Features) -> cp.Problem:
     """Return the primal of any machine. Every other one is the soft margin with additions.
 
-    A machine is a list of terms, each of which asks that sign·f(x) ≥ sign·target. A classifier has
-    one term for each row, with y as both its sign and its target. Regression has two for each row,
-    one for each wall of the tube.
+    A *machine* is a kind of SVM, and its `Dual` holds the numbers of both its forms. Each margin
+    constraint is a *term*, which asks that sign·f(x) ≥ sign·target. A classifier has one term for
+    each row, with y as both its sign and its target. Regression has two, for the tube's two walls.
     """
     if machine.is_plain_classifier:
         y, C = machine.sign, machine.upper
         return hard_margin(X, y) if machine.loss.has_hard else soft_margin(X, y, C)
 
+    # For the plain classifier, the reading ends here.
     w = cp.Variable(X.shape[1], name="w")
     f, required = X[machine.row] @ w, machine.sign * machine.target
-    # An ℓ1 penalty takes a share of ½‖w‖², or all of it. Its |wₖ| are among the terms.
+    # `curvature` is 1, less the ℓ1 share of the penalty. Each |wₖ| is written as two more terms,
+    # wₖ ≥ -ξ and wₖ ≤ ξ.
     costs = [machine.curvature * cp.sum_squares(w) / 2] if machine.curvature else []
 
     # The offsets are b, and in a ν machine also the margin ρ or the tube's half-width ε.
+    # `price` is an offset's coefficient in the objective. `strictness` is +1 for ρ and -1 for ε.
+    # b's `factor` is 1, except in a user's constraint on w or on several points.
     for offset in machine.offsets:
         value = cp.Variable(name=offset.name)
         costs += [offset.price * value] if offset.price else []
@@ -56,6 +60,7 @@ def primal_qp(machine: Dual, X: Features) -> cp.Problem:
             required = required + offset.strictness * value
 
     # The hinge pays C·ξ for a slack, the squared loss pays for its square, and Huber's has both.
+    # `upper` is C for the first kind, and `ridge` is 1 / 2C for the second.
     bounds, identity = [], sparse.eye_array(machine.n_variables, format="csc")
     if len(linear := np.flatnonzero(machine.upper < np.inf)):
         xi = cp.Variable(len(linear), name="xi")

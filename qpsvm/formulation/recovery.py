@@ -1,7 +1,7 @@
 """Getting α, w and b back from a solved primal or a solved dual.
 
-Each problem's variables are the Lagrange multipliers of the other's constraints. A solver finds
-both, and CVXPY calls a constraint's multiplier its `dual_value`.
+α is a variable of the dual and a Lagrange multiplier of the primal, and with b it is the other way
+round. A solver finds both, and CVXPY calls a constraint's multiplier its `dual_value`.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ def from_dual(qp: cp.Problem, machine: Dual, X: Features) -> Recovered:
     """
     alpha, equalities = qp.var_dict["alpha"].value, nonzero_equalities(machine)
     multipliers = [constraint.dual_value for constraint in qp.constraints]
+    # b is its multiplier, and ρ or ε is its multiplier up to a sign.
     offsets = {e.offset.name: e.sign * multipliers[k] for k, e in enumerate(equalities)}
     if machine.curvature == 0:  # with a pure ℓ1 penalty, w is the multiplier of Σ αᵢyᵢxᵢ = 0
         return Recovered(alpha, multipliers[len(equalities)], offsets)

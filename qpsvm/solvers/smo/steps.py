@@ -7,15 +7,18 @@ gᵢ = yᵢ - Σⱼ Hᵢⱼβⱼ, where H is the kernel matrix. At the optimum, 
 larger g than one that can fall. Until then, each step takes
 
     i   the variable that can rise with the largest g,
-    j   the variable that can fall with the largest gain (gᵢ - gⱼ)² / (Hᵢᵢ + Hⱼⱼ - 2Hᵢⱼ),
+    j   of those that can fall and have gⱼ < gᵢ, the one with the largest gain,
+        which is (gᵢ - gⱼ)² / 2(Hᵢᵢ + Hⱼⱼ - 2Hᵢⱼ).
 
-and moves weight from j to i, to the top of that parabola or to the edge of the box.
+It raises βᵢ and lowers βⱼ by the same amount. Along that line the dual is a parabola, and the step
+goes to its top or to the edge of the box.
 
 The other machines add little. A squared loss adds to the diagonal of H. A ν machine has two
 equalities, so its variables form two *groups*, and each step stays within the worse one.
 
-`state` has a row for each of β, its bounds and g: see `state.py`. The two searches below handle
-several variables at once, in the `Lanes` of one processor register.
+`state` has a row for each of β, its bounds and g. Its rows RISE and FALL are masks: 0 for a
+variable that can move that way, and otherwise -∞ and +∞. The two searches below handle several
+variables at once, in the `Lanes` of the processor's registers.
 """
 
 from __future__ import annotations
@@ -102,7 +105,7 @@ def _update_and_select(
 
 @inlined
 def _best_partner(H: Matrix, state: Matrix, group: int, i: int) -> int:
-    """Return the j of the group for which a step from j to i would gain most, but for the box."""
+    """Return the j of the group for which a step from j to i gains most, ignoring the bounds."""
     width = state.shape[1]
     best, starts = splat(-1.0), splat(0.0)
     for start in range(0, width, LANES):
@@ -123,6 +126,6 @@ def _lanes(state: Matrix, row: int, start: int) -> Lanes:
 
 @inlined
 def _argmax(values: Lanes, starts: Lanes, state: Matrix) -> int:
-    """Return the position of the largest value, given where each lane found its own."""
+    """Return the position of the largest value. `starts` has the offset of each lane's maximum."""
     positions = starts + _lanes(state, POSITION, 0)
     return int(smallest(if_greater(largest(values), values, math.inf, positions)))
