@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -36,30 +37,40 @@ def available_threads() -> int:
 class _SerialBlas:
     """Holds BLAS to one thread, since its idle threads would otherwise keep our cores busy.
 
-    The limit is process-wide, so it is set by the first user and lifted by the last.
+    The limit is process-wide in most builds, so only the last user lifts it.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        self.original: list[int] = []
 
     def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.limit = _blas().limit(limits=1)
+                self.original = [library.get_num_threads() for library in _blas_libraries()]
             self.users += 1
+            _set_blas_threads(repeat(1))  # some builds have a limit for each thread
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
-                self.limit.restore_original_limits()
+                _set_blas_threads(self.original)
+
+
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    """From version 3.8, threadpoolctl obeys only one controlling thread. Here any may be next."""
+    for library, count in zip(_blas_libraries(), counts, strict=False):
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(count)
+        release(force=True)
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _serial_blas = _SerialBlas()
@@ -72,7 +83,8 @@ def thread_pool(n_threads: int | None = None) -> Iterator[None]:
         yield
         return
     size = n_threads or available_threads()
-    with _serial_blas, ThreadPoolExecutor(max(size - 1, 1), "qpsvm") as executor:
+    executor = ThreadPoolExecutor(max(size - 1, 1), "qpsvm", _set_blas_threads, (repeat(1),))
+    with _serial_blas, executor:
         token = _pool.set((size, executor))
         try:
             yield
