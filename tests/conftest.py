@@ -3,8 +3,10 @@ import pytest
 from hypothesis import settings
 
 from qpsvm.cli import main
+from qpsvm.numerics.compilation import compile_from_now_on
 
 matplotlib.use("Agg")
+compile_from_now_on()  # test_first_run.py is about the loops in plain Python
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

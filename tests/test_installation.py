@@ -13,7 +13,8 @@ from tests.helpers import HERE
 LOOP = """
 import numpy as np
 from qpsvm.cli.output import announce_compilation
-from qpsvm.numerics.simd import LANES, compiled, inlined, largest, load
+from qpsvm.numerics.compilation import compile_from_now_on, compiled, inlined
+from qpsvm.numerics.simd import LANES, largest, load
 
 @inlined
 def square(x):
@@ -28,6 +29,7 @@ def unused():
     pass
 
 announce_compilation()
+compile_from_now_on()
 assert largest_square(np.linspace(-3, 2, LANES)) == 9
 """
 
@@ -59,10 +61,9 @@ if "worker" not in sys.argv:
 """
     said = run(tmp_path, with_a_worker, NUMBA_CACHE_DIR="", **no_home)
     assert said.count("set NUMBA_CACHE_DIR") == 1
-    assert "done only once" not in said
 
     said = run(tmp_path, LOOP, NUMBA_CACHE_DIR=str(tmp_path / "kept"), **no_home)
-    assert said == "Compiling for this machine. It takes some seconds, and is done only once.\n"
+    assert said == "Compiling the loops that this needs, which takes some seconds.\n"
     assert list((tmp_path / "kept").rglob("*largest_square*"))
 
 
@@ -85,14 +86,15 @@ def test_an_upgrade_of_inlined_code_reaches_the_cached_loops(tmp_path):
     )
     script = """
 import sys, numpy as np
-from qpsvm.numerics.simd import compiled
-from qpsvm.numerics.sums import compiled_two_sum
+from qpsvm.numerics.compilation import compile_from_now_on, compiled
+from qpsvm.numerics.error_free import two_sum
 
 @compiled
 def lost(a, b):
-    return compiled_two_sum(a, b)[1]
+    return two_sum(a, b)[1]
 
-print(lost(1.0, 1e-20), len(lost.stats.cache_hits), file=sys.stderr)
+compile_from_now_on()
+print(lost(1.0, 1e-20), len(lost.dispatcher.stats.cache_hits), file=sys.stderr)
 """
     (tmp_path / "script.py").write_text(script, encoding="utf-8")
 
@@ -101,7 +103,7 @@ print(lost(1.0, 1e-20), len(lost.stats.cache_hits), file=sys.stderr)
         return subprocess.run(command, capture_output=True, text=True).stderr.split()
 
     assert [value_and_cache_hits(), value_and_cache_hits()] == [["1e-20", "0"], ["1e-20", "1"]]
-    sums = package / "numerics/sums.py"
+    sums = package / "numerics/error_free.py"
     text = sums.read_text(encoding="utf-8")
     sums.write_text(text.replace("+ (b - b_part)", "- (b - b_part)"), encoding="utf-8")
     assert value_and_cache_hits() == ["-1e-20", "0"]

@@ -9,9 +9,10 @@ from numba import njit
 import qpsvm
 from qpsvm.certificate import rounding
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF
-from qpsvm.numerics.simd import LANES, inlined, largest, load, reordered
+from qpsvm.numerics.compilation import inlined, reordered
+from qpsvm.numerics.error_free import two_sum
+from qpsvm.numerics.simd import LANES, largest, load
 from qpsvm.numerics.stacks import total
-from qpsvm.numerics.sums import two_sum
 
 
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])

@@ -17,6 +17,7 @@ import numpy as np
 import qpsvm
 from qpsvm.kernels.names import named_kernel
 from qpsvm.numerics.arrays import as_features, dense
+from qpsvm.numerics.compilation import compile_from_now_on
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.problems.machines.by_name import named_problem
 
@@ -30,6 +31,7 @@ _WARM_UP_ROWS = 1500
 def repeated(work: Callable[[], Any], judge: Callable[[Any], Any]) -> Iterator[Any]:
     """Yield None when ready, then the seconds of each run, then the judgement of the last."""
     warnings.simplefilter("ignore")
+    compile_from_now_on()
     gc.collect()
     with suppress(AttributeError, OSError):  # glibc keeps freed memory, which would hide growth
         ctypes.CDLL(None).malloc_trim(0)

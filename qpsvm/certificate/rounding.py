@@ -17,8 +17,9 @@ import numpy as np
 from qpsvm.certificate.gap import Objective
 from qpsvm.certificate.kkt import stationarity
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
+from qpsvm.numerics.error_free import two_sum
 from qpsvm.numerics.stacks import choose, exact_total, larger, largest, ratio, smallest, total
-from qpsvm.numerics.sums import Sums, precise_combination, precise_product, two_sum
+from qpsvm.numerics.sums import Sums, precise_combination, precise_product
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.loss import Loss
 from qpsvm.problems.primal import sum_by_row

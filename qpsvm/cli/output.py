@@ -41,17 +41,15 @@ def print_report(report: Any, format: str, records: list[dict[str, Any]], whole:
 
 @cache
 def announce_compilation() -> None:
-    """Say why the first run on a machine is slow."""
+    """Say why a run is slow the first time that it needs some compiled code."""
     from numba.core import event
 
     class Announcer(event.Listener):
         said = False
 
-        def on_start(self, compilation: Any) -> None:
+        def on_start(self, _: Any) -> None:
             if not self.said:
-                is_kept = compilation.data["dispatcher"].stats.cache_path is not None
-                ending = ", and is done only once." if is_kept else "."
-                say(f"Compiling for this machine. It takes some seconds{ending}")
+                say("Compiling the loops that this needs, which takes some seconds.")
                 self.said = True
 
         def on_end(self, _: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from qpsvm.estimator.base import BaseSVM
 from qpsvm.fit.folds import Fold, SharedKernel
 from qpsvm.fit.outcomes import Outcome, Scored
 from qpsvm.numerics.arrays import Indices, rows_of
+from qpsvm.numerics.compile_clock import working_time
 from qpsvm.problems.training_set import input_rows
 
 SINGLE = "score"  # scikit-learn's name for the score, where there is only one
@@ -74,17 +74,17 @@ class Scoring:
         self, cell: tuple[int, Any], fold: Fold, shared: SharedKernel
     ) -> dict[int, Outcome]:
         """The general way, for any estimator: fit a clone of it, and share nothing."""
-        number, fitted, started = cell[0], clone(cell[1]), time.perf_counter()
+        number, fitted, started = cell[0], clone(cell[1]), working_time()
         try:
             data = self.data(fitted, fold.training, fold)
             fitted.fit(*data, **self.rows(self.fit_params, fold.training))
-            fit_time = time.perf_counter() - started
+            fit_time = working_time() - started
             if shared.budget.is_spent:  # a solve may have been cut short
                 return {}
             scored = Scored(self.scores(fitted, fold))
         except Exception as error:  # it is recorded, or raised, as `error_score` asks
             return {number: Outcome(error=error)}
-        score_time = time.perf_counter() - started - fit_time
+        score_time = working_time() - started - fit_time
         while isinstance(fitted, Pipeline):
             fitted = fitted[-1]
         if isinstance(fitted, BaseSVM) and hasattr(fitted, "_training"):

@@ -8,7 +8,6 @@ the one before.
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,12 +26,15 @@ from qpsvm.fit.training import Training
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.gram import Gram, SubsetGram
 from qpsvm.numerics.arrays import Features, rows_of
+from qpsvm.numerics.compilation import compile_from_now_on
+from qpsvm.numerics.compile_clock import working_time
 from qpsvm.problems.training_set import TrainingSet, input_rows
 from qpsvm.results.status import Status
 from qpsvm.solvers.budget import TINY_ROWS
 from qpsvm.solvers.kernel_cache import with_kernel_cache
 
 _OF_KERNEL = ("", "kernel", "gamma", "degree", "coef0")  # "" stands for a whole other trainer
+_MOST_UNCOMPILED_FITS = 50  # so many take as long as compiling does
 
 
 class Cell(NamedTuple):
@@ -81,6 +83,8 @@ class Search:
         """Yield the numbers of a cell and a fold, and the outcome, as each is finished."""
         from joblib.parallel import ThreadingBackend, get_active_backend
 
+        if len(cells) * len(self.folds) > _MOST_UNCOMPILED_FITS:
+            compile_from_now_on()
         is_in_threads = isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
         if is_in_threads and self.folds and len(self.folds[0].training) <= TINY_ROWS:
             limits = limits._replace(n_jobs=1)
@@ -133,7 +137,7 @@ class _Unit:
     gram: Gram | None = None  # on the training rows, once it is stored
 
     def fit_path(self, cells: list[Cell]) -> Iterator[tuple[int, Outcome]]:
-        started, search, fold = time.perf_counter(), self.search, self.fold
+        started, search, fold = working_time(), self.search, self.fold
         if fold.error is not None:
             raise fold.error
         cells = sorted(cells, key=lambda cell: cell.trainer.parameters.get("C", 0))
@@ -157,9 +161,9 @@ class _Unit:
             else:
                 path.cells.append(cell)
                 path.trainings.append(found)
-        fitted = time.perf_counter()
+        fitted = working_time()
         scores = list(search.score(path)) if path.cells else []
-        seconds = np.array([fitted - started, time.perf_counter() - fitted]) / max(len(scores), 1)
+        seconds = np.array([fitted - started, working_time() - fitted]) / max(len(scores), 1)
         for cell, training, scored in zip(path.cells, path.trainings, scores, strict=True):
             yield cell.number, Outcome.of(scored, training, *seconds)
 

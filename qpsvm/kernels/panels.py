@@ -20,12 +20,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.numerics.compilation import compiled, inlined
+from qpsvm.numerics.error_free import two_sum
 from qpsvm.numerics.simd import (
     LANES,
     Lanes,
-    compiled,
     if_greater,
-    inlined,
     into_exponent,
     is_single,
     load,
@@ -37,7 +37,6 @@ from qpsvm.numerics.simd import (
     zeros,
 )
 from qpsvm.numerics.sums import Table
-from qpsvm.numerics.sums import compiled_two_sum as two_sum
 
 POLYNOMIAL, RBF, LAPLACIAN = range(3)
 RUN = 16  # terms added plainly between compensated steps, which keeps a long sum's error small
@@ -81,7 +80,7 @@ def exp(t: Lanes) -> Lanes:
     return if_greater(t, underflow, series * into_exponent(biased), 0.0)
 
 
-@compiled
+@inlined
 def pack(A: Table, rows: Indices, panel: Matrix, slots: Indices, slot_features: Indices) -> None:
     """Transpose up to LANES rows into `panel`. The last row fills any lanes left over."""
     values, columns, starts, norms, width = A
@@ -138,7 +137,7 @@ def _products_or_distances(
                     total = multiply_add(difference, difference, total)
             elif kind == LAPLACIAN:
                 for k in range(len(z)):
-                    total += magnitude(load(strip, k * LANES) - z[k])
+                    total = total + magnitude(load(strip, k * LANES) - z[k])
             else:
                 for k in range(len(z)):
                     total = multiply_add(load(strip, k * LANES), z[k], total)
@@ -156,10 +155,10 @@ def _kernel(formula: Formula, measure: Lanes) -> Lanes:
     remaining = degree - 1
     while remaining > 0:
         if remaining % 2 == 1:
-            power *= base
+            power = power * base
         remaining //= 2
         if remaining > 0:
-            base *= base
+            base = base * base
     return power
 
 
@@ -209,5 +208,5 @@ def fill_product(
                 values = _kernel(formula, load(measures, j * LANES))
                 partial = multiply_add(values, coef[first + j], partial)
             total, error = two_sum(total, partial)
-            lost += error
+            lost = lost + error
         store(out, offset + start, total + lost)

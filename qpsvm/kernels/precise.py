@@ -24,13 +24,13 @@ from qpsvm.kernels.panels import (
     pack,
 )
 from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.numerics.compilation import compiled, inlined
+from qpsvm.numerics.error_free import two_sum
 from qpsvm.numerics.simd import (
     LANES,
     Lanes,
-    compiled,
     fused,
     if_greater,
-    inlined,
     into_exponent,
     load,
     maximum,
@@ -38,7 +38,6 @@ from qpsvm.numerics.simd import (
     store,
 )
 from qpsvm.numerics.sums import Table
-from qpsvm.numerics.sums import compiled_two_sum as two_sum
 
 Pair: TypeAlias = tuple[Lanes, Lanes]
 

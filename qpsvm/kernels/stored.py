@@ -16,8 +16,10 @@ from qpsvm.numerics.arrays import (
     spans,
 )
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.simd import aligned, compiled
-from qpsvm.numerics.sums import Sums, compiled_two_sum
+from qpsvm.numerics.compilation import compiled
+from qpsvm.numerics.error_free import two_sum
+from qpsvm.numerics.simd import aligned
+from qpsvm.numerics.sums import Sums
 from qpsvm.numerics.threads import parallel_map
 
 _RUN = 16  # terms added plainly between compensated steps, which keeps a long sum's error small
@@ -261,7 +263,7 @@ def _combine(
             term_sizes[i] += abs(term)
         if j % _RUN == _RUN - 1 or j == len(rows) - 1:
             for i in range(len(columns)):
-                high[i], lost = compiled_two_sum(high[i], partial[i])
+                high[i], lost = two_sum(high[i], partial[i])
                 low[i] += lost
                 partial[i] = 0.0
 

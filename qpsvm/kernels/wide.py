@@ -13,7 +13,8 @@ from qpsvm.kernels import panels
 from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.simd import LANES, aligned, compiled, load, maximum, multiply_add, padded, store
+from qpsvm.numerics.compilation import compiled
+from qpsvm.numerics.simd import LANES, aligned, load, maximum, multiply_add, padded, store
 from qpsvm.numerics.stacks import total
 from qpsvm.numerics.sums import Sums
 

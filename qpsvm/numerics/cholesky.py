@@ -9,11 +9,12 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
-from qpsvm.numerics.simd import reordered
+from qpsvm.numerics.compilation import reordered
+from qpsvm.numerics.simd import native
 
 # Compiled code calls LAPACK by a name. An address would differ from one process to the next, and
 # so could not be kept on disk.
@@ -46,26 +47,26 @@ def cholesky_solve(factor: Matrix, right: Vector) -> Vector:
 # The rest is for compiled code. It works on [R | y]: an upper triangle, and one more column.
 
 
-@intrinsic
-def factor_in_place(_: Any, matrix: Any) -> Any:
+def _emit_dpotrf(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    integer = ir.IntType(32)
+    shape = [builder.trunc(side, integer) for side in cgutils.unpack_tuple(builder, array.shape)]
+    # Fortran takes pointers, and reads our upper triangle as its lower one.
+    triangle, order, stride, failed = (
+        cgutils.alloca_once_value(builder, value)
+        for value in (ir.IntType(8)(ord("L")), *shape, integer(0))
+    )
+    arguments = [triangle, order, array.data, stride, failed]
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, _DPOTRF), arguments)
+    return builder.icmp_signed("==", builder.load(failed), integer(0))
+
+
+@native(lambda matrix: types.boolean, _emit_dpotrf)
+def factor_in_place(matrix: Matrix) -> bool:
     """Replace a matrix's upper triangle by R. Return whether it was positive definite."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, integer = context.make_array(matrix)(context, builder, values[0]), ir.IntType(32)
-        shape = [
-            builder.trunc(side, integer) for side in cgutils.unpack_tuple(builder, array.shape)
-        ]
-        # Fortran takes pointers, and reads our upper triangle as its lower one.
-        triangle, order, stride, failed = (
-            cgutils.alloca_once_value(builder, value)
-            for value in (ir.IntType(8)(ord("L")), *shape, integer(0))
-        )
-        arguments = [triangle, order, array.data, stride, failed]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, _DPOTRF), arguments)
-        return builder.icmp_signed("==", builder.load(failed), integer(0))
-
-    return types.boolean(matrix), generate
+    matrix[:, :-1], failed = lapack.dpotrf(matrix[:, :-1])
+    return not failed
 
 
 @reordered

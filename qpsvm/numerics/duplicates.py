@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from qpsvm.numerics.arrays import Features, Indices, spans
-from qpsvm.numerics.simd import compiled, inlined
+from qpsvm.numerics.compilation import compiled, inlined
 from qpsvm.numerics.sums import Table, as_table
 
 _COMPARED_ROWS = 8192  # rows compared at once, which bounds the memory for their copies
@@ -40,9 +40,7 @@ def _hashes(X: Features) -> np.ndarray:
     floats, that does not depend on the order of the additions.
     """
     table, hashes = as_table(X), np.zeros(X.shape[0], np.uint64)
-    multipliers = (
-        np.resize(_multipliers(), X.shape[1]) if len(table.starts) == 0 else _multipliers()
-    )
+    multipliers = np.resize(_multipliers(), min(X.shape[1], _MULTIPLIERS))
     _hash_rows(table, table.values.view(np.uint64), multipliers, hashes)
     return hashes
 
@@ -57,7 +55,7 @@ def _hash_rows(X: Table, bits: np.ndarray, multipliers: np.ndarray, out: np.ndar
         else:
             words = bits[row * X.width :]
             for column in range(X.width):
-                total += _scrambled(words[column]) * multipliers[column]
+                total += _scrambled(words[column]) * multipliers[column % _MULTIPLIERS]
         out[row] = total
 
 

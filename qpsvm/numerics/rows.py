@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm.numerics.arrays import Vector
-from qpsvm.numerics.simd import inlined, prefetch, reordered
+from qpsvm.numerics.compilation import inlined, reordered
+from qpsvm.numerics.simd import prefetch
 from qpsvm.numerics.sums import Table
 
 _PREFETCHED_ENTRIES = 64  # further along a row, the processor reads ahead by itself

@@ -1,8 +1,9 @@
 """A SIMD vector for Numba, so that hot loops read like scalar code and always vectorise.
 
 A `Lanes` value is LANES numbers that live in registers: float64, or float32 if it was loaded from
-such an array. It has + - * and /, mixes with plain floats, and exists only inside compiled
-functions. LLVM maps it to whatever vector instructions the host has. Nothing here knows about SVMs.
+such an array. It has + - * and /, and mixes with plain floats. LLVM maps it to whatever vector
+instructions the host has. In a loop that is not compiled it is a NumPy array, so each operation
+here is defined twice: in NumPy, and as the LLVM code that takes its place.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from ctypes import addressof, c_char
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,26 +19,16 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from qpsvm.numerics.arrays import Matrix
-from qpsvm.numerics.compilation import compiler
+from qpsvm.numerics.compilation import inlined
+from qpsvm.numerics.error_free import two_product
 
 Lanes: TypeAlias = Any
 
 # Eight registers a value: enough independent work to hide each instruction's latency.
 LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 32
-
-# The rounding bounds and the error-free sums rely on IEEE arithmetic as written. A function that
-# does not refuse fastmath takes it from whichever caller compiles it first.
-# These loops allocate nothing, so Numba's reference counting (`_nrt`) would only slow them.
-_AS_WRITTEN: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
-compiled = compiler(cache=True, nogil=True, **_AS_WRITTEN)
-inlined = compiler(forceinline=True, no_cpython_wrapper=True, **_AS_WRITTEN)
-# For loops whose rounding no bound relies on: the compiler may reorder a sum to vectorise it.
-reordered = compiler(
-    fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True, _nrt=False
-)
 
 
 class _LanesType(types.Type):
@@ -56,29 +48,50 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _broadcast(builder: Any, value: Any, lanes: _LanesType) -> Any:
-    """Emit a vector with `value` in every lane, unless it is a vector already."""
-    if value.type == lanes.vector:
-        return value
+    """Emit a vector with `value` in every lane."""
     value = builder.fptrunc(value, lanes.vector.element)  # which leaves a float64 as it is
     first = builder.insert_element(lanes.vector(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _lanewise(emit: Callable[..., Any], returns: Any = None) -> Any:
-    """Make a compiled function of `emit`. Floats are broadcast if any argument is `Lanes`."""
+def native(result: Callable[..., Any], generate: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Decorate a function in NumPy, whose calls in compiled code are to become LLVM code.
 
-    def typed(_: Any, *given: Any) -> Any:
-        lanes = next((kind for kind in (*given, returns) if isinstance(kind, _LanesType)), None)
-        kinds = [kind if isinstance(kind, _LanesType) else types.float64 for kind in given]
+    `result` maps the types of its arguments to that of its result, and `generate` emits the code.
+    """
 
-        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = cgutils.unpack_tuple(builder, packed[0])
-            return emit(builder, *(_broadcast(builder, v, lanes) if lanes else v for v in values))
+    def decorate(function: Any) -> Any:
+        type_callable(function)(lambda _: result)
+        lower_builtin(function, types.VarArg(types.Any))(generate)
+        return function
 
-        result = returns or lanes or types.float64
-        return result(types.StarArgTuple.from_types(kinds)), generate
+    return decorate
 
-    return intrinsic(typed)
+
+def _first_lanes(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), None)
+
+
+def _broadcasting(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a generator that hands `emit` floats, or vectors if any argument is `Lanes`."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        lanes, values = _first_lanes(*signature.args, signature.return_type), []
+        for value, kind in zip(given, signature.args, strict=True):
+            if not isinstance(kind, _LanesType):
+                value = context.cast(builder, value, kind, types.float64)
+                value = _broadcast(builder, value, lanes) if lanes else value
+            values.append(value)
+        return emit(builder, *values)
+
+    return generate
+
+
+def _lanewise(plain: Callable[..., Any], emit: Callable[..., Any], returns: Any = None) -> Any:
+    def result(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+        return returns or _first_lanes(a, b, c, d) or types.float64
+
+    return native(result, _broadcasting(emit))(plain)
 
 
 def _is_single(value: Any) -> bool:
@@ -109,87 +122,97 @@ def _into_exponent(builder: Any, value: Any) -> Any:
     return builder.bitcast(shifted, value.type)
 
 
-splat = _lanewise(lambda builder, value: value, _lanes)  # one float, copied to every lane
-multiply_add = _lanewise(_llvm("llvm.fmuladd"))  # a·b + c, fused where the host can
-fused = _lanewise(_llvm("llvm.fma"))  # a·b + c with one rounding, on any host
-if_greater = _lanewise(_if_greater)  # (a, b, x, y): x where a > b, else y
-maximum = _lanewise(lambda builder, a, b: _if_greater(builder, a, b, a, b))
-minimum = _lanewise(lambda builder, a, b: _if_greater(builder, a, b, b, a))
-magnitude = _lanewise(_llvm("llvm.fabs"))
-into_exponent = _lanewise(_into_exponent)  # the lowest bits, moved to the exponent field
-is_single = _lanewise(lambda _, value: ir.IntType(1)(_is_single(value)), types.boolean)  # float32?
-# The largest and the smallest of a vector's lanes, as one float.
-largest = _lanewise(_llvm("llvm.vector.reduce.fmax", ir.DoubleType()), types.float64)
-smallest = _lanewise(_llvm("llvm.vector.reduce.fmin", ir.DoubleType()), types.float64)
+def _plain_fused(a: Any, b: Any, c: Any) -> Any:
+    """It is exact where c cancels the rounded product. Otherwise it may round twice."""
+    product, lost = two_product(a, b)
+    return (product + c) + lost
 
 
-def _define_operator(instruction: str, *symbols: Callable[..., Any]) -> None:
-    """Make Python's operators `symbols` compile to one LLVM `instruction` on `Lanes`."""
-    apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+splat = _lanewise(lambda x: np.full(LANES, x, np.float64), lambda _, x: x, _lanes)
+multiply_add = _lanewise(lambda a, b, c: a * b + c, _llvm("llvm.fmuladd"))  # fused if the host can
+fused = _lanewise(_plain_fused, _llvm("llvm.fma"))  # a·b + c with one rounding, on any host
+if_greater = _lanewise(lambda a, b, x, y: np.where(a > b, x, y), _if_greater)
+maximum = _lanewise(lambda a, b: np.fmax(a, b), lambda code, a, b: _if_greater(code, a, b, a, b))
+minimum = _lanewise(lambda a, b: np.fmin(a, b), lambda code, a, b: _if_greater(code, a, b, b, a))
+magnitude = _lanewise(lambda x: abs(x), _llvm("llvm.fabs"))
+# The lowest bits, moved to the exponent field:
+into_exponent = _lanewise(lambda x: (x.view(np.int64) << 52).view(np.float64), _into_exponent)
+# Whether it is float32. In NumPy every vector is a float64.
+is_single = _lanewise(lambda _: False, lambda _, x: ir.IntType(1)(_is_single(x)), types.boolean)
+# The largest and the smallest of a vector's lanes, as one float:
+_reduce = partial(_llvm, returns=ir.DoubleType())
+largest = _lanewise(lambda x: x.max(), _reduce("llvm.vector.reduce.fmax"), types.float64)
+smallest = _lanewise(lambda x: x.min(), _reduce("llvm.vector.reduce.fmin"), types.float64)
 
-    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
-        return (lambda a, b: apply(a, b)) if {a, b} & {_lanes, _single_lanes} else None
 
-    for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True, "fastmath": False})(choose)
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    """Make Python's operator compile to one LLVM instruction on `Lanes`.
+
+    There is no += or *=, since on a NumPy array those would change the other names for it too.
+    """
+    generate = _broadcasting(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    type_callable(symbol)(lambda _: lambda a, b: _first_lanes(a, b))
+    for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(symbol, *kinds)(generate)
 
 
-_define_operator("fadd", operator.add, operator.iadd)
-_define_operator("fsub", operator.sub, operator.isub)
-_define_operator("fmul", operator.mul, operator.imul)
-_define_operator("fdiv", operator.truediv)
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Emit a vector pointer to position values[1] of the array values[0]."""
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any) -> Any:
+    """Emit a pointer to a `kind`, at position values[1] of the array values[0]."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
-    vector = _LANES_OF[signature.args[0].dtype].vector
-    return builder.bitcast(builder.gep(array.data, [values[1]]), vector.as_pointer())
+    position = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(array.data, [position]), kind.as_pointer())
 
 
-@intrinsic
-def zeros(_: Any, array: Any) -> Any:
+def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = signature.return_type.vector
+    return builder.load(_address(context, builder, signature, values, vector), align=4, typ=vector)
+
+
+def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _address(context, builder, signature, values, values[2].type), align=4)
+    return context.get_dummy_value()
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address, int32 = _address(context, builder, signature, values, ir.IntType(8)), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    # For reading, into the second-level cache, as data.
+    builder.call(function, [address, *map(int32, (0, 2, 1))])
+    return context.get_dummy_value()
+
+
+@native(
+    lambda array: _LANES_OF[array.dtype], lambda _, __, kind, ___: kind.return_type.vector(None)
+)
+def zeros(array: Any) -> Lanes:
     """Return a vector of zeros, of the array's number type."""
-    lanes = _LANES_OF[array.dtype]
-    return lanes(array), lambda *_: lanes.vector(None)
+    return np.zeros(LANES)
 
 
-@intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
+@native(lambda array, start: _LANES_OF[array.dtype], _emit_load)
+def load(array: Any, start: int) -> Lanes:
     """Read LANES entries of a C-ordered array from the flat position `start`, unchecked."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values)
-        return builder.load(address, align=4, typ=signature.return_type.vector)
-
-    return _LANES_OF[array.dtype](array, types.intp), generate
+    return array.ravel()[start : start + LANES].astype(np.float64)
 
 
-@intrinsic
-def store(_: Any, array: Any, start: Any, value: Any) -> Any:
+@native(
+    lambda array, start, value: types.none if value == _LANES_OF[array.dtype] else None, _emit_store
+)
+def store(array: Any, start: int, value: Lanes) -> None:
     """Write LANES entries of a C-ordered array at the flat position `start`, unchecked."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, _LANES_OF[array.dtype]), generate
+    array.ravel()[start : start + LANES] = value
 
 
-@intrinsic
-def _prefetch_line(_: Any, array: Any, start: Any) -> Any:
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        byte, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), byte)
-        kind = ir.FunctionType(ir.VoidType(), [byte, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # For reading, into the second-level cache, as data.
-        builder.call(function, [address, *map(int32, (0, 2, 1))])
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp), generate
+@native(lambda array, start: types.none, _emit_prefetch)
+def _prefetch_line(array: Any, start: int) -> None:
+    pass
 
 
 @inlined

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Matrix, Vector, read_only
-from qpsvm.numerics.simd import compiled
-from qpsvm.numerics.sums import compiled_two_sum
+from qpsvm.numerics.compilation import compiled
+from qpsvm.numerics.error_free import two_sum
 
 Number: TypeAlias = Any  # a float; in a stack, a vector with one for each problem
 
@@ -55,8 +55,8 @@ def _add_if_exact(columns: Matrix, totals: Vector) -> None:
     for number, column in enumerate(columns):
         high, low, is_exact = totals[number], 0.0, True
         for value in column:
-            high, lost = compiled_two_sum(high, value)
-            low, lost = compiled_two_sum(low, lost)
+            high, lost = two_sum(high, value)
+            low, lost = two_sum(low, lost)
             is_exact &= lost == 0
         totals[number] = high + low if is_exact else math.nan
 

@@ -21,35 +21,13 @@ from qpsvm.numerics.arrays import (
     spans,
     squared_norms,
 )
-from qpsvm.numerics.simd import Lanes, compiled, fused, inlined
+from qpsvm.numerics.compilation import compiled
+from qpsvm.numerics.error_free import two_product, two_sum
+from qpsvm.numerics.simd import fused
 from qpsvm.numerics.threads import parallel_map
 
 _ENTRIES_PER_TASK = 2**18  # about a millisecond, which repays handing it to a thread
 _NO_INDICES = np.empty(0, np.int32)
-
-
-def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
-    """Return the rounded sum and exactly what the rounding lost (Knuth's TwoSum)."""
-    total = a + b
-    b_part = total - a
-    return total, (a - (total - b_part)) + (b - b_part)
-
-
-compiled_two_sum = inlined(two_sum)  # the same three lines work on NumPy arrays and on `Lanes`
-
-
-def two_product(a: Vector, b: Vector) -> tuple[Vector, Vector]:
-    """Return the rounded product and exactly what the rounding lost (Dekker, 1971)."""
-    product = a * b
-    (a_high, a_low), (b_high, b_low) = _split(a), _split(b)
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-
-
-def _split(a: Vector) -> tuple[Vector, Vector]:
-    """Return two numbers of 26 bits that sum to `a`. A product of such numbers is exact."""
-    scaled = (2.0**27 + 1) * a
-    high = scaled - (scaled - a)
-    return high, a - high
 
 
 class Table(NamedTuple):
@@ -151,6 +129,6 @@ def _accumulate(A: Table, rows: Indices, vector: Vector, transpose: bool, out: M
             column = columns[entry] if is_sparse else entry - first
             target, factor = (column, vector[i]) if transpose else (i, vector[column])
             term = values[entry] * factor
-            out[target, 0], lost = compiled_two_sum(out[target, 0], term)
+            out[target, 0], lost = two_sum(out[target, 0], term)
             out[target, 1] += lost + fused(values[entry], factor, -term)
             out[target, 2] += abs(term)

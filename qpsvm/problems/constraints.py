@@ -18,7 +18,7 @@ import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only
 from qpsvm.numerics.caching import cached_property
-from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.compilation import compiled
 from qpsvm.numerics.stacks import exact_total
 
 # float64 cannot hold an equality more exactly than this share of Σα.

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector
+from qpsvm.numerics.error_free import two_sum
 from qpsvm.numerics.stacks import choose, exact_total, larger
-from qpsvm.numerics.sums import Sums, two_sum
+from qpsvm.numerics.sums import Sums
 from qpsvm.pickling import Pickled, pickled_by_name
 from qpsvm.problems.declaration import Declaration, Offset
 from qpsvm.problems.loss import Interval, Loss

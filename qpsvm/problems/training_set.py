@@ -29,10 +29,12 @@ from qpsvm.numerics.arrays import (
 )
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
+from qpsvm.numerics.compilation import compile_from_now_on
 from qpsvm.numerics.duplicates import first_equal, first_equal_rows
 from qpsvm.pickling import Pickled
 
 _MEDIAN_ROWS = 256  # any shift keeps the optimum, so the median of a sample will do
+_UNCOMPILED_ROWS, _UNCOMPILED_ENTRIES = 600, 2**17  # so much takes a second or two in plain Python
 _WORTH_NOT_COPYING = 2**20  # entries
 
 
@@ -72,6 +74,8 @@ class TrainingSet(Pickled):
             names, resolution = None, resolution_of(X)
             if resolution > 2 * UNIT_ROUNDOFF:  # float32's asymmetry would be too coarse to certify
                 symmetrise_rounding(rows := dense(rows), resolution)
+        if len(weights) > _UNCOMPILED_ROWS or getattr(rows, "size", 0) > _UNCOMPILED_ENTRIES:
+            compile_from_now_on()
         features = kernel._features(rows)
         features = None if features is None else compact(features)
         return cls(rows, weights, kernel, features, names, resolution)

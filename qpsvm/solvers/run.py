@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -42,10 +41,10 @@ class _Phase:
         self.seconds, self.name = seconds, name
 
     def __enter__(self) -> None:
-        self.start = time.perf_counter() - sum(self.seconds.values())
+        self.start = working_time() - sum(self.seconds.values())
 
     def __exit__(self, *_: object) -> None:
-        self.seconds[self.name] += time.perf_counter() - sum(self.seconds.values()) - self.start
+        self.seconds[self.name] += working_time() - sum(self.seconds.values()) - self.start
 
 
 @dataclass

@@ -38,7 +38,7 @@ def test_read_only_input_gives_the_same_values_and_compiles_nothing(storage):
             results += [gram.times(rows, columns, coef), gram.sums(rows, columns, coef, True)]
         return [*results, first_equal_rows(X)]
 
-    expected, compilations = everything(), [len(loop.signatures) for loop in loops]
+    expected, compilations = everything(), [len(loop.dispatcher.signatures) for loop in loops]
     for array in (X, rows, columns, coef):
         freeze(array)
     np.testing.assert_equal(everything(), expected)

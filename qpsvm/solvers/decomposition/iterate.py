@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Mask, Vector, read_only, spans
-from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.compilation import compiled
 from qpsvm.problems.constraints import Violations
 from qpsvm.problems.dual import Dual
 from qpsvm.problems.primal import sum_by_row

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from qpsvm.numerics.arrays import Indices, Mask, Matrix, Vector
-from qpsvm.numerics.simd import aligned, compiled, inlined, padded
+from qpsvm.numerics.compilation import compiled, inlined
+from qpsvm.numerics.simd import aligned, padded
 from qpsvm.problems.dual import Dual
 from qpsvm.solvers.decomposition.block import Block, hessian_of
 from qpsvm.solvers.decomposition.iterate import Iterate, Survey
@@ -120,7 +121,7 @@ def mark_block(
     return n_bound
 
 
-@compiled
+@inlined
 def _take_largest(keys: Vector, count: int, taken: Mask, scratch: Vector) -> int:
     """Mark the variables with the `count` largest finite keys. Return how many there were."""
     n_finite = 0

@@ -14,8 +14,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from qpsvm.numerics.arrays import Features, Vector, as_features, read_only, squared_norms
 from qpsvm.numerics.cholesky import cholesky, cholesky_solve
+from qpsvm.numerics.compilation import compiled
 from qpsvm.numerics.rows import add_row, row_dot
-from qpsvm.numerics.simd import compiled
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.general.dual import GeneralDual, soft_threshold
 from qpsvm.results.answer import Answer, Origin

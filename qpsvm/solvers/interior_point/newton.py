@@ -15,7 +15,7 @@ from scipy import sparse
 from qpsvm.kernels.factor import anchored
 from qpsvm.numerics.arrays import Features, Matrix, Vector, spans
 from qpsvm.numerics.cholesky import cholesky, cholesky_solve
-from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.compilation import compiled
 from qpsvm.numerics.threads import parallel_map
 from qpsvm.problems.constraints import Constraints
 from qpsvm.problems.primal import for_each_term, sum_by_row

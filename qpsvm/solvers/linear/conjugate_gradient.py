@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from qpsvm.numerics.arrays import Features, Indices, Vector
+from qpsvm.numerics.compilation import compiled, reordered
 from qpsvm.numerics.rows import add_row, row_dot
-from qpsvm.numerics.simd import compiled, reordered
 from qpsvm.numerics.sums import Table, as_table
 
 _MOST_STEPS = 60  # by then, which variables are free may be out of date

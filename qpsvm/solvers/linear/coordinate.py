@@ -18,8 +18,9 @@ import numpy as np
 
 from qpsvm.certificate.gap import estimated_gap
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Vector, read_only, squared_norms
+from qpsvm.numerics.compilation import compiled, inlined, reordered
 from qpsvm.numerics.rows import add_row, prefetch_row, row_dot
-from qpsvm.numerics.simd import compiled, inlined, prefetch, reordered
+from qpsvm.numerics.simd import prefetch
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.problems.dual import Dual
 from qpsvm.results.answer import Answer, Origin

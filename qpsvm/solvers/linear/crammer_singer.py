@@ -13,7 +13,7 @@ import numpy as np
 from qpsvm.certificate.crammer_singer import CrammerSinger
 from qpsvm.numerics.arrays import Indices, Matrix, Vector, dense, read_only, spans, squared_norms
 from qpsvm.numerics.cholesky import cholesky, cholesky_solve
-from qpsvm.numerics.simd import compiled, reordered
+from qpsvm.numerics.compilation import compiled, reordered
 from qpsvm.numerics.sums import Table, as_table
 from qpsvm.solvers.run import Run
 

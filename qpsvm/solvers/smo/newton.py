@@ -23,7 +23,8 @@ import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector
 from qpsvm.numerics.cholesky import drop_column, factor_in_place, solve_transposed, solve_upper
-from qpsvm.numerics.simd import LANES, compiled, inlined, load, multiply_add, store
+from qpsvm.numerics.compilation import compiled, inlined
+from qpsvm.numerics.simd import LANES, load, multiply_add, store
 from qpsvm.solvers.smo.state import BETA, GRADIENT, GROUP, LOWER, UPPER, room, set_beta
 
 _MOST_WORK = 1e9  # for one walk, which Ctrl-C has to wait for
@@ -77,7 +78,7 @@ def walk(H: Matrix, state: Matrix, memory: Workspace, count: int, damping: float
     return work
 
 
-@compiled
+@inlined
 def factoring_work(n_free: int, width: int) -> float:
     """Return the cost of starting a walk, in about nanoseconds."""
     return n_free**3 / 90 + 3 * n_free**2 + n_free * width / 2 + 1000

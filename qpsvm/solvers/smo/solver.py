@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix, Vector
-from qpsvm.numerics.simd import compiled
+from qpsvm.numerics.compilation import compiled
 from qpsvm.solvers.decomposition.block import Block
 from qpsvm.solvers.run import Run, SMOStep
 from qpsvm.solvers.smo.newton import Workspace, factoring_work, walk

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Mask, Matrix, Vector, read_only, spans
-from qpsvm.numerics.simd import LANES, aligned, compiled, inlined
+from qpsvm.numerics.compilation import compiled, inlined, merged
+from qpsvm.numerics.simd import LANES, aligned
 from qpsvm.numerics.threads import parallel_map
 from qpsvm.problems.constraints import compare_with_partners
 from qpsvm.problems.stack import ProblemStack
@@ -132,7 +133,7 @@ def _follow_cost(
         scores[i] *= ratio
 
 
-@compiled
+@merged
 def _solve(
     K: Matrix, problem: _Problem, n_groups: int, limits: tuple[float, int], scratch: _Scratch,
     alpha: Vector, counts: Indices,
@@ -171,7 +172,7 @@ def _solve(
         _solve_block(K, problem, n_groups, goal, most_steps, scratch, alpha, counts)
 
 
-@inlined
+@merged
 def _solve_block(
     K: Matrix, problem: _Problem, n_groups: int, goal: float, most_steps: int, scratch: _Scratch,
     alpha: Vector, counts: Indices,
@@ -210,7 +211,7 @@ def _solve_block(
             alpha[i] = abs(beta)
 
 
-@compiled
+@inlined
 def _add_row(row: Vector, columns: Indices, is_range: bool, factor: float, scores: Vector) -> None:
     if factor == 0:
         return
@@ -231,7 +232,7 @@ def _is_range(rows: Indices) -> bool:
     return is_range
 
 
-@compiled
+@inlined
 def _gather_hessian(K: Matrix, rows: Indices, ridge: Vector, H: Matrix) -> None:
     n, width = H.shape
     for i in range(n):

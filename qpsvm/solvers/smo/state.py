@@ -13,7 +13,8 @@ from __future__ import annotations
 import math
 
 from qpsvm.numerics.arrays import Matrix, Vector, read_only
-from qpsvm.numerics.simd import aligned, compiled, inlined
+from qpsvm.numerics.compilation import compiled, inlined
+from qpsvm.numerics.simd import aligned
 from qpsvm.problems.constraints import Constraints
 
 # The rows of the state. GRADIENT is the dual's, in β. Each group has a row RISE + 2·group and a row

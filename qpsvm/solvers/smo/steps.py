@@ -26,12 +26,11 @@ from __future__ import annotations
 import math
 
 from qpsvm.numerics.arrays import Matrix
+from qpsvm.numerics.compilation import compiled, inlined
 from qpsvm.numerics.simd import (
     LANES,
     Lanes,
-    compiled,
     if_greater,
-    inlined,
     largest,
     load,
     maximum,

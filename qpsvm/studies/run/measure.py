@@ -15,6 +15,7 @@ from typing import Any
 from qpsvm.certificate.assessment import Assessment
 from qpsvm.errors import NotSeparableError, SolverFailedError, TooLargeError, TrivialSolutionError
 from qpsvm.formulation.backends import BACKENDS
+from qpsvm.numerics.compilation import compile_from_now_on
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.results.answer import Answer
 from qpsvm.solvers.request import NATIVE
@@ -48,8 +49,10 @@ def measure(job: Setup) -> Iterator[Any]:
 
     with ExitStack() as stack:
         stack.enter_context(thread_pool(int(job.settings["threads"])))
-        warm_up("auto" if job.function or code.sources or entry.command else entry.solver, problem)
+        compile_from_now_on()
+        # The clock leaves out compilation, but a measure of memory would not.
         if job.settings["memory_limit_gb"]:
+            warm_up("auto" if code.sources or entry.command else entry.solver, problem)
             _release_memory()
         yield None
         try:

@@ -1,4 +1,4 @@
-"""Load and compile code before a clock starts, so that times show the solver alone."""
+"""Load and compile code before a study's run, so that its memory is the solver's alone."""
 
 from __future__ import annotations
 

@@ -19,6 +19,9 @@ from typing import IO, Any
 
 import cloudpickle
 import psutil
+from numba.core import event
+
+from qpsvm.numerics.compile_clock import stopped_clock
 
 START_SECONDS = 180.0  # for a task's first item: imports, and compilation on a new machine
 _POLL_SECONDS = 0.02
@@ -109,6 +112,9 @@ class Worker:
                     return
                 if kind == "error":
                     raise item
+                if kind == "compiling":
+                    since = time.monotonic() + START_SECONDS * item
+                    continue
                 if kind == "item":
                     if base is None:
                         self.tree.refresh()
@@ -189,8 +195,18 @@ def note(item: Any) -> None:
 
 def _send(kind: str, item: Any = None) -> None:
     assert _replies is not None, "only a worker process has a parent to send to"
-    pickle.dump(cloudpickle.dumps((kind, item)), _replies)
+    _replies.write(pickle.dumps(cloudpickle.dumps((kind, item))))  # one write, so any thread may
     _replies.flush()
+
+
+class _CompileNotice(event.Listener):
+    """Tells the parent while code is being compiled. The time cap then starts again."""
+
+    def on_start(self, _: Any) -> None:
+        _send("compiling", True)
+
+    def on_end(self, _: Any) -> None:
+        _send("compiling", stopped_clock.holders > 0)
 
 
 def serve(parent: int) -> None:
@@ -204,6 +220,7 @@ def serve(parent: int) -> None:
     tasks, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    event.register("numba:compiler_lock", _CompileNotice())
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     for message in _messages(tasks):
         try:
