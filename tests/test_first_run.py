@@ -80,7 +80,8 @@ def test_its_products_keep_what_rounding_loses(in_plain_python):
 
 
 def blas_threads():
-    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+    """Return the most threads of any BLAS. Some backends bring one that only ever has one."""
+    return max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")
 
 
 def test_blas_has_one_thread_in_every_worker_of_a_search():
@@ -93,7 +94,7 @@ def test_blas_has_one_thread_in_every_worker_of_a_search():
     with threadpool_limits(2):
         search = qpsvm.GridSearchCV(qpsvm.SVC(), {"gamma": [0.1, 1, 10]}, scoring=scorer, n_jobs=2)
         search.fit(*blobs(400))
-        assert (seen, blas_threads()) == ([{1}] * 15, {2})
+        assert (seen, blas_threads()) == ([1] * 15, 2)
 
 
 def test_blas_is_held_and_let_go_whichever_of_a_users_threads_leaves_last():
@@ -111,4 +112,4 @@ def test_blas_is_held_and_let_go_whichever_of_a_users_threads_leaves_last():
             entered.wait()
         may_leave.set()
         thread.join()
-        assert (seen, blas_threads()) == ([{1}], {2})
+        assert (seen, blas_threads()) == ([1], 2)

@@ -42,7 +42,7 @@ def test_read_only_input_gives_the_same_values_and_compiles_nothing(storage):
     for array in (X, rows, columns, coef):
         freeze(array)
     np.testing.assert_equal(everything(), expected)
-    assert [len(loop.signatures) for loop in loops] == compilations
+    assert [len(loop.dispatcher.signatures) for loop in loops] == compilations
 
 
 def doubled_in_place(A):
