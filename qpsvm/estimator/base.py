@@ -18,12 +18,14 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from qpsvm.certificate.gap import Certificate
 from qpsvm.estimator.fitted import COPIES_OF_THE_MODEL, frozen
 from qpsvm.fit.train import train
 from qpsvm.fit.trainer import Trainer, TrainingTask
 from qpsvm.fit.training import Training
 from qpsvm.kernels.definitions import Linear
 from qpsvm.numerics.arrays import Features, Matrix
+from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import MACHINES
@@ -127,8 +129,8 @@ class BaseSVM(Pickled, BaseEstimator):
     def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
         """Set the fitted attributes. X is the training rows, in the user's own storage."""
         self._training = training
-        self.__dict__.pop("_coef", None)
-        self.certificates_ = list(training.model.certificates)
+        for name in ("_coef", "certificates_"):
+            self.__dict__.pop(name, None)
         self.fit_status_ = int(not training.is_certified)
         if is_classifier(self):
             self.classes_, self.class_weight_ = training.model.classes, task.class_factors
@@ -138,6 +140,12 @@ class BaseSVM(Pickled, BaseEstimator):
             line = f"{pair.stats.solver}: {pair.status}, gap {pair.certificate.gap:.1e}"
             notes = [note for note in pair.notes if note != ASSUMED_NOTE]
             print(line, *notes, sep="\n", file=sys.stderr)
+
+    @cached_property
+    def certificates_(self) -> list[Certificate]:
+        """The certificate of each function."""
+        check_is_fitted(self)
+        return list(self._training.model.certificates)
 
     def _new_rows(self, X: Any) -> Any:
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)

@@ -86,12 +86,12 @@ class KernelSVM(BaseSVM):
         """Set the support vectors and their coefficients too, in scikit-learn's layout."""
         super()._adopt(X, task, training)
         model, support = training.model, training.support
-        functions, counts = [pair.function for pair in training.pairs], np.array([len(support)])
-        self.n_iter_: Any = training.pairs[0].stats.iterations
+        functions, counts = training.pairs.functions, np.array([len(support)])
+        self.n_iter_: Any = int(training.pairs.records["iterations"][0])
         if is_classifier(self):
             owners = np.searchsorted(model.classes, task.y)
             counts = np.bincount(owners[support], minlength=len(model.classes))
-            self.n_iter_ = np.array([pair.stats.iterations for pair in training.pairs])
+            self.n_iter_ = training.pairs.records["iterations"].copy()
         if len(functions) == 1 or model.one_vs_rest:
             table = np.array([summed_by(f.rows, f.coef, X.shape[0]) for f in functions])
         else:
@@ -107,7 +107,7 @@ class KernelSVM(BaseSVM):
             support_vectors_=vectors,
             n_support_=counts.astype(np.int32),
             dual_coef_=type(X)(dual_coef) if sparse.issparse(X) else dual_coef,
-            intercept_=self._sign * np.array([function.b for function in functions]),
+            intercept_=self._sign * functions.b,
         )
 
     @property

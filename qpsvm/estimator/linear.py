@@ -48,7 +48,7 @@ class LinearSVM(BaseSVM):
     def _adopt(self, X: Features, task: TrainingTask, training: Training) -> None:
         super()._adopt(X, task, training)
         self._shows_sparse = False
-        self.n_iter_ = math.ceil(max(pair.stats.iterations for pair in training.pairs) / X.shape[0])
+        self.n_iter_ = math.ceil(training.pairs.records["iterations"].max() / X.shape[0])
 
     @property
     def coef_(self) -> Matrix:

@@ -15,9 +15,11 @@ from qpsvm.fit.training import Training
 from qpsvm.kernels.gram import Gram
 from qpsvm.numerics.arrays import Features, Matrix, Vector
 from qpsvm.problems.training_set import TrainingSet
+from qpsvm.results.decision_function import Functions
 from qpsvm.results.model import Model
 from qpsvm.results.predictor import PLAIN_ERROR, Predictor
 
+_RELATIVE_ERROR = 1e-6  # of a value's bound on its rounding. That can change no class
 # Scores that follow from the mean squared error and the targets' variance, and fall as it rises:
 FROM_SQUARED_ERROR: dict[str, Callable[[float, float], float]] = {
     "neg_mean_squared_error": lambda error, _: -error,
@@ -43,18 +45,19 @@ def held_out_values(
 
     X is the held-out rows. `whole` is the kernel matrix of all the rows, if it is stored.
     """
-    pairs = [pair for training in trainings for pair in training.pairs]
-    functions = [pair.function for pair in pairs]
+    functions = Functions.joined([training.pairs.functions for training in trainings])
     if whole is None:
-        values = Predictor(data.kernel, data.X, functions)(X)
+        values = Predictor(data.kernel, data.X, functions, _RELATIVE_ERROR)(X)
     else:
-        functions = [replace(f, rows=fold.training[f.rows]) for f in functions]
-        values = Predictor(data.kernel, None, functions).on_rows_of(whole, fold.held)
-    radius, below, above = np.transpose([p.error_bound or (np.inf,) * 3 for p in pairs])
+        functions = replace(functions, rows=fold.training[functions.rows])
+        values = Predictor(data.kernel, None, functions, _RELATIVE_ERROR).on_rows_of(
+            whole, fold.held
+        )
+    radius, below, above = np.vstack([t.pairs.records["error_bound"] for t in trainings]).T
     sizes = np.ones(X.shape[0])
     if np.isfinite(radius).any():
         sizes = lengths(TrainingSet.from_input(X, data.kernel, None, copy=False).gram) + 1e-300
-    error = np.outer(sizes, radius) + (PLAIN_ERROR + 1e-15 * abs(values))
+    error = np.outer(sizes, radius) + (PLAIN_ERROR + 2 * _RELATIVE_ERROR * abs(values))
     parts = (
         np.hsplit(m, len(trainings))
         for m in (values, values - error - below, values + error + above)

@@ -47,7 +47,7 @@ class Outcome:
 
     @classmethod
     def of(cls, scored: Scored, training: Training, *seconds: float) -> Outcome:
-        worst = max(pair.certificate.worst for pair in training.pairs)
+        worst = float(training.pairs.records["worst"].max())
         fit_time, score_time = seconds
         flags = training.is_certified, training.is_kernel_assumed
         return cls(scored, worst, *flags, fit_time, score_time)

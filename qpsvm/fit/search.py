@@ -181,4 +181,5 @@ class _Unit:
 
 
 def _was_cut_short(found: Training | Exception) -> bool:
-    return isinstance(found, Training) and any(p.status is Status.TIME_LIMIT for p in found.pairs)
+    pairs = found.pairs.alone.values() if isinstance(found, Training) else ()
+    return any(pair.status is Status.TIME_LIMIT for pair in pairs)

@@ -21,17 +21,17 @@ from qpsvm.errors import (
     TrivialSolutionError,
 )
 from qpsvm.fit.crammer_singer import train_crammer_singer
-from qpsvm.fit.stacks import stacked_answers
+from qpsvm.fit.stacks import has_room_for_rows, stacked_answers, suits_stack
 from qpsvm.fit.subproblems import OneAgainstOne, Subproblem
 from qpsvm.fit.trainer import Trainer, TrainingTask
-from qpsvm.fit.training import Pair, Training
+from qpsvm.fit.training import Certificates, Pair, Pairs, Training
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Indices, summed_by
 from qpsvm.pipeline import execute
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.results.answer import from_model
-from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.decision_function import DecisionFunction, Functions
 from qpsvm.results.model import Model
 from qpsvm.results.predicts import function_of
 from qpsvm.results.preparation import Layout
@@ -41,7 +41,6 @@ from qpsvm.results.summary import caveats, polish_notes, why_not_certified
 from qpsvm.solvers.budget import run_together
 from qpsvm.solvers.kernel_cache import FEW_ROWS, with_kernel_cache
 from qpsvm.solvers.run import Run
-from qpsvm.solvers.stack import suits_stack
 from qpsvm.solvers.warm_start import following_cost
 
 
@@ -60,7 +59,9 @@ def train_along(
     classes, subproblems = task.classes_and_subproblems()
     if task.trainer.multiclass == "crammer_singer":
         for each in map(task.with_cost, costs):
-            yield _assembled(each, classes, train_crammer_singer(each, classes))
+            yield _assembled(
+                each, classes, Pairs.of(dict(enumerate(train_crammer_singer(each, classes))))
+            )
         return
     if earlier is not None and (
         len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= task.data.n_rows
@@ -73,7 +74,7 @@ def train_along(
         growth = C / last_cost if last_cost and math.inf > C else 1.0  # of C, since `earlier`
         at_cost = task.with_cost(C)
         try:
-            first_answers = stacked[number] if number < len(stacked) else {}
+            first_answers = stacked[number] if number < len(stacked) else None
             pairs = _solve_pairs(at_cost, subproblems, most_rows, first_answers, earlier, growth)
         except QPSVMError as refusal:
             yield refusal
@@ -84,28 +85,26 @@ def train_along(
 
 def _shared_work(
     task: TrainingTask, subproblems: Sequence[Subproblem], costs: Sequence[Any], may_stack: bool
-) -> tuple[TrainingTask, int, list[dict[int, Pair]]]:
+) -> tuple[TrainingTask, int, list[Pairs]]:
     """Return the task with a kernel cache, its largest problem's rows, and any stacked answers."""
-    most_rows, run, largest = task.data.n_rows, task.new_run(), None
     if len(subproblems) * len(costs) == 1:
-        return task, most_rows, []
-    soft_costs = [C for C in costs if math.inf != C]
+        return task, task.data.n_rows, []
+    are_pairs, run = isinstance(subproblems, OneAgainstOne), task.new_run()
+    largest = subproblems[0]
     if isinstance(subproblems, OneAgainstOne):
+        largest = subproblems.largest()
         if "nu" in task.parameters and len(subproblems) > 1:
             _check_nu(task, subproblems.least_balanced())
-        largest = task.with_cost(costs[0]).problem(subproblems.largest())
-        most_rows = largest.data.n_rows
-        may_stack &= not (task.trainer.keeps_error_bounds and largest.dual.has_ridge)
+    problem, most_rows = task.with_cost(costs[0]).problem(largest), len(largest.rows)
     may_stack &= task.trainer.solver == "auto" and task.trainer.form in ("auto", "dual")
-    is_stacked = may_stack and largest is not None and suits_stack(largest, run)
-    if not is_stacked or most_rows > FEW_ROWS:
+    may_stack &= not (task.trainer.keeps_error_bounds and problem.dual.has_ridge)
+    may_stack = may_stack and (are_pairs or len(subproblems) == 1) and suits_stack(problem, run)
+    if not may_stack or most_rows > FEW_ROWS:
         task = replace(task, data=with_kernel_cache(task.data, run, most_rows, len(costs)))
-    if not is_stacked or not isinstance(subproblems, OneAgainstOne):
+    if not (may_stack and (task.data.gram.is_stored or has_room_for_rows(most_rows, run))):
         return task, most_rows, []
-    stacked: list[dict[int, Pair]] = [{} for _ in soft_costs]
-    for cost, number, pair in stacked_answers(task, subproblems, soft_costs):
-        stacked[cost][number] = pair
-    return task, most_rows, stacked
+    soft_costs = [C for C in costs if math.inf != C]
+    return task, most_rows, stacked_answers(task, subproblems, soft_costs)
 
 
 def _check_nu(task: TrainingTask, least_balanced: Subproblem) -> None:
@@ -120,17 +119,17 @@ def _solve_pairs(
     task: TrainingTask,
     subproblems: Sequence[Subproblem],
     most_rows: int,
-    stacked: dict[int, Pair],
+    stacked: Pairs | None,
     earlier: Training | None,
     growth: float,
-) -> list[Pair]:
+) -> Pairs:
     """Solve what the stacks have left."""
     trainer, n = task.trainer, task.data.n_rows
 
     def solve(number: int, start_run: Callable[[], Run]) -> Pair:
         subproblem, run = subproblems[number], start_run()
-        problem, old = task.problem(subproblem), stacked.get(number)
-        if old is not None:
+        problem, old = task.problem(subproblem), stacked and stacked[number]
+        if old:
             run.iterations, run.solvers = old.stats.iterations, old.stats.solver.split("+")
         elif earlier is not None:
             old = earlier.pairs[number]
@@ -139,11 +138,10 @@ def _solve_pairs(
             solution = execute(problem, trainer.solver, run, trainer.form, warm_start=start)
         return _record(solution, subproblem, trainer, is_alone=len(subproblems) == 1)
 
-    numbers = range(len(subproblems))
-    left = [k for k in numbers if not stacked or stacked[k].status is not Status.OPTIMAL]
+    is_final = np.zeros(len(subproblems), bool) if stacked is None else stacked.records["is_final"]
+    left = np.flatnonzero(~is_final).tolist()
     alone = run_together(solve, left, most_rows, task.new_run)
-    by_number = stacked | dict(zip(left, alone, strict=True))
-    return [by_number[k] for k in numbers]
+    return Pairs.of(dict(zip(left, alone, strict=True)), stacked)
 
 
 def _start_from(old: Pair, problem: BaseProblem, rows: Indices, n: int, growth: float) -> Any:
@@ -173,26 +171,28 @@ def _record(solution: Solution, subproblem: Subproblem, trainer: Trainer, is_alo
     )  # fmt: skip
 
 
-def _assembled(task: TrainingTask, classes: NDArray[Any], pairs: list[Pair]) -> Training:
+def _assembled(task: TrainingTask, classes: NDArray[Any], pairs: Pairs) -> Training:
     """Return the one model of all the pairs, whose functions share its support vectors."""
-    trainer, X, functions = task.trainer, task.data.X, [pair.function for pair in pairs]
+    trainer, X, functions = task.trainer, task.data.X, pairs.functions
     is_support = np.zeros(task.data.n_rows, bool)
-    is_support[np.concatenate([function.rows for function in functions])] = True
+    is_support[functions.rows] = True
     support, vectors = np.flatnonzero(is_support), None
     if trainer.machine.task is CLASSIFICATION:
         support = support[np.argsort(task.y[support], kind="stable")]
     if "constraints" in task.parameters and (solution := pairs[0].solution):
         # The constraints' points are support vectors too.
-        vectors, functions = solution._model.vectors, list(solution._model.functions)
-        pairs = pairs if trainer.keeps_solutions else [replace(pairs[0], solution=None)]
+        vectors, functions = solution._model.vectors, Functions.of(solution._model.functions)
+        pairs = (
+            pairs if trainer.keeps_solutions else Pairs.of({0: replace(pairs[0], solution=None)})
+        )
     elif not isinstance(task.data.kernel, Precomputed):
         vectors, position = X[support], np.zeros(X.shape[0], dtype=np.intp)
         position[support] = np.arange(len(support))
-        functions = [DecisionFunction(position[f.rows], f.coef, f.b, f.w) for f in functions]
+        functions = replace(functions, rows=position[functions.rows])
     model = Model(
         task.data.kernel, classes, vectors, functions, Layout(X.shape[1]), trainer.machine.machine,
         trainer.machine.task.name, one_vs_rest=len(classes) > 2 and trainer.multiclass != "ovo",
-        parameters=task.description, certificates=[pair.certificate for pair in pairs],
+        parameters=task.description, certificates=Certificates(pairs),
     )  # fmt: skip
     if trainer.intercept_scaling:
         model = _without_last_column(model, trainer.intercept_scaling)

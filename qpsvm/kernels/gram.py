@@ -151,6 +151,10 @@ class Gram(ABC):
         parallel_map(add_up, range(coef.shape[1]))
         return Sums(*(part.T for part in out))
 
+    def precise_sums_of_each(self, rows: Indices, columns: Indices, coef: Matrix) -> Sums:
+        """Return the precise `sums` for each column of `coef`, in the same column of the result."""
+        return Sums(*np.stack([self.sums(rows, columns, each, True) for each in coef.T], axis=-1))
+
     def in_whole_matrix(self, rows: Indices) -> tuple[Matrix, Indices] | None:
         """Return a stored symmetric matrix that holds this one, and where these rows are in it."""
         return None
@@ -274,6 +278,9 @@ class SubsetGram(Gram):
 
     def stacked_sums(self, rows: Indices, coef: Matrix) -> Sums:
         return self.whole.stacked_sums(self.kept[rows], coef)
+
+    def precise_sums_of_each(self, rows: Indices, columns: Indices, coef: Matrix) -> Sums:
+        return self.whole.precise_sums_of_each(self.kept[rows], self.kept[columns], coef)
 
     def in_whole_matrix(self, rows: Indices) -> tuple[Matrix, Indices] | None:
         return self.whole.in_whole_matrix(self.kept[rows])

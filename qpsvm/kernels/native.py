@@ -148,19 +148,22 @@ class NativeGram(Gram):
         return out[0, : len(rows)]
 
     def sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool = False) -> Sums:
+        if precise:
+            return Sums(
+                *(part[:, 0] for part in self.precise_sums_of_each(rows, columns, coef[:, None]))
+            )
         left, right = self._error_factors
         error = left[rows] @ (abs(coef) @ right[columns])
-        if not precise:
-            return Sums(self.times(rows, columns, coef), np.zeros(len(rows)), error)
-        return self._precise_sums(rows, columns, coef, error)
+        return Sums(self.times(rows, columns, coef), np.zeros(len(rows)), error)
 
-    def _precise_sums(self, rows: Indices, columns: Indices, coef: Vector, error: Vector) -> Sums:
-        """Return the product in double-double arithmetic, given the float64 bound `error`."""
-        out = np.empty((2, padded(len(rows))))
-        self._run(precise.fill_product, rows, columns, read_only(coef), out)
+    def precise_sums_of_each(self, rows: Indices, columns: Indices, coef: Matrix) -> Sums:
+        out = np.zeros((2, coef.shape[1], padded(len(rows))))
+        self._run(precise.fill_product, rows, columns, read_only(coef), out[0], out[1])
+        left, right = self._error_factors
+        error = left[rows] @ (right[columns].T @ abs(coef))  # of the same sums in float64
         # Each addition to the total loses 3u² of the terms' size, and `error` is over 3u of that.
         gain = precise.GAIN + len(columns) * UNIT_ROUNDOFF
-        return Sums(out[0, : len(rows)], out[1, : len(rows)], gain * error)
+        return Sums(out[0, :, : len(rows)].T, out[1, :, : len(rows)].T, gain * error)
 
     def block_error(self, rows: Indices, columns: Indices) -> Matrix:
         left, right = self._error_factors

@@ -23,7 +23,7 @@ from qpsvm.kernels.panels import (
     Formula,
     pack,
 )
-from qpsvm.numerics.arrays import Indices, Matrix, Vector
+from qpsvm.numerics.arrays import Indices, Matrix
 from qpsvm.numerics.compilation import compiled, inlined
 from qpsvm.numerics.error_free import two_sum
 from qpsvm.numerics.simd import (
@@ -165,17 +165,20 @@ def fill_block(
 @compiled
 def fill_product(
     formula: Formula, A: Table, rows: Indices, B: Table, others: Indices,
-    panel: Matrix, slots: Indices, slot_features: Indices, coef: Vector, out: Matrix, offset: int,
+    panel: Matrix, slots: Indices, slot_features: Indices, coef: Matrix,
+    high: Matrix, low: Matrix, offset: int,
 ) -> None:  # fmt: skip
-    """Like `panels.fill_product`, with the high parts in out[0] and the low parts in out[1]."""
+    """Add Σⱼ coef[j, c]·k(A[rows[i]], B[others[j]]) to `high` and `low`, at [c, offset + i]."""
     for start in range(0, len(rows), LANES):
         pack(A, rows[start : start + LANES], panel, slots, slot_features)
-        norms, total = _panel_norms(formula, panel, slot_features), _constant(0.0, 0.0)
+        norms = _panel_norms(formula, panel, slot_features)
         for j in range(len(others)):
             entry = _kernel(formula, panel, slots, norms, B, others[j])
-            total = _add(total, _multiply(entry, _constant(coef[j], 0.0)))
-        store(out, offset + start, total[0])
-        store(out, out.shape[1] + offset + start, total[1])
+            for c in range(len(high)):
+                at, term = c * high.shape[1] + offset + start, _constant(coef[j, c], 0.0)
+                total = _add((load(high, at), load(low, at)), _multiply(entry, term))
+                store(high, at, total[0])
+                store(low, at, total[1])
 
 
 @compiled

@@ -146,6 +146,9 @@ class CachedGram(Gram):
     ) -> Vector:
         return self.source.product_error(rows, columns, sizes, term_sizes)
 
+    def precise_sums_of_each(self, rows: Indices, columns: Indices, coef: Matrix) -> Sums:
+        return self.source.precise_sums_of_each(rows, columns, coef)
+
     def stacked_sums(self, rows: Indices, coef: Matrix) -> Sums:
         if not self.is_whole:
             return super().stacked_sums(rows, coef)
@@ -270,10 +273,15 @@ def _combine(
 
 @compiled
 def _combine_each(matrix: Matrix, rows: Indices, coef: Matrix, totals: Matrix) -> None:
-    """`_combine` for each problem of a stack, which here has a row of each argument."""
-    for k in range(len(rows)):
-        high, low, term_sizes, partial = totals[0, k], totals[1, k], totals[2, k], totals[3, k]
-        _combine(matrix, rows[k], coef[k], rows[k], high, low, term_sizes, partial)
+    """`_combine` for each problem of a stack, which here has a row of each argument.
+
+    The problems take a few terms each in turn, so those on the same rows find them in the cache.
+    """
+    for first in range(0, rows.shape[1], 2 * _RUN):
+        for k in range(len(rows)):
+            high, low, sizes, partial = totals[0, k], totals[1, k], totals[2, k], totals[3, k]
+            own, factors = rows[k, first : first + 2 * _RUN], coef[k, first : first + 2 * _RUN]
+            _combine(matrix, own, factors, rows[k], high, low, sizes, partial)
 
 
 @compiled

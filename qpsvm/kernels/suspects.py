@@ -82,7 +82,7 @@ class SchurComplement:
         This is the method of Lanczos: the best c among v, Sv, S²v and so on, for a random v.
         """
         rows, sizes = self.rows, self.sizes
-        direction = np.zeros(len(K))
+        direction, strips = np.zeros(len(K)), spans(len(K), _TILE_ROWS)
         basis, products = np.zeros((2, _LANCZOS_STEPS, len(rows)))
         vector = np.random.default_rng(0).normal(size=len(rows))
         for step in range(_LANCZOS_STEPS):
@@ -90,7 +90,8 @@ class SchurComplement:
                 vector = vector - (basis @ vector) @ basis
             basis[step] = vector / (np.linalg.norm(vector) or 1.0)
             direction[rows] = c = basis[step] / sizes
-            product = (K @ direction)[rows] - self.left @ (c @ self.right)
+            product = np.concatenate(parallel_map(lambda strip: K[strip] @ direction, strips))
+            product = product[rows] - self.left @ (c @ self.right)
             vector = products[step] = product / sizes
         c = eigh(basis @ products.T, subset_by_index=(0, 0))[1][:, 0] @ basis / sizes
 

@@ -101,6 +101,9 @@ class WideRBFGram(Gram):
             return self.direct.sums(rows, columns, coef, precise)
         return super().sums(rows, columns, coef)
 
+    def precise_sums_of_each(self, rows: Indices, columns: Indices, coef: Matrix) -> Sums:
+        return self.direct.precise_sums_of_each(rows, columns, coef)
+
     def _tile_sums(self, rows: Indices, columns: Indices, coef: Vector, precise: bool) -> Sums:
         values, term_sizes = np.array([coef, abs(coef)]) @ self.block(rows, columns).T
         error = self.product_error(rows, columns, abs(coef), term_sizes)

@@ -34,12 +34,10 @@ _ADVICE_GIVEN = "_QPSVM_CACHE_ADVICE_GIVEN"
 # These loops allocate nothing, so Numba's reference counting (`_nrt`) would only slow them.
 _AS_WRITTEN: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "_nrt": False}
 
-# These three are for functions that only other loops call.
+# These two are for functions that only other loops call.
 inlined = register_jitable(forceinline=True, **_AS_WRITTEN)
 # For one whose rounding no bound relies on: the compiler may reorder a sum to vectorise it.
 reordered = register_jitable(**_AS_WRITTEN | {"fastmath": {"reassoc", "contract"}})
-# For one that calls large loops. It has no code of its own, which would be another copy of theirs.
-merged = register_jitable(inline="always", **_AS_WRITTEN)
 
 _is_compiling = threading.Event()
 

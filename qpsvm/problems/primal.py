@@ -46,7 +46,7 @@ def sum_by_row(values: Any, n_rows: int) -> Any:
 
 def for_each_term(values: Any, n_terms: int) -> Any:
     """Return, for each term, its row's value."""
-    return values if len(values) == n_terms else np.repeat(values, n_terms // len(values))
+    return values if len(values) == n_terms else values.repeat(n_terms // len(values), 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Many classifiers on parts of one training set, such as its pairs of classes, stated at once."""
+"""Many problems on one training set, such as its pairs of classes or its values of C, as one."""
 
 from __future__ import annotations
 
@@ -8,45 +8,42 @@ from dataclasses import replace
 import numpy as np
 
 from qpsvm.kernels.gram import SubsetGram
-from qpsvm.numerics.arrays import Indices, Mask, Matrix, Vector
+from qpsvm.numerics.arrays import Indices, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.base import BaseProblem
-from qpsvm.problems.declaration import Declaration
 from qpsvm.problems.dual import Dual, fill_in_order
 from qpsvm.problems.loss import Interval
 from qpsvm.problems.primal import Offsets
-from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.problems.term_list import TermList
 from qpsvm.problems.training_set import TrainingSet
 
 
 def can_be_stacked(problem: BaseProblem) -> bool:
-    """A stack takes classifiers with an intercept and one soft term, on a kernel with no test."""
-    is_general = problem.declaration.is_general
-    is_plain = problem.intercept and problem.variables_per_row == 1 and not is_general
+    """A stack takes soft terms and an intercept, on a kernel with no test. ρ may be a variable."""
+    names = [offset.negative or offset.name for offset in problem.declaration.offsets]
+    is_plain = names in (["b"], ["b", "rho"]) and not problem.declaration.is_general
     return is_plain and not problem.hard and problem.kernel._always_valid
 
 
 class ProblemStack(TermList):
-    """Classifiers with one declaration. `rows`, `y` and the weights have a column for each.
+    """Problems with one declaration. `rows`, `y` and the weights have a column for each.
 
     Shorter columns are padded with rows of zero weight, which change neither P nor D. A stack
     offers only what its solver and the certificate read, and is never handed to `solve`.
     """
 
-    task = CLASSIFICATION
-
     def __init__(
-        self, data: TrainingSet, rows: Indices, sizes: Indices, is_positive: Mask,
-        declaration: Declaration, factors: Sequence[float] | Vector = (1.0,),
+        self, data: TrainingSet, rows: Indices, sizes: Indices, y: Matrix, like: BaseProblem,
+        factors: Sequence[float] | Vector = (1.0,),
     ) -> None:  # fmt: skip
-        """Problem k is on the first `sizes[k]` of `rows[:, k]`, all of positive weight.
+        """Problem k is the machine `like` on the first `sizes[k]` of `rows[:, k]`.
 
         The problems come in *chains* on the same rows, whose costs have these rising `factors`.
         """
-        self.data, self.rows, self.sizes, self.declaration = data, rows, sizes, declaration
+        self.data, self.rows, self.sizes, self.y = data, rows, sizes, y
+        self.task, self.declaration, self.chain_length = like.task, like.declaration, len(factors)
+        self.target_shift, self.target_scale = like.target_shift, like.kept_dual.target_scale
         is_row = (np.arange(len(rows)) < sizes[:, None]).T
-        self.y, self.chain_length = np.where(is_positive, 1.0, -1.0), len(factors)
         weights = data.weights[rows] * np.resize(factors, len(sizes))
         self.sample_weight = np.where(is_row, weights, 0.0)
 
@@ -57,21 +54,13 @@ class ProblemStack(TermList):
     @cached_property
     def dual(self) -> Dual:
         """The duals side by side. Of their `gram`, only the diagonal may be read."""
-        return replace(self.reduce(), gram=SubsetGram(self.data.gram, self.rows))
-
-    def dual_of(self, number: int) -> Dual:
-        """Return one problem's own dual, for a solver."""
-        dual, own = self.dual, (slice(self.sizes[number]), number)
-        offsets = tuple(
-            replace(offset, price=float(offset.price[number])) if np.ndim(offset.price) else offset
-            for offset in dual.offsets
-        )
-        vectors = dual.sign[own], dual.target[own], dual.loss.of(own)
-        return Dual(SubsetGram(self.data.gram, self.rows[own]), None, *vectors, offsets)
+        dual = replace(self.reduce(self.target_shift), gram=SubsetGram(self.data.gram, self.rows))
+        vars(dual)["target_scale"] = self.target_scale  # it is the same for all of them
+        return dual
 
     def start(self) -> Matrix:
         """Return a feasible α for each problem."""
-        dual, alpha = self.dual, np.zeros_like(self.y)
+        dual, alpha = self.dual, np.zeros_like(self.dual.sign)
         if dual.has_nonzero_total:
             for members, total in dual.constraints.groups:
                 alpha += fill_in_order(np.where(members, dual.upper, 0.0), abs(total))
@@ -79,12 +68,10 @@ class ProblemStack(TermList):
 
     def best_offsets(self, scores: Matrix, b: float | None) -> Offsets:
         """Return the intercepts that are best for these scores. It takes no loss with a ridge."""
-        dual, ends = self.dual, []
+        dual, kinks, ends = self.dual, self.primal.kinks(scores), []
         for members, total in dual.constraints.groups:
             cost = dual.loss.cost if len(dual.totals) == 1 else members * dual.loss.cost
-            ends.append(
-                replace(dual.loss, cost=cost).best_offset(dual.target - scores, dual.sign, total)
-            )
+            ends.append(replace(dual.loss, cost=cost).best_offset(kinks, dual.sign, total))
         return Offsets(
             np.mean([end.middle for end in ends], axis=0), Interval(*np.mean(ends, axis=0))
         )
@@ -104,7 +91,7 @@ class ProblemStack(TermList):
             high = np.where(can_fall & members, gradient, np.inf).min(axis=0)
             multipliers.append(Interval(low, high).middle)
         if len(multipliers) == 1:
-            return self.offsets_from({"b": multipliers[0]})
+            return self.offsets_from({"b": multipliers[0] + self.target_shift})
         b_less_rho, b_plus_rho = multipliers
         return self.offsets_from(
             {"b": (b_plus_rho + b_less_rho) / 2, "rho": (b_plus_rho - b_less_rho) / 2}

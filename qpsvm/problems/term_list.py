@@ -9,7 +9,7 @@ the methods here assume. `general/form.py` lists terms that are on several rows 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +32,7 @@ class TermList:
     So a mistake on the way from one to the other shows as a gap.
     """
 
-    task: ClassVar[Task]
+    task: Task
     data: TrainingSet
     declaration: Declaration
     y: Vector

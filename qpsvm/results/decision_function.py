@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from qpsvm.numerics.arrays import Indices, Vector
+from qpsvm.numerics.caching import cached_property
 from qpsvm.pickling import Pickled
 
 
@@ -42,3 +45,48 @@ class DecisionFunction(Pickled):
             w.resize(1, width)
             return replace(self, w=w)
         return replace(self, w=np.pad(self.w[:width], (0, max(width - len(self.w), 0))))
+
+
+@dataclass(frozen=True, eq=False)
+class Functions(Pickled, Sequence[DecisionFunction]):
+    """Many functions in a few arrays. The object for one of them is made when it is asked for."""
+
+    rows: Indices  # those of each function in turn
+    coef: Vector
+    sizes: Indices  # how many rows each function has
+    b: Vector
+    w: NDArray[np.object_]
+
+    @classmethod
+    def of(cls, functions: Sequence[DecisionFunction]) -> Functions:
+        if isinstance(functions, Functions):
+            return functions
+        rows, coef, b, w = zip(*((f.rows, f.coef, f.b, f.w) for f in functions), strict=True)
+        sizes, weights = np.array(list(map(len, rows))), np.fromiter(w, object)
+        return cls(np.concatenate(rows), np.concatenate(coef), sizes, np.array(b), weights)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Functions]) -> Functions:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def taken(self, numbers: Indices) -> Functions:
+        """Return these functions, in this order."""
+        sizes = self.sizes[numbers]
+        shifts = self.starts[numbers] - (sizes.cumsum() - sizes)
+        entries = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
+        return Functions(
+            self.rows[entries], self.coef[entries], sizes, self.b[numbers], self.w[numbers]
+        )
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.append(0, self.sizes.cumsum())
+
+    def __len__(self) -> int:
+        return len(self.b)
+
+    def __getitem__(self, number: Any) -> Any:
+        own = slice(self.starts[:-1][number], self.starts[1:][number])
+        return DecisionFunction(
+            self.rows[own], self.coef[own], float(self.b[number]), self.w[number]
+        )

@@ -29,7 +29,7 @@ from qpsvm.pickling import Pickled
 from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.reporting.spelling import counted
-from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.decision_function import DecisionFunction, Functions
 from qpsvm.results.predictor import Predictor
 from qpsvm.results.preparation import Layout, Scaling
 from qpsvm.results.probability import class_probabilities
@@ -191,9 +191,8 @@ def coefficient_table(model: Model, owners: Indices) -> Matrix:
     In the pair i < j, class i's coefficients are in row j - 1 and class j's in row i.
     """
     table = np.zeros((len(model.classes) - 1, len(owners)))
-    rows = np.concatenate([function.rows for function in model.functions])
-    sizes = [len(function.rows) for function in model.functions]
-    first, second = np.repeat(np.triu_indices(len(model.classes), 1), sizes, axis=1)
-    places = np.where(owners[rows] == first, second - 1, first)
-    table[places, rows] = np.concatenate([function.coef for function in model.functions])
+    functions = Functions.of(model.functions)
+    first, second = np.repeat(np.triu_indices(len(model.classes), 1), functions.sizes, axis=1)
+    places = np.where(owners[functions.rows] == first, second - 1, first)
+    table[places, functions.rows] = functions.coef
     return table

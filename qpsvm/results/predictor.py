@@ -14,21 +14,24 @@ from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.columns import UsedColumns
 from qpsvm.numerics.sums import precise_product
 from qpsvm.numerics.threads import parallel_map
-from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.decision_function import DecisionFunction, Functions
 
 PLAIN_ERROR = 1e-8  # a decision value less sure than this is evaluated in double-double
 _TILE_ENTRIES = 2**19  # kernel values held at once by a thread
+_LEAST_DENSITY = 0.04  # of a table of coefficients, from which BLAS beats a sparse product
 
 
 class Predictor:
     """Holds the functions side by side in one matrix, so that they share their kernel values."""
 
     def __init__(
-        self, kernel: Kernel, vectors: Features | None, functions: Sequence[DecisionFunction]
-    ) -> None:
-        self.kernel, self.vectors, self.functions = kernel, vectors, functions
-        self.intercepts = np.array([function.b for function in functions])
-        self.has_weights = all(function.w is not None for function in functions)
+        self, kernel: Kernel, vectors: Features | None, functions: Sequence[DecisionFunction],
+        relative_error: float = 0.0,
+    ) -> None:  # fmt: skip
+        """A value may be off by `relative_error` times its size, as well as by `PLAIN_ERROR`."""
+        self.kernel, self.vectors, self.functions = kernel, vectors, Functions.of(functions)
+        self.intercepts, self.relative_error = self.functions.b, relative_error
+        self.has_weights = all(w is not None for w in self.functions.w)
 
     def __call__(self, X: Features) -> Matrix:
         """Return f(x), with a row for each row of X and a column for each function."""
@@ -39,8 +42,8 @@ class Predictor:
     def on_rows_of(self, gram: Gram, rows: Indices) -> Matrix:
         """Return f for these rows of a kernel matrix that has a column for each vector."""
         if len(self.functions) == 1:
-            return self._one_by_one(gram, rows)
-        strips = spans(len(rows), max(_TILE_ENTRIES // max(self._table.shape[1], 1), 128))
+            return self._alone(gram, rows, 0)[:, None]
+        strips = spans(len(rows), max(_TILE_ENTRIES // max(len(self._support), 1), 128))
         return np.concatenate(parallel_map(lambda strip: self._together(gram, rows[strip]), strips))
 
     @cached_property
@@ -53,7 +56,7 @@ class Predictor:
 
         A feature's weights lie side by side, so a sparse row reads only those that it uses.
         """
-        rows = [function.w for function in self.functions]
+        rows = list(self.functions.w)
         if not any(map(sparse.issparse, rows)):
             W = np.column_stack(rows)
             return W, None, np.maximum(W.max(axis=1), -W.min(axis=1))
@@ -78,35 +81,34 @@ class Predictor:
         return values
 
     @cached_property
-    def _table(self) -> Features:
-        """The coefficients, with a sparse row for each function and a column for each vector."""
-        rows = np.concatenate([function.rows for function in self.functions])
-        coef = np.concatenate([function.coef for function in self.functions])
-        starts = np.cumsum([0, *(len(function.rows) for function in self.functions)])
-        shape = len(self.functions), int(rows.max(initial=0)) + 1
-        return sparse.csr_array((coef, rows, starts), shape=shape)
+    def _support(self) -> Indices:
+        return np.flatnonzero(np.bincount(self.functions.rows))
 
     @cached_property
-    def _sizes(self) -> tuple[Vector, int]:
-        """Each vector's largest coefficient in size, and the most terms in any function."""
-        return dense(abs(self._table).max(axis=0)).ravel(), int(np.diff(self._table.indptr).max())
+    def _table(self) -> tuple[Features, Vector]:
+        """A row of coefficients on `_support` for each function, and each column's largest size."""
+        functions, shape = self.functions, (len(self.functions), len(self._support))
+        columns, sizes = np.searchsorted(self._support, functions.rows), np.zeros(shape[1])
+        np.maximum.at(sizes, columns, abs(functions.coef))
+        table = sparse.csr_array((functions.coef, columns, functions.starts), shape=shape)
+        return dense(table) if table.nnz > _LEAST_DENSITY * np.prod(shape) else table, sizes
 
     def _together(self, gram: Gram, rows: Indices) -> Matrix:
-        columns, (sizes, terms) = np.arange(self._table.shape[1]), self._sizes
-        K = gram.block(rows, columns)
-        values, term_sizes = (self._table @ K.T).T + self.intercepts, abs(K) @ sizes
-        error = gram.product_error(rows, columns, sizes, term_sizes)
-        unsure = error + (terms + 1) * UNIT_ROUNDOFF * term_sizes > PLAIN_ERROR
-        if unsure.any():
-            values[unsure] = self._one_by_one(gram, rows[unsure])
+        (table, sizes), K = self._table, gram.block(rows, self._support)
+        values = (table @ K.T).T + self.intercepts
+        term_sizes = np.abs(K, out=K) @ sizes
+        error = gram.product_error(rows, self._support, sizes, term_sizes)
+        error += (self.functions.sizes.max() + 1) * UNIT_ROUNDOFF * term_sizes
+        unsure = error[:, None] > PLAIN_ERROR + self.relative_error * abs(values)
+        for number in np.flatnonzero(unsure.any(axis=0)).tolist():
+            values[unsure[:, number], number] = self._alone(gram, rows[unsure[:, number]], number)
         return values
 
-    def _one_by_one(self, gram: Gram, rows: Indices) -> Matrix:
-        values = np.empty((len(rows), len(self.functions)))
-        for number, function in enumerate(self.functions):
-            high, low, error = gram.sums(rows, function.rows, function.coef)
-            if len(unsure := np.flatnonzero(error > PLAIN_ERROR)):
-                precise = gram.sums(rows[unsure], function.rows, function.coef, precise=True)
-                high[unsure], low[unsure] = precise.high, precise.low
-            values[:, number] = (high + function.b) + low
-        return values
+    def _alone(self, gram: Gram, rows: Indices, number: int) -> Vector:
+        function = self.functions[number]
+        high, low, error = gram.sums(rows, function.rows, function.coef)
+        allowed = PLAIN_ERROR + self.relative_error * abs(high + function.b)
+        if len(unsure := np.flatnonzero(error > allowed)):
+            precise = gram.sums(rows[unsure], function.rows, function.coef, precise=True)
+            high[unsure], low[unsure] = precise.high, precise.low
+        return (high + function.b) + low

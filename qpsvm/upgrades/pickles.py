@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from qpsvm.certificate.assessment import assess
+from qpsvm.fit.training import Pairs
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Matrix
 from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.parameters import as_written, without_neutral
@@ -67,6 +68,10 @@ def _pair(_: Any, state: dict[str, Any]) -> None:
     state.pop("reach", None)
 
 
+def _training(_: Any, state: dict[str, Any]) -> None:
+    state["pairs"] = Pairs.of(dict(enumerate(state["pairs"])))
+
+
 def _model(_: Model, state: dict[str, Any]) -> None:
     if "_model" in state:  # what `load` returned was a wrapper around the model
         selection, wrapped = state.pop("_selection"), vars(state.pop("_model"))
@@ -123,6 +128,7 @@ _CONVERSIONS: dict[str, Any] = {
     "Solution": _solution,
     "ExactSolution": _exact_solution,
     "Pair": _pair,
+    "Training": _training,
     "Model": _model,
     "BaseSVM": _estimator,
     "KernelClassifier": _classifier,

@@ -1,6 +1,6 @@
 """Many pairs of classes, solved and certified at once."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from fractions import Fraction
 from functools import partial
 from itertools import combinations
@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn import datasets, svm
 
 import qpsvm
-from qpsvm.certificate.stack import assess_stack, certificate_of_each
+from qpsvm.certificate.stack import assess_stack, certificate_from, figures_of_each
+from qpsvm.fit.train import train_along
 from qpsvm.problems.stack import ProblemStack
 from qpsvm.problems.training_set import TrainingSet
 from qpsvm.solvers.kernel_cache import stored_whole
@@ -41,14 +42,15 @@ def stack_and_problems(kernel, state=MACHINES[0]):
     problems = [state(X[r], y[r], kernel=kernel, sample_weight=weights[r]) for r in members]
     sizes = np.array(list(map(len, members)))
     rows = np.array([np.pad(r, (0, sizes.max() - len(r))) for r in members]).T
-    is_positive = y[rows] == [y[r].max() for r in members]
+    signs = np.where(y[rows] == [y[r].max() for r in members], 1.0, -1.0)
     data = TrainingSet.from_input(X, kernel, weights)
     data = data.with_gram(stored_whole(data.gram, Run()))
-    return ProblemStack(data, rows, sizes, is_positive, problems[0].declaration), problems
+    return ProblemStack(data, rows, sizes, signs, problems[0]), problems
 
 
 def certificates_of(stack, alpha):
-    return certificate_of_each(assess_stack(stack, alpha).certificate)
+    figures, _ = figures_of_each(assess_stack(stack, alpha, 1e-8).certificate)
+    return list(map(certificate_from, figures))
 
 
 def padded(stack, alphas):
@@ -176,7 +178,8 @@ def test_an_iteration_limit_that_is_enough_for_libsvm_is_not_spent_on_the_last_d
     assert qpsvm.SVC(max_iter=300).fit(X, y).fit_status_ == 0
 
 
-def test_a_pair_that_fails_in_its_stack_goes_on_from_where_it_stopped():
+def test_a_pair_that_fails_in_its_stack_goes_on_from_where_it_stopped(monkeypatch):
+    monkeypatch.setattr("qpsvm.certificate.stack._refined", lambda _, __, scores, ___: scores)
     X, y = datasets.load_wine(return_X_y=True)
     together = qpsvm.SVC(C=1e6, gamma=1e-6).fit(X, y)
     alone = qpsvm.SVC(C=1e6, gamma=1e-6).fit(X[y < 2], y[y < 2])
@@ -213,12 +216,62 @@ def test_a_linear_stack_costs_no_memory_for_unused_columns():
 
 
 @pytest.mark.parametrize("kind", [qpsvm.SVC, qpsvm.NuSVC])
-def test_pairs_too_many_to_store_go_through_the_loop_to_the_same_answers(kind, monkeypatch):
+def test_pairs_too_many_to_store_compute_their_rows_to_the_same_answers(kind, monkeypatch):
     X, y = classes([300, 320, 280])
     monkeypatch.setattr("qpsvm.fit.train.execute", None)
     with monkeypatch.context() as patch:
-        patch.setattr("qpsvm.solvers.stack.smo_attempt", None)
+        patch.setattr("qpsvm.solvers.smo.stack.CachedGram", None)
         stored = kind().fit(X, y)
     monkeypatch.setattr("qpsvm.solvers.kernel_cache.SMALL_KERNEL_ROWS", 0)
-    monkeypatch.setattr("qpsvm.solvers.stack.solve_each", None)
     np.testing.assert_allclose(kind().fit(X, y).intercept_, stored.intercept_, atol=1e-7)
+
+
+def along(estimator, X, y, costs, weights=None):
+    trainer = replace(estimator._trainer(), keeps_error_bounds=True)
+    return list(train_along(trainer.task(X, y, weights), costs))
+
+
+@pytest.mark.parametrize("rows", [60, 700])
+@pytest.mark.parametrize("epsilon", [0.0, 0.2])
+@pytest.mark.parametrize("level", [0.0, 1e4])
+def test_regressions_costs_share_a_stack_and_agree_with_libsvm(rows, epsilon, level, monkeypatch):
+    X, y = datasets.make_friedman1(rows, noise=1, random_state=0)
+    y, weights, costs = y + level, np.resize([1, 2, 0, 0.5], rows), [0.01, 1, 30]
+    monkeypatch.setattr("qpsvm.fit.train.execute", None)
+    trainings = along(qpsvm.SVR(gamma=0.5, epsilon=epsilon), X, y, costs, weights)
+    monkeypatch.undo()
+    for C, training in zip(costs, trainings, strict=True):
+        settings = {"C": C, "epsilon": epsilon, "sample_weight": weights}
+        alone = qpsvm.solve(qpsvm.RegressionProblem(X, y, kernel=qpsvm.RBF(0.5), **settings))
+        (pair,), f = training.pairs, training.model.predict(X)
+        assert pair.certificate.primal == pytest.approx(alone.objective, rel=2e-8)
+        radius, below, above = pair.error_bound
+        assert abs(f - alone.predict(X)).max() <= radius + max(below, above) < 0.1
+        theirs = svm.SVR(C=C, gamma=0.5, epsilon=epsilon, tol=1e-8).fit(X, y, weights)
+        # Where a whole interval of b is optimal, LIBSVM may pick any of them.
+        b = np.clip(theirs.intercept_[0], *alone.b_interval)
+        np.testing.assert_allclose(f - pair.function.b + b, theirs.predict(X), atol=2e-3)
+
+
+def test_precise_scores_settle_a_whole_chain(monkeypatch):
+    X, y = classes([60, 60], d=20)
+    costs, estimator = [1e5, 3e5], qpsvm.SVC(gamma=0.05)
+    with monkeypatch.context() as patch:
+        patch.setattr("qpsvm.certificate.stack._refined", lambda _, __, scores, ___: scores)
+        assert all(training.pairs.alone for training in along(estimator, X, y, costs))
+    for C, training in zip(costs, along(estimator, X, y, costs), strict=True):
+        assert not training.pairs.alone
+        problem, (pair,) = qpsvm.Problem(X, y, C=C, kernel=qpsvm.RBF(0.05)), training.pairs
+        alpha = np.bincount(pair.function.rows, abs(pair.function.coef), len(y))
+        again = qpsvm.certify(problem, alpha, pair.function.b, tol=1e-12)
+        assert abs(again.gap - pair.certificate.gap) <= again.rounding + pair.certificate.rounding
+
+
+def test_a_stacks_pairs_become_objects_only_on_request(monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in ("Pair", "certificate_from"):
+            patch.setattr(f"qpsvm.fit.training.{name}", None)
+        X, y = classes([4] * 12)
+        fitted = qpsvm.SVC().fit(X, y)
+        fitted.predict(X)
+    assert [certificate.passes() for certificate in fitted.certificates_] == [True] * 66
