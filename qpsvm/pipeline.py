@@ -31,6 +31,7 @@ from qpsvm.solvers.refusals.trivial import TrivialSolutionCheck
 from qpsvm.solvers.request import Solver, check_request
 from qpsvm.solvers.run import Run, as_count, new_run
 from qpsvm.solvers.textbook.attempt import TEXTBOOK, why_unfit
+from qpsvm.solvers.time_limit import better_of, plan_for_time_limit
 from qpsvm.solvers.warm_start import warm_answer
 
 
@@ -64,7 +65,8 @@ def solve(
         presolve, decompose, polish: With all three False, the solver gets the textbook QP and
             its answer is returned as it is.
         warm_start: An earlier Solution on the same rows, or an α.
-        time_limit: Seconds, not counting first-run compilation or the final certificate.
+        time_limit: Seconds, not counting first-run compilation. "auto" counts the certificate
+            too, and may return the optimum of a subsample if that is the better model.
         max_iter: The solver's own iterations, over all blocks.
         n_threads: Cores for kernel work; by default all. The answer does not depend on it.
         memory_limit: Bytes for kernel matrices and their factors; by default half the machine's.
@@ -120,15 +122,17 @@ def execute(
     with thread_pool(as_count(n_threads, "n_threads")):
         with run.phase("presolve"):
             problem.check_kernel()
-            terms = problem.with_all_terms
+            terms = uncached = problem.with_all_terms
             if request.solver in ("auto", "smo") or request.decompose is True:
                 terms = terms.with_gram(with_kernel_cache(terms.data, run).gram)
             presolved = _presolved(problem, terms, presolve, run)
             start = None if warm_start is None else warm_answer(problem, presolved, warm_start)
             refuse_if_trivial = TrivialSolutionCheck(terms, run)
 
-        best = None
+        best, fallback = None, plan_for_time_limit(uncached, request, start, run)
         for proposal in proposals(problem, presolved, request, start, run):  # a solver proposes
+            if run.limit_reached():
+                proposal = better_of(proposal, fallback, uncached.dual, run)
             # `finish` polishes it, and has the certificate decide.
             result = finish(presolved, proposal.answer, proposal.raw, polish, run)
             if best is None or is_better(result, best):

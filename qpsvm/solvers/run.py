@@ -68,6 +68,8 @@ class Run:
 
     iterations: int = 0
     cache_bytes: float = 0.0  # the part of the memory limit that the kernel's cache has taken
+    seconds_per_support_vector: float = 0.0  # in the certificate, if that has been measured
+    reserved_seconds: float = 0.0  # the part of the time limit that is kept for the certificate
     polish_rounds: int = 0
     decomposed: bool = False
     solvers: list[str] = field(default_factory=list)
@@ -79,7 +81,12 @@ class Run:
         """The time that remains. Compiling our own loops, on a first run, is not counted."""
         if self.time_limit is None:
             return math.inf
-        return self.time_limit - (working_time() - self.started)
+        return self.time_limit - self.reserved_seconds - (working_time() - self.started)
+
+    def reserve_certificate(self, n_support: float) -> None:
+        """Keep time to certify a model with this many support vectors whose rows are not cached."""
+        seconds = n_support * self.seconds_per_support_vector
+        self.reserved_seconds = max(self.reserved_seconds, seconds)
 
     def iterations_left(self, default: int) -> int:
         return default if self.max_iter is None else self.max_iter - self.iterations

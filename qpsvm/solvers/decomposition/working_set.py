@@ -132,6 +132,9 @@ def solve_in_blocks(dual: Dual, method: Method, run: Run, start: Answer | None) 
                 return _answer(iterate, "stalled")
             # The gap falls about as fast as the violation does.
             tolerance = violation / scale * min(0.5, run.tol / 4 / min(gap, 1.0))
+        if run.seconds_per_support_vector:
+            n_cached = run.cache_bytes / (8 * dual.n_rows)
+            run.reserve_certificate(np.count_nonzero(iterate.alpha) - n_cached)
         has_too_many_visits = run.max_iter is None and visits > _MOST_VISITS * dual.n_variables
         if run.limit_reached() or run.iterations >= last_iteration or has_too_many_visits:
             break
