@@ -19,7 +19,7 @@ from qpsvm.solvers.general.proximal import (
 )
 from qpsvm.solvers.general.sparse_newton import sparse_newton
 from qpsvm.solvers.interior_point import mehrotra
-from qpsvm.solvers.interior_point.newton import LowRankNewton
+from qpsvm.solvers.interior_point.newton import LowRankNewton, WideNewton
 from qpsvm.solvers.linear.coordinate import coordinate_ascent
 from qpsvm.solvers.linear.driver import is_low_rank, is_stalled
 from qpsvm.solvers.presolve import Presolved
@@ -62,7 +62,9 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
     if is_auto and dual.l1_ratio and dual.ridge.all():
         yield Attempt("primal", partial(sparse_newton, dual, run))
     if is_narrow and solver in ("auto", "interior-point"):
-        yield steps(partial(_on_features, run), NEGLIGIBLE_WEIGHT, 30 if dual.l1_ratio else 3)
+        yield steps(
+            partial(_on_features, dual.n_rows, run), NEGLIGIBLE_WEIGHT, 30 if dual.l1_ratio else 3
+        )
         if dual.l1_ratio or not is_auto:
             return
     if solver == "interior-point":
@@ -96,11 +98,12 @@ def _check_request(dual: GeneralDual, request: Request) -> None:
         raise ValueError('"coordinate" keeps w, so it needs the linear kernel or a FeatureMap')
 
 
-def _on_features(run: Run, qp: Dual, _: Answer) -> Answer:
-    d = qp.features.shape[1]
+def _on_features(n: int, run: Run, qp: Dual, _: Answer) -> Answer:
+    """Newton's system is solved in the smaller of the two dimensions."""
+    d, parts = qp.features.shape[1], (qp.features, qp.target, qp.constraints)
     way_round = "Lower C, or use a squared or Huber loss with no constraints."
-    run.reserve(100 * d * d, f"the Newton system of {d:,} features", way_round)
-    newton = LowRankNewton(qp.features, qp.target, qp.constraints)
+    run.reserve(100 * min(n, d) ** 2, f"the Newton system of {min(n, d):,} unknowns", way_round)
+    newton = WideNewton(*parts, n) if n < d else LowRankNewton(*parts)
     # Its last two digits cost a step, and let small weights be told from zeros.
     return mehrotra.interior_point(mehrotra.whole_problem(qp, newton), run.tol / 1000, run)
 

@@ -32,6 +32,7 @@ SMALL_WEIGHT = 1e-4  # a kernel matrix loses as many digits
 UNIT_WEIGHT = 1.0  # coordinate ascent slows down in proportion
 
 _FEWEST_COLUMNS = 200  # a working set of features starts at this size
+_FEW_ROWS = 3000  # one solve in so few rows, on every feature, beats many on a growing set
 _NEARLY_IN = 1e-3  # a feature whose |v| is within this share of λ may be about to enter w
 _ROUNDING = 1e-13  # a weight that adds less than this share to f is what rounding left of a 0
 
@@ -175,10 +176,12 @@ def with_exact_zeros(dual: GeneralDual, answer: Answer) -> Answer:
 def working_columns(dual: GeneralDual, point: Answer, count: int) -> Indices | None:
     """Return the features in w, and of the others those nearest to entering it; or None for all.
 
-    On only some features, hard terms might have no solution.
+    On only some features, hard terms might have no solution. They get all that are not empty.
     """
-    if dual.l1_ratio == 0 or dual.loss.has_hard or dual.features.shape[1] <= _FEWEST_COLUMNS:
+    if dual.l1_ratio == 0 or dual.features.shape[1] <= _FEWEST_COLUMNS:
         return None
+    if dual.loss.has_hard or dual.n_rows <= min(_FEW_ROWS, 2 * count):
+        return np.union1d(np.flatnonzero(abs(dual.features).sum(axis=0)), 0)  # at least one
     assert point.w is not None
     alpha = point.alpha
     if not alpha.any():  # the loss then says which features would enter w first

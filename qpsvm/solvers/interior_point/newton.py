@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.kernels.factor import anchored
-from qpsvm.numerics.arrays import Features, Matrix, Vector, spans
+from qpsvm.numerics.arrays import Features, Matrix, Vector, as_features, compact, dense, spans
 from qpsvm.numerics.cholesky import cholesky, cholesky_solve
 from qpsvm.numerics.compilation import compiled
 from qpsvm.numerics.threads import parallel_map
@@ -145,6 +145,43 @@ class LowRankNewton:
 
     def advance(self, length: float) -> None:
         self.w = self.w + length * self.w_step
+
+
+class WideNewton(LowRankNewton):
+    """For more features than rows, as with an ℓ1 penalty: one n × n factor a step.
+
+    X has n rows A, and then rows H that have one entry each, such as the hinges on the weights.
+    Those add only to the diagonal Λ = I + HᵀD⁻¹H, so Δw can be eliminated in place of A's Δβ.
+    The last column, which is for b, has no such row. Its term would swamp all the others, so most
+    of it is left out of the factor, and put back by the Sherman-Morrison formula.
+    """
+
+    def __init__(self, X: Features, target: Vector, constraints: Constraints, n: int) -> None:
+        super().__init__(X, target, constraints)
+        self.n, self.A, self.H = n, compact(X[:n]), sparse.csr_array(X[n:])
+        self.columns, self.squares = as_features(self.A.T), (self.H * self.H).T
+        self.last = dense(self.A[:, [-1]])[:, 0]
+
+    def factor(self, diagonal: Vector) -> None:
+        self.weights = 1 / diagonal[self.n :]
+        self.inverse = 1 / (1 + self.squares @ self.weights)  # of Λ
+        self.inverse[-1] = 0.0
+        matrix = weighted_scatter(self.columns, self.inverse, np.zeros(self.n))[0]
+        matrix.flat[:: self.n + 1] += diagonal[: self.n]
+        self.inverse[-1] = min(0.5, matrix.diagonal().min() / (abs(self.last).max() ** 2 or 1.0))
+        self.R = cholesky(matrix + np.outer(self.last, self.inverse[-1] * self.last))
+        self.response = cholesky_solve(self.R, self.last)
+
+    def solve(self, residual: Vector, imbalance: Vector) -> tuple[Vector, Vector]:
+        of_rows, of_hinges = residual[: self.n], residual[self.n :]
+        pull = self.mismatch + (self.weights * of_hinges) @ self.H
+        change = cholesky_solve(self.R, of_rows - self.A @ (self.inverse * pull))
+        denominator = 1 / (1 - self.inverse[-1]) + self.last @ self.response
+        left_out = (pull[-1] + self.last @ change) / denominator
+        change -= left_out * self.response
+        self.w_step = self.inverse * (pull + change @ self.A)
+        self.w_step[-1] += left_out
+        return np.append(change, self.weights * (of_hinges - self.H @ self.w_step)), np.zeros(0)
 
 
 def weighted_scatter(X: Features, weights: Vector, mean: Vector) -> tuple[Matrix, Vector | float]:
