@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
+from scipy import sparse
 from sklearn import svm
 
 import qpsvm
@@ -151,3 +153,22 @@ def cost_of_constraints() -> TextTable:
         for name, (seconds, solution) in times.items()
     ]
     return TextTable(["Constraints", "Time", "Status", "Of the plain fit's"], cells, 1)
+
+
+def wide_l1() -> TextTable:
+    """Time ℓ1 with the hinge on 200,000 sparse columns. Clarabel gets only those in use."""
+
+    def by_clarabel(X: Any, y: Any) -> float:
+        used = X[:, np.unique(X.indices)]
+        w, b = cp.Variable(used.shape[1]), cp.Variable()
+        hinge = cp.sum(cp.pos(1 - cp.multiply(y, used @ w + b)))
+        return cp.Problem(cp.Minimize(cp.norm1(w) + 10 * hinge)).solve("CLARABEL")
+
+    rng, rows = np.random.default_rng(0), []
+    for n in (200, 2000):
+        X = sparse.random_array((n, 200_000), density=1.5e-4, rng=rng, format="csr")
+        y = rng.choice([-1, 1], n)
+        ours, solution = _timed(partial(qpsvm.solve, qpsvm.Problem(X, y, C=10, l1_ratio=1)))
+        theirs, _ = _timed(partial(by_clarabel, X, y))
+        rows.append((f"{n:,} rows", ours, solution.status == "optimal", theirs, ""))
+    return _table(["Data", "qpsvm", "Clarabel", "Speed"], rows)

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from experiments.benchmark import changed, peers, workloads
-from experiments.benchmark.searches import grid_searches
+from experiments.benchmark.searches import grid_searches, two_workers
 from experiments.benchmark.thresholds import thresholds
 from experiments.benchmark.timing import close_workers
+from qpsvm.numerics.compilation import compile_from_now_on
 
 SECTIONS = {
     "shapes": partial(peers.against_fastest, peers.SHAPES, with_mean=True),
@@ -25,6 +26,7 @@ SECTIONS = {
     "l1": partial(
         changed.against_liblinear, {"penalty": "l1", "fit_intercept": False}, changed.L1_SETS
     ),
+    "wide-l1": changed.wide_l1,
     "crammer-singer": partial(
         changed.against_liblinear, {"multi_class": "crammer_singer"}, changed.CRAMMER_SINGER_SETS
     ),
@@ -34,6 +36,9 @@ SECTIONS = {
     "growth": workloads.growth,
     "jobs": workloads.whole_jobs,
     "searches": grid_searches,
+    "two-workers": two_workers,
+    "time-limit": workloads.at_time_limits,
+    "cold-start": workloads.cold_start,
     "thresholds": thresholds,
     "start-up": workloads.start_up,
 }
@@ -44,6 +49,7 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"some of {', '.join(SECTIONS)}")
     parser.add_argument("--update", type=Path, help="replace the tables in this Markdown file")
     arguments = parser.parse_args()
+    compile_from_now_on()
     try:
         for name in arguments.sections or SECTIONS:
             table = SECTIONS[name]()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from sklearn import datasets, model_selection
@@ -31,6 +33,7 @@ class Search(NamedTuple):
     grid: dict[str, Any]
     folds: int
     estimator: str = "SVC"
+    n_jobs: int = 2
 
 
 def _powers(first: int, last: int) -> list[float]:
@@ -93,7 +96,7 @@ def stated(library: str, search: Search) -> Any:
         estimator = Pipeline([("scale", search.scaler()), ("svm", estimator)])
         grid = {f"svm__{name}": values for name, values in grid.items()}
     kind = qpsvm.GridSearchCV if library == "qpsvm" else model_selection.GridSearchCV
-    return kind(estimator, grid, cv=search.folds, n_jobs=2)
+    return kind(estimator, grid, cv=search.folds, n_jobs=search.n_jobs)
 
 
 def _run(library: str, search: Search, X: Any, y: Any) -> Iterator[Any]:
@@ -135,3 +138,15 @@ def grid_searches() -> TextTable:
     return TextTable(
         ["data", "fits", *tasks.LIBRARIES, "scikit-learn / qpsvm", "intelex / qpsvm"], rows
     )
+
+
+def two_workers() -> TextTable:
+    """Time qpsvm's search with one worker and with two, each with one core."""
+    rows = []
+    for search in SEARCHES[1:4]:
+        X, y = search.load()
+        with mock.patch.dict(os.environ, {"OMP_NUM_THREADS": "1"}):
+            one = measure(_run, "qpsvm", search._replace(n_jobs=1), dense(X), y, process="one core")
+        two = measure(_run, "qpsvm", search, dense(X), y)
+        rows.append([search.name, f"{one.seconds:.3g} s", f"{two.seconds:.3g} s", one.over(two)])
+    return TextTable(["data", "one worker", "two workers", "gain"], rows)

@@ -1,4 +1,4 @@
-"""The other sections: CVXPY, growth, whole jobs, a narrower processor, and start-up."""
+"""The other sections: CVXPY, growth, whole jobs, a narrower processor, start-up and time limits."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from typing import Any
 from unittest import mock
 
 import numpy as np
-from sklearn import svm
+from sklearn import datasets, svm
 from sklearn.model_selection import GridSearchCV
 
 import qpsvm
@@ -21,6 +22,7 @@ from experiments.benchmark import datasets as data
 from experiments.benchmark import peers, tasks
 from experiments.benchmark.timing import measure
 from qpsvm.numerics.arrays import dense
+from qpsvm.numerics.compile_clock import working_time
 from qpsvm.reporting.tables import TextTable
 
 _TEXTBOOK_CAP = 15  # seconds
@@ -132,20 +134,68 @@ def whole_jobs() -> TextTable:
     return TextTable(["work", "qpsvm", "scikit-learn", "theirs / ours", "outcome"], rows)
 
 
-def start_up() -> TextTable:
-    def seconds(arguments: list[str], repeats: int = 3, **variables: str) -> str:
-        times = []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            command, environment = [sys.executable, *arguments], os.environ | variables
-            subprocess.run(command, check=True, capture_output=True, env=environment)
+def _process_seconds(arguments: list[str], cache: str | None = None) -> float:
+    """Return the median time of a new Python process. With no `cache`, nothing is compiled yet."""
+    times = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as empty:
+            environment, start = (
+                os.environ | {"NUMBA_CACHE_DIR": cache or empty},
+                time.perf_counter(),
+            )
+            subprocess.run(
+                [sys.executable, *arguments], check=True, capture_output=True, env=environment
+            )
             times.append(time.perf_counter() - start)
-        return f"{statistics.median(times):.2f} s"
+    return statistics.median(times)
 
-    rows = [["import qpsvm", seconds(["-c", "import qpsvm"])]]
-    rows.append(["qpsvm --help", seconds(["-m", "qpsvm", "--help"])])
-    train = ["-m", "qpsvm", "train", "blobs:n=8000", "--kernel", "rbf", "--test", "blobs"]
-    with tempfile.TemporaryDirectory() as cache:
-        rows.append(["a first `train`, which compiles", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
-        rows.append(["the same again", seconds(train, 1, NUMBA_CACHE_DIR=cache)])
-    return TextTable(["in a new process", "time"], rows)
+
+def cold_start() -> TextTable:
+    """Time whole processes that find no compiled code, against the same in scikit-learn."""
+    calls = {
+        "iris": "load_iris(return_X_y=True)",
+        "300 rows, RBF": "make_moons(300, noise=0.3, random_state=0)",
+        "wdbc, 569 rows": "load_breast_cancer(return_X_y=True)",
+    }
+    rows = []
+    for name, call in calls.items():
+        script = f"from sklearn import datasets; X, y = datasets.{call}; SVC().fit(X, y).predict(X)"
+        ours, theirs = (
+            _process_seconds(["-c", f"from {library} import SVC; {script}"])
+            for library in ("qpsvm", "sklearn.svm")
+        )
+        rows.append([name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}×"])
+    return TextTable(["SVC, fit and predict", "qpsvm", "scikit-learn", "ours / theirs"], rows)
+
+
+def start_up() -> TextTable:
+    rows = []
+    for command in (
+        "compare wdbc --scale standard",
+        "train blobs:n=8000 --kernel rbf --test blobs",
+    ):
+        arguments = ["-m", "qpsvm", *command.split()]
+        with tempfile.TemporaryDirectory() as cache:  # the median leaves out the run that fills it
+            times = _process_seconds(arguments), _process_seconds(arguments, cache)
+        rows.append([f"qpsvm {command}", *(f"{seconds:.1f} s" for seconds in times)])
+    return TextTable(["command", "first run", "later runs"], rows)
+
+
+def at_time_limits() -> TextTable:
+    """Show what a limit leaves of 200,000 noisy rows. The accuracy is on 10,000 more."""
+    X, y = datasets.make_classification(
+        210_000, 20, n_informative=10, n_clusters_per_class=4, flip_y=0.1, random_state=0
+    )
+    X, n, rows = data.standard(X), 200_000, []
+    problem = qpsvm.Problem(X[:n], y[:n], kernel=qpsvm.RBF(0.05))
+    warnings.simplefilter("ignore")
+    for solver, limit in (("smo", 5), ("auto", 1), ("auto", 5), ("auto", 15), ("auto", None)):
+        runs = []
+        for _ in range(3 if limit else 1):
+            start, solution = working_time(), qpsvm.solve(problem, solver, time_limit=limit)
+            seconds = working_time() - start
+            runs.append([seconds, solution.objective, np.mean(solution.predict(X[n:]) == y[n:])])
+        seconds, objective, accuracy = np.median(runs, axis=0)
+        figures = f"{seconds:.1f} s", f"{objective:,.0f}", f"{accuracy:.1%}"
+        rows.append([solver, f"{limit} s" if limit else "none", *figures])
+    return TextTable(["solver", "limit", "time", "P", "accuracy"], rows)
