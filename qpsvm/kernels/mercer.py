@@ -21,7 +21,7 @@ from scipy.linalg import eigh, lapack
 
 from qpsvm.errors import IndefiniteKernelError
 from qpsvm.kernels.factor import anchored
-from qpsvm.kernels.gram import Gram
+from qpsvm.kernels.gram import FunctionGram, Gram
 from qpsvm.kernels.stored import StoredGram
 from qpsvm.kernels.suspects import SchurComplement
 from qpsvm.numerics.arrays import UNIT_ROUNDOFF, Indices, Matrix, Vector, spans
@@ -72,7 +72,7 @@ def check_kernel(gram: Gram, rows: Indices, resolution: float, sums_to_zero: boo
         allowed = entry_noise(resolution) * float(abs(c[rows]) @ complement.sizes) ** 2
         value, rounding = float(c[rows] @ products.value), abs(c[rows]) @ products.error
         if value < -4 * allowed - rounding:
-            raise _indefinite(value, c)
+            raise _indefinite(value, c, gram)
     return KernelCheck(ASSUMED)
 
 
@@ -108,15 +108,20 @@ def check_rows(gram: Gram, rows: Indices, resolution: float, sums_to_zero: bool)
     assert failed_at is not None
     witness = np.zeros(gram.shape[0])
     witness[rows] = direction = _negative_direction(K, sizes, sums_to_zero, failed_at)
-    raise _indefinite(float(direction @ K @ direction), witness)
+    raise _indefinite(float(direction @ K @ direction), witness, gram)
 
 
-def _indefinite(value: float, witness: Vector) -> IndefiniteKernelError:
+def _indefinite(value: float, witness: Vector, gram: Gram) -> IndefiniteKernelError:
+    advice = "Use another kernel, such as the RBF."
+    if isinstance(gram, StoredGram | FunctionGram):  # only a user's own values can be too coarse
+        advice = (
+            "Use another kernel or, if the values were computed in float32, pass them as float32 "
+            "so that their rounding is allowed for."
+        )
     return IndefiniteKernelError(
         "the kernel is not positive semidefinite on these rows: cᵀKc = "
         f"{value:.3g} for the vector c in `witness`, so the problem is not "
-        "convex and no optimum can be certified. Use another kernel or, if the values were "
-        "computed in float32, pass them as float32 so that their rounding is allowed for.",
+        f"convex and no optimum can be certified. {advice}",
         witness,
     )
 
