@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import typer
 
 from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
-from qpsvm.cli.options import Data, Tol, load, option, with_shared_options
+from qpsvm.cli.options import Data, RangeFile, Tol, load, option, with_shared_options
 from qpsvm.cli.output import BAD_INPUT, NOT_CERTIFIED, for_terminal, say, say_notes
 from qpsvm.errors import QPSVMError
 
@@ -35,6 +35,7 @@ def check(
     answers: Annotated[
         Path | None, option("A file for each student: α, or w and b.", metavar="FOLDER")
     ] = None,
+    ranges: RangeFile = None,
     pass_mark: PassMark = None,
     class_weight: Annotated[
         str | None, option("The factors for C used in training: 0=1,1=5.")
@@ -74,7 +75,7 @@ def check(
     if pass_mark is not None:
         positive(pass_mark, "--pass-mark")
     if model:
-        reports = _of_models(model, data, stated, reading, class_weight, marking)
+        reports = _of_models(model, ranges, data, stated, reading, class_weight, marking)
     else:
         readers = _in_folder(answers) if answers else _on_command_line(alpha, w, b)
         reports = _of_numbers(readers, data, stated, reading, class_weight, marking)
@@ -142,15 +143,23 @@ def _of_numbers(
 
 
 def _of_models(
-    paths: list[Path], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
+    paths: list[Path],
+    ranges: str | None,
+    data: str,
+    stated: Any,
+    reading: Any,
+    class_weight: Any,
+    marking: Any,
 ) -> Iterator[tuple[str, Any]]:
     """Yield the same for each machine of each model."""
+    from qpsvm.io.models.model_file import load as load_model
     from qpsvm.teaching.explain import explain
     from qpsvm.teaching.marking.model_answers import answers_in_model
 
     for path in paths:
         try:
-            for problem, given in answers_in_model(path, data, stated, reading, class_weight):
+            model = load_model(path, ranges=ranges)
+            for problem, given in answers_in_model(model, data, stated, reading, class_weight):
                 yield str(path), explain(problem, given.alpha, b=given.b, w=given.w, **marking)
         except (ValueError, OSError) as error:
             yield str(path), error

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from qpsvm.cli.options import option
+from qpsvm.cli.options import RangeFile, option
 from qpsvm.cli.output import say
 
 
@@ -11,6 +11,7 @@ def convert(
     source: Annotated[Path, typer.Argument(help="A model file of qpsvm's or LIBSVM's.")],
     target: Annotated[Path, typer.Argument(help="The file to write.")],
     to: Annotated[Literal["libsvm", "qpsvm"], option("The format to write.")],
+    ranges: RangeFile = None,
 ) -> None:
     """Write a model in LIBSVM's format, or a LIBSVM model in ours.
 
@@ -23,7 +24,7 @@ def convert(
     from qpsvm.reporting.output_files import MODEL_FILES
 
     check_writable(target, MODEL_FILES[to], source)
-    saved = load(source)
+    saved = load(source, ranges=ranges)
     save(saved, target, format=to)
     if to == "libsvm" and saved.scaling is not None:
         say(f"note: this model takes scaled rows; scale them with svm-scale -r {target}.range")

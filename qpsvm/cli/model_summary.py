@@ -50,7 +50,9 @@ def _single_function(prepared: Any, training: Any) -> dict[str, Any]:
         else:
             norm = float(np.linalg.norm(w))
         figures["margin"] = 1 / norm if norm else np.inf
-    return figures if w is None or len(w) > _MOST_WEIGHTS else figures | {"w": w}
+    if w is None or len(w) > _MOST_WEIGHTS:
+        return figures
+    return figures | {"w": w, "feature_names": training.model.feature_names}
 
 
 def summary(recipe: Any, prepared: Any, training: Any, scores: dict[str, Any]) -> dict[str, Any]:
@@ -88,12 +90,12 @@ def _solver_words(stats: Any) -> str:
 def print_summary(
     result: dict[str, Any], recipe: Any, training: Any, scores: dict[str, Any]
 ) -> None:
-    from qpsvm.io.readers.label_column import column_title
+    from qpsvm.io.readers.columns import column_title
     from qpsvm.kernels.mercer import ASSUMED
     from qpsvm.problems.parameters import parameter_words
     from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
     from qpsvm.results.summary import ASSUMED_NOTE
-    from qpsvm.teaching.kkt_report import short_vector
+    from qpsvm.teaching.kkt_report import ALL_WEIGHTS, short_vector
 
     task, parameters = recipe.task, parameter_words(recipe.parameters)
     what = f"classes {result['classes']}" if task is CLASSIFICATION else task.name
@@ -111,7 +113,10 @@ def print_summary(
         margin = f", margin 1/‖w‖ = {result['margin']:.6g}" if "margin" in result else ""
         print(f"b = {result['b'] + 0.0:.6g}{margin}")
     if "b" in result and (w := training.pairs[0].function.dense_w) is not None:
-        print(f"w = {short_vector(w)}{', on the scaled features' if recipe.scale else ''}")
+        weights = short_vector(w, names=training.model.feature_names)
+        print(for_terminal(f"w = {weights}{', on the scaled features' if recipe.scale else ''}"))
+        if len(w) > ALL_WEIGHTS:
+            print(f"{'--format json' if 'w' in result else 'The model file'} has all of w.")
     for where, score in scores.items():
         print(f"{where} {score}")
     if (confusion := result.get("test_confusion")) and len(confusion) <= _MOST_CLASSES:

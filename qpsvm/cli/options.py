@@ -38,6 +38,10 @@ Data = Annotated[
 Tol = Annotated[float, option("What the certificate must reach.")]
 TimeLimit = Annotated[float | None, option("Seconds for each solve.")]
 ModelFile = Annotated[Path | None, option("The model file.", metavar="FILE")]
+RangeFile = Annotated[
+    str | None,
+    option("svm-scale's file, or none. By default MODEL.range.", "--range", metavar="FILE"),
+]
 Format = Annotated[Literal["table", "json"], option("How to print the result.")]
 AnyFormat = Annotated[
     Literal["table", "json", "csv", "markdown", "latex"], option("How to print the result.")
@@ -54,6 +58,13 @@ def reading_options(
     keep: Annotated[
         list[str] | None, option("Columns like id that are features after all.", metavar="COLUMNS")
     ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        option("Columns whose numbers are codes of categories.", metavar="COLUMNS"),
+    ] = None,
+    missing: Annotated[
+        Literal["drop", "median"] | None, option("Leave out rows with a gap, or fill it in.")
+    ] = None,
     header: Annotated[
         bool | None, option("Whether the first row names the columns.", "--header/--no-header")
     ] = None,
@@ -66,7 +77,10 @@ def reading_options(
 ) -> Any:
     from qpsvm.io.dataset import Reading
 
-    return Reading(label, ignore or (), header, delimiter, decimal, encoding, sheet, keep or ())
+    columns = keep or (), categorical or ()
+    return Reading(
+        label, ignore or (), header, delimiter, decimal, encoding, sheet, *columns, missing
+    )
 
 
 def problem_options(
@@ -110,7 +124,8 @@ def problem_options(
     degree: Annotated[int | None, option("For poly; 3 by default.")] = None,
     coef0: Annotated[float | None, option("For poly (1 by default) and sigmoid (0).")] = None,
     scale: Annotated[
-        Literal["standard", "minmax"] | None, option("Scale each column; minmax is to [-1, 1].")
+        Literal["standard", "minmax"] | None,
+        option("Scale each column of numbers; minmax is to [-1, 1]."),
     ] = None,
     classes: Annotated[str | None, option("Select classes: 1,5 or 3,rest or 0+2,1+3.")] = None,
     positive: Annotated[

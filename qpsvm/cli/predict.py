@@ -1,7 +1,8 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from qpsvm.cli.options import Data, Format, option, with_shared_options
+from qpsvm.cli.options import Data, Format, RangeFile, option, with_shared_options
 from qpsvm.cli.output import for_terminal, say, say_notes
 
 
@@ -13,16 +14,20 @@ def predict(
     ],
     reading: Any,
     output: Annotated[Path | None, option("Write here, not to stdout.", metavar="FILE")] = None,
+    ranges: RangeFile = None,
     format: Format = "table",
 ) -> None:
     """Print a label for each row, or in regression a value. One-class gives -1 outside, else 1.
 
+    A row that --missing drop leaves out gets NA.
     The accuracy, the RMS error or the share outside goes to stderr, where the data allows.
 
     \b
     Example:
       qpsvm predict wdbc --model wdbc.json --output labels.txt
     """
+    import numpy as np
+
     from qpsvm.io.files import check_writable
     from qpsvm.io.models.model_file import load
     from qpsvm.io.read import read_data
@@ -32,12 +37,17 @@ def predict(
     from qpsvm.reporting.tables import to_csv, to_json
 
     if output is not None:
-        check_writable(output, UNMARKED, model, data)
-    saved = load(model)
-    rows = read_data(data, reading.for_model(saved))
+        check_writable(output, UNMARKED, model, data, ranges)
+    saved = load(model, ranges=ranges)
+    rows = read_data(data, replace(reading.for_model(saved), keeps_unlabelled=True))
     say_notes(rows.notes)
-    labels = saved.predict(rows.X)
-    score = None if rows.y is None else Score.of(saved.task, *comparable(saved, rows, labels))
+    labels, score = saved.predict(rows.X), None
+    if rows.y is not None and len(rows.y):
+        score = Score.of(saved.task, *comparable(saved, rows, labels[rows.is_labelled]))
+    if rows.is_kept is not None:  # a row that was left out keeps its line
+        absent = None if format == "json" else "?" if "NA" in saved.classes.tolist() else "NA"
+        labels, predicted = np.full(len(rows.is_kept), absent, object), labels
+        labels[rows.is_kept] = predicted
     if format == "json":
         key = "values" if saved.task is REGRESSION else "labels"
         figure = None if score is None else score.value

@@ -28,7 +28,8 @@ from qpsvm.problems.labels import as_label, label_keys
 from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
 from qpsvm.problems.tasks import CLASSIFICATION, Task
-from qpsvm.results.preparation import Scaling
+from qpsvm.results.encoding import Encoding
+from qpsvm.results.preparation import Layout, Scaling, learn, transformed
 
 # The parameters that only some machines have, as they are when the user does not give them.
 NOT_GIVEN: dict[str, Any] = {
@@ -49,8 +50,9 @@ def flag_of(parameter: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    data: Dataset  # the selected rows, not yet scaled
+    data: Dataset  # the selected rows, not yet encoded or scaled
     selection: Selection | None
+    encoding: Encoding | None
     scaling: Scaling | None
     X: Features
     kernel: Kernel
@@ -65,12 +67,20 @@ class Prepared:
         """y, or ±1 if the positive class is named. Otherwise the label that sorts last is +1."""
         return self.y if self.positive is None else np.where(self.y == self.positive, 1, -1)
 
+    @property
+    def layout(self) -> Layout:
+        """The file's, with only the categories that these rows have."""
+        categories = self.data.X.categories_in_use() if self.encoding else None
+        return replace(self.data.layout, categories=categories)
+
     def train(self, trainer: Trainer) -> Training:
         """Return a training whose model takes rows as the file has them, and gives its labels."""
         with thread_pool():
             training = train(replace(trainer, keeps_notes=True).task(self.X, self.y_to_solve))
         training.warn()
-        model = replace(training.model, layout=self.data.layout, scaling=self.scaling)
+        model = replace(
+            training.model, layout=self.layout, encoding=self.encoding, scaling=self.scaling
+        )
         if self.selection is not None:
             model = replace(model, class_groups=self.selection.groups)
         if self.positive is not None:  # a model's second class is the positive one
@@ -86,16 +96,18 @@ class Prepared:
         limits: Limits = NO_LIMITS,
         **collecting: Any,
     ) -> Outcomes:
-        """Run the search, with each fold scaled by its own training rows."""
-        X, scaling = self.data.X, self.scaling
+        """Run the search, with each fold encoded and scaled by its own training rows."""
+        X, scale = self.data.X, self.scaling.method if self.scaling else None
 
-        def scaled(fold: Fold) -> Fold:
-            assert scaling is not None
-            own = Scaling.fit(scaling.method, X[fold.training])
-            return replace(fold, transformed=(own.apply(X[fold.training]), own.apply(X[fold.held])))
+        def prepare(fold: Fold) -> Fold:
+            own = learn(X[fold.training], self.data.layout, scale)
+            training, held = (transformed(X[rows], *own) for rows in (fold.training, fold.held))
+            return replace(fold, transformed=(training, held))
 
         search = Search(X, self.y_to_solve, folds, score)
-        return search.outcomes(cells, limits, scaled if scaling else None, **collecting)
+        return search.outcomes(
+            cells, limits, prepare if scale or self.encoding else None, **collecting
+        )
 
 
 @dataclass(frozen=True)
@@ -164,20 +176,20 @@ class Recipe:
             raise ValueError(f"the {self.machine} machine has no classes to select")
         selection = Selection.parse(self.classes, data.labels) if self.classes else None
         data = selection.apply(data) if selection else data
-        scaling = Scaling.fit(self.scale, data.X) if self.scale else None
-        X = self.transform(data.X, scaling)
+        encoding, scaling = learn(data.X, data.layout, self.scale)
+        X = self.transform(data.X, encoding, scaling)
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
         kernel = named_kernel(self.kernel, X, None, **numbers)
         plus = None if self.positive is None else positive_class(self.positive, data.labels)
-        return Prepared(data, selection, scaling, X, kernel, plus)
+        return Prepared(data, selection, encoding, scaling, X, kernel, plus)
 
-    def transform(self, X: Features, scaling: Scaling | None) -> Features:
-        X = scaling.apply(X) if scaling else X
+    def transform(self, X: Any, encoding: Encoding | None, scaling: Scaling | None) -> Features:
+        X = transformed(X, encoding, scaling)
         return X if self.multiply == 1 else X * self.multiply
 
     def read_test(self, source: str, prepared: Prepared) -> Dataset:
         """Read held-out rows laid out like the training rows."""
-        reading = replace(self.reading, like=prepared.data.layout)
+        reading = replace(self.reading, like=prepared.layout)
         test = read_data(source, reading)
         if test.y is None:
             raise ValueError(f"{source} has no labels to test against; --label names their column")
@@ -216,7 +228,13 @@ class Recipe:
                 f"--classes {classes[0]},{classes[1]} or --classes {classes[0]},rest."
             )
         keywords = self.parameters | {"kernel": prepared.kernel, "sample_weight": weights}
-        return named_problem(self.machine, prepared.X, prepared.y_to_solve, **keywords)
+        problem = named_problem(self.machine, prepared.X, prepared.y_to_solve, **keywords)
+        if (
+            names := prepared.layout.names_under(prepared.encoding)
+        ) is None or self.reading.precomputed:
+            return problem
+        data = replace(problem.data, feature_names=tuple(names))
+        return problem.on(data, problem.labels, problem.parameters)
 
 
 def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,15 @@ from qpsvm.io import builtin, public
 from qpsvm.io.dataset import Dataset, Reading
 from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.prepare import Selection, positive_class
-from qpsvm.io.readers.arff import arff_lines, is_arff
+from qpsvm.io.readers.arff import arff_table, is_arff
 from qpsvm.io.readers.array_file import read_arrays
 from qpsvm.io.readers.cells import sheet_lines, text_lines
+from qpsvm.io.readers.columns import CellTable
 from qpsvm.io.readers.sparse_text import is_sparse_text, read_sparse_text
 from qpsvm.io.readers.table import read_table
 from qpsvm.problems.labels import as_targets
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
+from qpsvm.results.preparation import learn, transformed
 
 _HAND_EXAMPLE_ROWS = 8  # in a two-class example this small, a class of one row is usual
 _NOT_READ = {
@@ -49,6 +51,8 @@ def load_data(
     label: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    categorical: str | int | Sequence[str | int] = (),
+    missing: Literal["drop", "median"] | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -60,39 +64,46 @@ def load_data(
 ) -> tuple[Any, Any]:
     """Return X and y from a file or a named data set. What the reader skips comes as a warning.
 
+    A column of categories becomes a column of 0s and 1s for each of them, in their sorted order.
+
     Args:
         classes: The classes to keep: "1,5", "3,rest" or a list of labels.
         positive: One of two classes. y is then +1 for it and -1 for the other.
-        label, ignore, keep: Columns, each by its name or its position from 1. `keep` names any
-            that looks like an identifier, but is a feature.
+        label, ignore, keep, categorical: Columns, each by its name or its position from 1. `keep`
+            names any that looks like an identifier, and `categorical` any whose numbers are codes.
+        missing: "drop" leaves out a row with a missing value. "median" fills in the column's
+            median, or its commonest category.
         header, delimiter, decimal, encoding, sheet: As on the command line.
         machine: With "svr", y holds real targets. With "one-class" the file needs no labels,
             and y is all ones.
         precomputed: The rows are kernel values, so LIBSVM's row numbers at index 0 are dropped.
-        like: The training file, when `source` holds test rows. X then has the same columns, as
-            in `load_data("a9a.t", like="a9a")`, and y is None if there are no labels.
+        like: The training file, when `source` holds test rows. X then has that file's columns,
+            categories and medians, and y is None if there are no labels.
 
     >>> X, y = load_data("iris", classes="0,rest", positive=0)
     >>> X.shape, y[[0, -1]].tolist()
     ((150, 4), [1, -1])
     """
-    ignored, kept = (
+    ignored, kept, coded = (
         [str(column) for column in ([given] if isinstance(given, str | int) else given)]
-        for given in (ignore, keep)
+        for given in (ignore, keep, categorical)
     )
     column = None if label is None else str(label)
     reading = Reading(column, ignored, header, delimiter, decimal, encoding, sheet, kept)
-    reading = replace(reading, machine=machine, precomputed=precomputed)
-    if like is not None:
-        reading = replace(reading, like=read_data(str(like), reading).layout)
-    data = read_data(str(source), reading)
+    reading = replace(
+        reading, categorical=coded, missing=missing, machine=machine, precomputed=precomputed
+    )
+    training = None if like is None else read_data(str(like), reading)
+    data = read_data(str(source), replace(reading, like=training.layout if training else None))
     warn_of_notes(data, str(source))
     if classes is not None:
         text = classes if isinstance(classes, str) else ",".join(map(str, classes))
-        data = Selection.parse(text, data.labels).apply(data)
+        selection = Selection.parse(text, data.labels)
+        data, training = selection.apply(data), training and selection.apply(training)
+    X = transformed(data.X, *learn((training or data).X, data.layout, None))
     if positive is not None:
-        return data.X, np.where(data.y == positive_class(str(positive), data.labels), 1, -1)
-    return data.X, data.y
+        return X, np.where(data.y == positive_class(str(positive), data.labels), 1, -1)
+    return X, data.y
 
 
 def warn_of_notes(data: Dataset, source: str) -> None:
@@ -103,7 +114,17 @@ def warn_of_notes(data: Dataset, source: str) -> None:
 def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
     """Read the file `source`, relative to `folder`, or else the data set of that name."""
     task = reading.task  # an unknown machine is refused before anything is read
+    if reading.missing not in (None, "drop", "median"):
+        raise ValueError(f'missing must be "drop" or "median", not {reading.missing!r}')
+    if reading.precomputed and (reading.categorical or reading.missing):
+        raise ValueError("a precomputed kernel can have neither categories nor missing values")
     data = _read_source(source, reading, folder)
+    if reading.categorical and data.is_kept is None:
+        raise ValueError(
+            f"--categorical is for tables in text, Excel or ARFF, and not for {source}"
+        )
+    if reading.like and any(reading.like.categories or ()) and data.is_kept is None:
+        raise ValueError(f"the model has categories, so it takes a table, which {source} is not")
     if task is ONE_CLASS:  # every row is of the one class, whatever its label says
         return replace(data, y=np.ones(data.X.shape[0], dtype=int))
     if task is REGRESSION and data.y is not None:
@@ -152,7 +173,9 @@ def _read_source(source: str, reading: Reading, folder: Path) -> Dataset:
 def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        return read_table(sheet_lines(path, reading.sheet), reading)
+        return read_table(
+            CellTable.of_lines(sheet_lines(path, reading.sheet), reading.header), reading
+        )
     if suffix in _NOT_READ:
         raise ValueError(_NOT_READ[suffix])
     if suffix in (".npz", ".mat"):
@@ -161,8 +184,8 @@ def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
         return read_arrays(path, reading, arrays)
     text = read_text(path, reading.encoding)
     if is_arff(text):
-        return read_table(arff_lines(text), replace(reading, header=True), has_labels_last=True)
+        return read_table(arff_table(text), reading)
     if reading.delimiter is None and is_sparse_text(text):
         return read_sparse_text(text, reading)
     lines, delimiter = text_lines(text, reading.delimiter)
-    return read_table(lines, reading, semicolons=delimiter == ";")
+    return read_table(CellTable.of_lines(lines, reading.header, delimiter == ";"), reading)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from qpsvm.fit.path import SolutionPath
 from qpsvm.fit.sweep import solutions_along
-from qpsvm.kernels.definitions import Linear, Precomputed
+from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import (
     Indices,
     Mask,
@@ -97,7 +97,7 @@ def weight_path(problem: BaseProblem, C: Any, *, ax: Axes | None = None) -> Axes
     if not all(getattr(solution, "status", None) == "optimal" for solution in solutions):
         raise ValueError("some of these C have no certified answer; sweep shows which")
     W, ax = np.array([solution.w for solution in solutions]), axes(ax)
-    names = problem.feature_names if isinstance(problem.kernel, Linear) else None
+    names = problem.weight_names
     # The weights that enter first are named, and the others are grey.
     used = np.flatnonzero(W.any(axis=0))
     used = used[np.lexsort([-abs(W[-1, used]), (W[:, used] != 0).argmax(axis=0)])]

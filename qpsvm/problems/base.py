@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.kernels.definitions import Kernel
+from qpsvm.kernels.definitions import Kernel, Linear
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.declaration import Declaration
@@ -163,6 +163,11 @@ class BaseProblem(TermList, Frozen):
         problem = object.__new__(cls)
         problem._state(data, y, NEUTRAL | FLAGS | {"constraints": ()} | parameters)
         return problem
+
+    @property
+    def weight_names(self) -> tuple[str, ...] | None:
+        """The names of the entries of w. Under a feature map they are not the columns'."""
+        return self.feature_names if isinstance(self.kernel, Linear) else None
 
     def __repr__(self) -> str:
         n, d = self.X.shape

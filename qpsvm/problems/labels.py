@@ -1,4 +1,4 @@
-"""Labels as files spell them."""
+"""Labels and categories as files spell them."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qpsvm.numerics.arrays import Vector
+
+# How a missing value is written, in lower case. Among words, "none" or "-" may well be a category.
+MISSING_AMONG_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING = MISSING_AMONG_WORDS | {"none", "-", "."}
 
 
 def clean(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -30,8 +31,9 @@ from qpsvm.problems.machines.by_name import task_of
 from qpsvm.problems.tasks import TASKS, Task
 from qpsvm.reporting.spelling import counted
 from qpsvm.results.decision_function import DecisionFunction, Functions
+from qpsvm.results.encoding import Encoding, RawTable
 from qpsvm.results.predictor import Predictor
-from qpsvm.results.preparation import Layout, Scaling
+from qpsvm.results.preparation import Layout, Scaling, transformed
 from qpsvm.results.probability import class_probabilities
 
 BATCH_ROWS = 32768  # rows predicted at once, which bounds the memory that prediction takes
@@ -49,6 +51,8 @@ class Model(Pickled):
     Attributes:
         classes: The labels that `predict` chooses from. Of two, the second is positive.
         machine: "svc", "svr", "nu-svc", "nu-svr" or "one-class", or your own machine's name.
+        feature_names: What each entry of w is the weight of, such as `age` or `sex=male`, if the
+            columns had names or categories.
         parameters, certificates: How it was trained, and the certificate of each function. A model
             that was read from LIBSVM has neither.
     """
@@ -67,6 +71,7 @@ class Model(Pickled):
     class_groups: Sequence[Sequence[str]] | None = None  # the labels that each class stands for
     parameters: dict[str, Any] = field(default_factory=dict)
     certificates: Sequence[Certificate] = ()
+    encoding: Encoding | None = None  # comes before the scaling
 
     @property
     def task(self) -> Task:
@@ -95,9 +100,7 @@ class Model(Pickled):
 
         `then` is applied to one batch of rows at a time, so the values need never all be held.
         """
-        X = in_column_order(X, self.layout.feature_names)
-        X = Points.of(X) if isinstance(self.vectors, Points) else as_features(X)
-        X = self.scaling.apply(X) if self.scaling and self._takes_width(X) else X
+        X = self.features(X)
         predictor = self.at_width_of(X)._predictor
         if X.shape[0] == 0:
             return then(np.empty((0, len(self.functions))))
@@ -107,27 +110,45 @@ class Model(Pickled):
                 return then(predictor(X))
             return np.concatenate([then(predictor(X[batch])) for batch in batches])
 
-    def _takes_width(self, X: Features) -> bool:
+    def features(self, X: Any) -> Features:
+        """Return the rows of a table as the kernel gets them: encoded and scaled as in training."""
+        X = in_column_order(X, self.layout.feature_names)
+        if self.encoding is None:
+            X = Points.of(X) if isinstance(self.vectors, Points) else as_features(X)
+        elif not isinstance(X, RawTable):
+            self._check_width(np.shape(X)[-1], self.layout.n_features)
+            X = RawTable.of(X, known := self.layout.categories or ())
+            for note in X.unseen(known, self.layout.column_names):
+                warnings.warn(note, stacklevel=4)
+        self._check_width(X.shape[1], self.layout.n_features)
+        return transformed(X, self.encoding, self.scaling)
+
+    @property
+    def n_features(self) -> int:
+        """The kernel's. With indicators they are more than the table's columns."""
+        return len(self.encoding.columns) if self.encoding else self.layout.n_features
+
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        return self.layout.names_under(self.encoding)
+
+    def _check_width(self, width: int, expected: int) -> None:
         """LIBSVM's files show only the features that they use, so new rows may have more."""
-        extra = X.shape[1] - self.layout.n_features
-        return extra == 0 or (
-            extra > 0 and not self.layout.exact_width and self.vectors is not None
-        )
+        may_be_wider = not self.layout.exact_width and self.vectors is not None
+        if width < expected or (width > expected and not may_be_wider):
+            what = "kernel value" if isinstance(self.kernel, Precomputed) else "feature"
+            raise ValueError(f"the model takes {counted(expected, what)}, not {width}")
 
     def at_width_of(self, X: Features) -> Model:
-        """Return the model for these rows. Any further feature was zero in training."""
-        width = X.shape[1]
-        if not self._takes_width(X):
-            what = "kernel value" if isinstance(self.kernel, Precomputed) else "feature"
-            raise ValueError(
-                f"the model takes {counted(self.layout.n_features, what)}, not {width}"
-            )
-        if width == self.layout.n_features:
+        """Return the model for these features. Any further one was zero in training."""
+        self._check_width(width := X.shape[1], self.n_features)
+        if width == self.n_features:
             return self
         vectors = sparse.csr_array(self.vectors, copy=True)
         vectors.resize(vectors.shape[0], width)
         functions = [function.with_width(width) for function in self.functions]
-        return replace(self, vectors=vectors, functions=functions, layout=Layout(width))
+        layout = replace(self.layout, n_features=width)
+        return replace(self, vectors=vectors, functions=functions, layout=layout)
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -20,11 +20,10 @@ import numpy as np
 from scipy import sparse
 
 from qpsvm.fit.recipe import Recipe
-from qpsvm.io.dataset import Dataset, Reading
+from qpsvm.io.dataset import Dataset, Reading, as_table_of
 from qpsvm.io.files import read_text, split_array_names
 from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.readers.array_file import load_arrays
-from qpsvm.numerics.arrays import as_features
 from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.results.preparation import Layout
 from qpsvm.studies.spec_keys import READING_KEYS
@@ -104,7 +103,7 @@ class DataFolder:
 
 
 def _as_arrays(data: Dataset) -> bytes:
-    X, content = data.X, io.BytesIO()
+    X, content = data.values, io.BytesIO()
     arrays = {"X": X}
     if sparse.issparse(X):
         arrays = {"values": X.data, "columns": X.indices, "starts": X.indptr}
@@ -118,4 +117,4 @@ def _from_arrays(arrays: dict[str, Any]) -> Dataset:
         parts = arrays["values"], arrays["columns"], arrays["starts"]
         arrays["X"] = sparse.csr_array(parts, shape=(len(arrays["y"]), layout.n_features))
         arrays["X"].check_format()  # the compiled loops trust these indices
-    return Dataset(as_features(arrays["X"]), arrays["y"], layout)
+    return Dataset(as_table_of(arrays["X"], layout), arrays["y"], layout)

@@ -69,9 +69,10 @@ SOLVER_KEYS = SWITCHES | {
     ),
     "files": _TEXT,
 }
-READING_KEYS = dict.fromkeys(("label", "ignore", "keep"), _COLUMN) | {"header": FLAG}
+COLUMN_LISTS = ("ignore", "keep", "categorical")  # these lists are not grids
+READING_KEYS = dict.fromkeys(("label", *COLUMN_LISTS), _COLUMN)
+READING_KEYS |= {"header": FLAG, "missing": one_of("drop", "median")}
 READING_KEYS |= dict.fromkeys(("delimiter", "decimal", "encoding", "sheet"), _TEXT)
-COLUMN_LISTS = ("ignore", "keep")  # these lists are not grids
 MACHINE_PARAMETERS = dict.fromkeys(FLAGS, FLAG) | {
     name: (lambda v, allows=parameter.allows: is_number(v) and allows(v), parameter.must_be)
     for name, parameter in NUMBERS.items()

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from qpsvm.reporting.tables import TextTable
-from qpsvm.teaching.kkt_report import NOISE, KKTReport, format_number
+from qpsvm.teaching.kkt_report import NOISE, KKTReport, format_number, short_vector
 
-_MOST_WEIGHTS = 8  # of those that are not 0
 _MOST_BINDING = 20  # rows of constraints that are printed
 
 
@@ -69,12 +68,8 @@ class GeneralReport(KKTReport):
         l1_ratio, figures = self.problem.declaration.l1_ratio, self.certificate
         lines = [f"Support vectors: {free} free, {bounded} bounded."]
         if self.w is not None:
-            used = np.flatnonzero(self.w)
-            entries = [f"w[{k}] = {format_number(self.w[k])}" for k in used[:_MOST_WEIGHTS]]
-            listing = ", ".join(entries + ["..."] * (len(used) > _MOST_WEIGHTS))
-            lines.append(
-                f"{len(used)} of {len(self.w)} weights are not 0{': ' * bool(entries)}{listing}"
-            )
+            w = short_vector(self.w, names=self.problem.weight_names)
+            lines.append(f"{np.count_nonzero(self.w)} of {len(self.w)} weights are not 0: w = {w}")
         penalty = {0.0: "½‖w‖²", 1.0: "‖w‖₁"}.get(
             l1_ratio, f"{l1_ratio:g}‖w‖₁ + {(1 - l1_ratio) / 2:g}‖w‖²"
         )

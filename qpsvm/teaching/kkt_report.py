@@ -10,6 +10,7 @@ Each constraint of the primal has a multiplier α and a shortfall, such as 1 - y
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
@@ -33,7 +34,10 @@ ROW_TOLERANCE = 1e-6
 # This share of the largest α is a solver's noise: no support vector, and no broken constraint.
 NOISE = 1e-7
 _MOST_ERRORS = 30  # misclassified rows that are named
-_MOST_WEIGHTS = 8  # entries of w that are printed
+ALL_WEIGHTS, _LARGEST_WEIGHTS = (
+    20,
+    10,
+)  # the longest w that is printed whole, and how much of others
 
 
 class _Variable(NamedTuple):
@@ -203,12 +207,11 @@ class KKTReport:
         if answer is not None and answer.alpha is None:
             lines.insert(0, "No α was given, so w and b are held against an optimal one.")
         if self.w is not None:
+            w = short_vector(self.w, names=self.problem.weight_names)
             if answer is not None and answer.w is not None:
-                lines.append(f"w = {short_vector(self.w)}, as given.")
+                lines.append(f"w = {w}, as given.")
             else:
-                lines.append(
-                    f"w = Σ {notation.coefficient} {notation.point} = {short_vector(self.w)}"
-                )
+                lines.append(f"w = Σ {notation.coefficient} {notation.point} = {w}")
         # A free row fixes the offsets only if all of them agree.
         example = free[0]["row"] if free and not any(map(reported_violation, free)) else None
         return [
@@ -322,6 +325,15 @@ def format_number(value: Any, digits: int = 6) -> str:
     return str(value) if isinstance(value, Fraction | int) else f"{value + 0.0:.{digits}g}"
 
 
-def short_vector(w: Any, digits: int = 6) -> str:
-    entries = [format_number(entry, digits) for entry in w[:_MOST_WEIGHTS]]
-    return f"({', '.join(entries)}{', ...' if len(w) > _MOST_WEIGHTS else ''})"
+def short_vector(w: Any, digits: int = 6, names: Sequence[str] | None = None) -> str:
+    """Return all of a short w, and the largest entries of a long one."""
+    if len(w) <= ALL_WEIGHTS and names is None:
+        return f"({', '.join(format_number(entry, digits) for entry in w)})"
+    shown, rest = list(range(len(w))), ""
+    if len(w) > ALL_WEIGHTS:
+        shown = np.argsort(-abs(np.asarray(w, float)), kind="stable")[:_LARGEST_WEIGHTS].tolist()
+        rest = f", the largest {len(shown)} of {len(w):,}"
+    entries = (
+        f"{names[k] if names else f'feature {k + 1}'}: {format_number(w[k], digits)}" for k in shown
+    )
+    return f"({', '.join(entries)}){rest}"

@@ -16,15 +16,16 @@ HEADER = (
 
 
 def test_arff_follows_wekas_tokenizer():
-    X, y = qpsvm.load_data(FILES / "weka-quoting.arff", ignore="sown")
-    assert X.tolist() == [[1.5, 2], [3.5, 4], [1, 2], [4, 4]]
+    with pytest.warns(UserWarning, match="indicator in rows"):
+        X, y = qpsvm.load_data(FILES / "weka-quoting.arff", ignore="sown")
+    assert X.tolist() == [[1.5, 1, 0], [3.5, 0, 1], [1, 1, 0], [4, 0, 1]]
     assert y.tolist() == ["'(-inf-5]'", "it's high"] * 2
 
 
 def test_a_sparse_arff_row_leaves_out_zeros_and_the_first_class(tmp_path):
     (tmp_path / "rows.arff").write_text(HEADER + "{1 2.5}\n{0 1, 2 'b\\040c'} % a note\n{}\n")
     X, y = qpsvm.load_data(tmp_path / "rows.arff")
-    assert (X.tolist(), y.tolist()) == ([[0, 2.5], [1, 0], [0, 0]], ["a", "b c", "a"])
+    assert (X.toarray().tolist(), y.tolist()) == ([[0, 2.5], [1, 0], [0, 0]], ["a", "b c", "a"])
 
 
 @pytest.mark.parametrize(

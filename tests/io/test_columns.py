@@ -23,17 +23,23 @@ def table(folder, **columns):
 @pytest.mark.parametrize(
     "columns",
     [
-        {"height": FRACTIONS, "sex": WORDS, "diabetes": BITS},
+        {"height": FRACTIONS, "sex": WORDS, "children": np.arange(N) % 4},
         {"survived": BITS, "age": FRACTIONS, "sex": WORDS},
         {"digit": np.arange(N) % 10, "ink": FRACTIONS, "corner": BITS},
         {"class": BITS, "size": FRACTIONS, "target": WORDS},
         {"age": FRACTIONS, "class": np.arange(N) % 3, "survived": BITS},
-        {"height": FRACTIONS, "sex": WORDS, "weight": FRACTIONS},
     ],
 )
 def test_two_plausible_columns_of_labels_stop_the_reading(tmp_path, columns):
     with pytest.raises(ValueError, match=r"could both hold the labels. Choose with --label"):
         qpsvm.load_data(table(tmp_path, **columns))
+
+
+def test_words_in_the_middle_are_never_taken_for_the_labels(tmp_path):
+    y = qpsvm.load_data(table(tmp_path, height=FRACTIONS, sex=WORDS, diabetes=BITS))[1]
+    assert y.tolist() == BITS.tolist()
+    with pytest.raises(ValueError, match=r"does not look like classes. Name the labels"):
+        qpsvm.load_data(table(tmp_path, height=FRACTIONS, sex=WORDS, weight=FRACTIONS))
 
 
 def test_two_named_targets_stop_the_reading(tmp_path):

@@ -91,8 +91,8 @@ def test_two_plausible_label_columns_are_both_named(cli, files):
 def test_a_constant_column_is_never_guessed_to_be_the_labels(tmp_path):
     with pytest.warns(UserWarning, match="taken from column 1"):
         assert read(tmp_path, "1,2.5,1\n0,3.5,1\n1,4.5,1\n")[1] == [1, 0, 1]
-    with pytest.raises(ValueError, match=r"'north' is not a number.*--ignore"):
-        read(tmp_path, "site,a,b\nnorth,1.5,0\nnorth,2.5,1\nnorth,3.5,1\n")
+    with pytest.warns(UserWarning, match="indicator in site"):
+        assert read(tmp_path, "site,a,b\nnorth,1.5,0\nnorth,2.5,1\nnorth,3.5,1\n")[1] == [0, 1, 1]
     for machine in ("svc", "svr"):
         with pytest.raises(ValueError, match="the same in every row"):
             read(tmp_path, "1.5,1\n2.5,1\n3.5,1\n", machine=machine)
@@ -170,7 +170,7 @@ def test_arrays_are_found_or_named(cli, files):
     assert "overwrite" in cli("train both.mat:Xval --model both.mat")[2]
     np.savez("two.npz", a=X, b=X, kinds=y)
     for source in ("two.npz", "two.npz:c", "two.npz:a,c"):
-        with pytest.raises(ValueError, match=r"a \(3, 2\), b \(3, 2\).*two.npz:X,y"):
+        with pytest.raises(ValueError, match=r"a \(3, 2\), b \(3, 2\).*two.npz:a,kinds"):
             load(source)
 
 

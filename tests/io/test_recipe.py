@@ -47,7 +47,7 @@ def test_targets_are_numbers_and_not_labels(text, tmp_path):
     ("text", "width"),
     [
         ("1.5,0\n2.5,1\n3.5,1\n", 2),
-        ("1.5,g\n2.5,h\n3.5,g\n", 1),
+        ("a,label\n1.5,g\n2.5,h\n3.5,g\n", 1),
         ("a,class\n1.5,0\n2.5,1\n3.5,\n", 1),
         ("x,y\n1.5,0\n2.5,1\n3.5,1\n", 2),
         ("1:1 2:1\n1:2\n1:3\n", 2),

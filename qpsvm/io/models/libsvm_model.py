@@ -23,7 +23,7 @@ from qpsvm.problems.machines.by_name import plain_machine, task_of
 from qpsvm.problems.tasks import CLASSIFICATION, ONE_CLASS
 from qpsvm.results.decision_function import DecisionFunction
 from qpsvm.results.model import Model, class_pairs, coefficient_table
-from qpsvm.results.preparation import Layout, Scaling
+from qpsvm.results.preparation import Layout
 
 _KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _SVM_TYPES = {
@@ -43,6 +43,11 @@ def to_libsvm(model: Model) -> str:
     numbers = describe(model.kernel)
     if (name := numbers.pop("name")) not in _KERNEL_TYPES:
         raise ValueError(f"LIBSVM export takes the kernels {', '.join(_KERNEL_TYPES)}, not {name}")
+    if model.encoding is not None:
+        raise ValueError(
+            "LIBSVM's format cannot hold this model's categories or the values that it fills in. "
+            "Keep qpsvm's format, or train on the numbers that qpsvm.load_data gives."
+        )
     if model.one_vs_rest:
         raise ValueError("LIBSVM's format holds one against one, not one against the rest")
     if any(function.has_only_w for function in model.functions):
@@ -114,17 +119,6 @@ def _arrange_single(model: Model, n_vectors: int) -> tuple[dict[str, Any], Matri
     table = np.zeros((1, n_vectors))
     table[0, function.rows] = function.coef
     return {"rho": [-float(function.b)]}, table, np.arange(n_vectors)
-
-
-def to_ranges(scaling: Scaling) -> str:
-    """Return the file that makes `svm-scale -r` apply this scaling."""
-    ends = zip(
-        (scaling.centre - scaling.spread).tolist(),
-        (scaling.centre + scaling.spread).tolist(),
-        strict=True,
-    )
-    lines = [f"{j} {low!r} {high!r}" for j, (low, high) in enumerate(ends, 1) if low < high]
-    return "\n".join(["x", "-1 1", *lines]) + "\n"
 
 
 def is_libsvm_model(text: str) -> bool:

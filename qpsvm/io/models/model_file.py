@@ -2,7 +2,7 @@
 
 Version 1 holds a classifier with a C, the hinge and an intercept. Version 2 adds the other
 machines, and a positive class that sorts first. Version 3 adds probabilities, the other losses, ℓ1,
-constraints, Crammer–Singer, and a machine that the user declared.
+constraints, Crammer–Singer, and a machine that the user declared. Version 4 adds the encoding.
 
 `sha256` is that of `model`, as `json.dumps(model, sort_keys=True)` writes it. `model` has:
 
@@ -13,9 +13,12 @@ constraints, Crammer–Singer, and a machine that the user declared.
     kernel         Its name and its numbers.
     parameters     The machine's own, and where known `tol`, `class_weights`, `weighted` and the
                    estimator's settings. Constraints and terms are counted. Infinity is "inf".
-    layout         The training file's width, column names, label column and first feature index.
+    layout         The training file's width, column names, label column and first feature index;
+                   each column's categories, and what becomes of a row with a missing value.
     selection      The groups of --classes.
-    scaling        The centre and the spread of each column.
+    encoding       For each feature: its column, the category that it indicates if any, and its
+                   value where that column's is missing. Without it, the features are the columns.
+    scaling        The centre and the spread of each feature.
     vectors        The scaled support vectors: a list of rows, or CSR values, columns and starts.
     machines       For each pair of classes i < j, positive for j: `rows` of the vectors, `coef`,
                    `b` and `w`. In the ν classifier they are divided by ρ.
@@ -40,7 +43,8 @@ from scipy import sparse
 from qpsvm.certificate.gap import Certificate
 from qpsvm.io.files import read_text
 from qpsvm.io.models.liblinear_model import from_liblinear, is_liblinear_model
-from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm, to_ranges
+from qpsvm.io.models.libsvm_model import from_libsvm, is_libsvm_model, to_libsvm
+from qpsvm.io.models.range_file import range_file_of, to_ranges, with_range_file
 from qpsvm.io.models.to_save import model_to_save
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.numerics.arrays import Features, as_features, as_vector
@@ -50,13 +54,23 @@ from qpsvm.problems.tasks import CLASSIFICATION, TASKS
 from qpsvm.reporting.output_files import MODEL_FILES, UNMARKED, check_destination, write_text
 from qpsvm.reporting.tables import to_json
 from qpsvm.results.decision_function import DecisionFunction
+from qpsvm.results.encoding import Encoding
 from qpsvm.results.model import Model, class_pairs
 from qpsvm.results.preparation import Layout, Scaling
 
-FORMAT, VERSION = "qpsvm-model", 3
+FORMAT, VERSION = "qpsvm-model", 4
 _MODEL_KEYS = (
     *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
-    *("selection", "scaling", "certificates", "machines", "vectors", "sigmoids", "task"),
+    *(
+        "selection",
+        "scaling",
+        "certificates",
+        "machines",
+        "vectors",
+        "sigmoids",
+        "task",
+        "encoding",
+    ),
 )
 # With these parameters, a model need not be what LIBSVM makes of its support vectors.
 _NOT_ITS_VECTORS = ("l1_ratio", "constraints", "terms", "crammer_singer")
@@ -67,11 +81,12 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     """Write a model to a file that holds no code.
 
     Args:
-        model: A `Solution`, a fitted estimator or search, or a loaded model. A pipeline may have a
-            standard or min-max scaler. A kernel of your own function or feature map is refused.
+        model: A `Solution`, a fitted estimator or search, or a loaded model. A pipeline may have
+            scikit-learn's usual scalers, `SimpleImputer`, `OneHotEncoder` and `ColumnTransformer`.
+            A kernel of your own function or feature map is refused.
         path: The file. It replaces an earlier model file, but no file of another kind.
         format: "qpsvm" or "libsvm". LIBSVM's format has no scaling, so that goes to PATH.range,
-            for `svm-scale -r`.
+            for `svm-scale -r`. It cannot hold categories or values to fill in.
 
     >>> import qpsvm
     >>> save(qpsvm.solve(qpsvm.Problem([[0], [2]], [-1, 1])), "line.model", format="libsvm")
@@ -84,17 +99,24 @@ def save(model: Any, path: str | PathLike[str], *, format: str = "qpsvm") -> Non
     if format == "libsvm" and (used := [k for k in _NOT_ITS_VECTORS if k in saved.parameters]):
         raise ValueError(f'LIBSVM has no model with {used[0]}: use format="qpsvm"')
     text = to_libsvm(saved) if format == "libsvm" else _encode(saved)
-    if format == "libsvm" and saved.scaling is not None:
-        check_destination(path, MODEL_FILES[format])  # both files are written, or neither
-        write_text(path.with_name(path.name + ".range"), to_ranges(saved.scaling), UNMARKED)
+    if format == "libsvm":
+        for each in (path, ranges := range_file_of(path)):  # both files are written, or neither
+            check_destination(each, UNMARKED)
+        if saved.scaling is None:  # an earlier model's would be taken for this one's
+            ranges.unlink(missing_ok=True)
+        else:
+            write_text(ranges, to_ranges(saved.scaling), UNMARKED)
     write_text(path, text, MODEL_FILES[format])
 
 
-def load(path: str | PathLike[str]) -> Model:
+def load(path: str | PathLike[str], *, ranges: str | PathLike[str] | None = None) -> Model:
     """Read a model file of qpsvm's, LIBSVM's or LIBLINEAR's.
 
     Args:
         path: The file. One that is damaged, or of a later format version, is a `ValueError`.
+        ranges: For LIBSVM's and LIBLINEAR's, the file that `svm-scale -s` wrote, by which the model
+            then scales its rows. By default it is PATH.range, if that exists. Give "none" if your
+            rows are scaled already.
 
     Returns:
         A model with `predict`, `decision_function`, `predict_proba`, `classes`, `parameters` and
@@ -115,7 +137,13 @@ def load(path: str | PathLike[str]) -> Model:
             saved, notes = (from_libsvm if is_libsvm else from_liblinear)(text)
             for note in notes:
                 warnings.warn(f"{path}: {note}", stacklevel=2)
-            return saved
+            return with_range_file(saved, Path(path), ranges)
+        if text.startswith("SVM-"):
+            fault = "is not read"
+            raise ValueError("it is a model of SVM-light's. Train again with qpsvm or LIBSVM.")
+        if ranges not in (None, "none"):
+            fault = "takes no range file"
+            raise ValueError("a model file of qpsvm's holds its own scaling")
         content = json.loads(text)
         if content["format"] != FORMAT:
             raise ValueError("it is another kind of JSON file")
@@ -159,6 +187,7 @@ def _encode(model: Model) -> str:
         "parameters": model.parameters,
         "layout": asdict(model.layout),
         "selection": model.class_groups,
+        "encoding": model.encoding and asdict(model.encoding),
         "scaling": model.scaling and asdict(model.scaling),
         "certificates": [asdict(certificate) for certificate in model.certificates],
         "machines": [_function_entry(function, model) for function in model.functions],
@@ -190,7 +219,8 @@ def _decode(body: dict[str, Any]) -> Model:
         _refuse_unknown(entry, (field.name for field in fields(DecisionFunction)))
     _refuse_unknown(body["scaling"] or {}, (field.name for field in fields(Scaling)))
     layout, numbers = Layout(**body["layout"]), dict(body["kernel"])
-    d, classes = layout.n_features, np.array(body["classes"])
+    encoding = _encoding(body["encoding"], layout) if body.get("encoding") else None
+    d, classes = len(encoding.columns) if encoding else layout.n_features, np.array(body["classes"])
     kernel, vectors = KERNELS[numbers.pop("name")](**numbers), _vectors(body["vectors"], d)
     kind, one_vs_rest = body.get("machine", "svc"), body.get("one_vs_rest", False)
     task, expected = TASKS[body["task"]] if "task" in body else task_of(kind), 1
@@ -230,7 +260,21 @@ def _decode(body: dict[str, Any]) -> Model:
         sigmoids = as_features(sigmoids, "sigmoids")
     model = Model(kernel, classes, vectors, functions, layout, kind, task.name, one_vs_rest, ties)
     model = replace(model, sigmoids=sigmoids, scaling=scaling, class_groups=body["selection"])
-    return replace(model, parameters=parameters, certificates=certificates)
+    return replace(model, parameters=parameters, certificates=certificates, encoding=encoding)
+
+
+def _encoding(stored: dict[str, Any], layout: Layout) -> Encoding:
+    arrays: dict[str, Any] = {
+        "columns": np.array(stored["columns"], np.intp),
+        "fills": np.array(stored["fills"], float),
+    }
+    encoding, known = Encoding(**stored | arrays), layout.categories or ()
+    for column, category, _ in zip(
+        encoding.columns, encoding.categories, encoding.fills, strict=True
+    ):
+        if len(known) != layout.n_features or (category is None) != (known[column] is None):
+            raise ValueError("its encoding does not fit its columns")
+    return encoding
 
 
 def _vectors(stored: Any, d: int) -> Features | None:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from qpsvm.io.files import read_text
 from qpsvm.io.readers.heading import SHEET_ERROR
-from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric, parse_numbers
+from qpsvm.io.readers.numbers import is_truth_value, looks_numeric, parse_numbers
 from qpsvm.numerics.arrays import Vector
+from qpsvm.problems.labels import MISSING
 from qpsvm.reporting.spelling import counted
 
 Numbered = tuple[int, str]  # some text, and the line that it is on

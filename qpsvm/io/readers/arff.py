@@ -1,4 +1,4 @@
-"""Weka's ARFF format, cut into the lines of a table by the rules of Weka's own tokenizer.
+"""Weka's ARFF format, cut into the cells of a table by the rules of Weka's own tokenizer.
 
 Spaces and commas both separate words, % begins a comment, and a brace is a word by itself. Within
 either kind of quotes, a backslash escapes the next character.
@@ -9,8 +9,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from qpsvm.io.readers.cells import Line
+import numpy as np
+
+from qpsvm.io.readers.columns import CellTable, Column
 from qpsvm.io.readers.numbers import TypedNumber, looks_numeric
+from qpsvm.problems.labels import clean
 from qpsvm.reporting.spelling import counted
 
 _DATA_LINE = re.compile(r"(?im)^[ \t]*@data\b")
@@ -41,28 +44,42 @@ class _Attribute(NamedTuple):
 
 
 def is_arff(text: str) -> bool:
-    return bool(re.search(r"(?im)^[ \t]*@attribute\s", text[: 2**16]) and _DATA_LINE.search(text))
+    return bool(re.search(r"(?im)^[ \t]*@attribute\s", text[: 2**20]) and _DATA_LINE.search(text))
 
 
-def arff_lines(text: str) -> list[Line]:
-    """Return the attributes' names, and then the rows."""
+def arff_table(text: str) -> CellTable:
+    """Return the table. If any row is sparse, so is every column."""
     attributes: list[_Attribute] = []
-    table: list[Line] = []
+    rows: dict[int, dict[int, str]] = {}  # by the line's number, and then by the attribute's
+    is_in_data = False
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            if not (words := _words(line)):
-                continue
-            if table:
-                table.append((number, _row(words, attributes)))
-            elif (keyword := words[0].text.lower()) == "@attribute":
-                attributes.append(_attribute(words[1:]))
-            elif keyword == "@data":
-                table.append((number, [attribute.name for attribute in attributes]))
-            elif keyword != "@relation":
-                raise ValueError(f"expected @attribute or @data, not {words[0].text[:40]!r}")
+            words = _words(line)
+            if words and not is_in_data:
+                if (keyword := words[0].text.lower()) == "@attribute":
+                    attributes.append(_attribute(words[1:]))
+                elif keyword not in ("@relation", "@data"):
+                    raise ValueError(f"expected @attribute or @data, not {words[0].text[:40]!r}")
+                is_in_data, words = keyword == "@data", words[1:]  # a row may follow at once
+            if words and is_in_data:
+                rows[number] = _row(words, attributes)
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-    return table
+    if not rows:
+        raise ValueError("there is a header but no rows")
+
+    by_column: list[dict[int, str]] = [{} for _ in attributes]
+    for position, row in enumerate(rows.values()):
+        for j, cell in row.items():
+            by_column[j][position] = cell
+    is_sparse, columns = any(len(cells) < len(rows) for cells in by_column), []
+    for j, ((name, _, declared), cells) in enumerate(zip(attributes, by_column, strict=True)):
+        listed = np.array(list(cells), np.intp) if is_sparse else None
+        default = declared[0] if declared else "0"
+        columns.append(
+            Column(j, clean(name), len(rows), [*cells.values()], listed, default, declared)
+        )
+    return CellTable(columns, list(rows), [], has_labels_last=True)
 
 
 def _words(line: str) -> list[_Word]:
@@ -95,29 +112,25 @@ def _attribute(words: list[_Word]) -> _Attribute:
     return _Attribute(name, kind not in ("string", "date"), None)
 
 
-def _row(words: list[_Word], attributes: list[_Attribute]) -> list[str]:
+def _row(words: list[_Word], attributes: list[_Attribute]) -> dict[int, str]:
     if _OPEN in words[1:]:
         raise ValueError("a row's weight, in braces at its end, is not read. Remove it.")
+    positions = list(range(len(words)))
     if words[0] == _OPEN:
-        words = _filled_in(words, attributes)
-    if len(words) != len(attributes):
+        positions, words = _sparse_positions(words, len(attributes)), words[2:-1:2]
+    elif len(words) != len(attributes):
         width = counted(len(attributes), "attribute")
         raise ValueError(f"there are {counted(len(words), 'value')} for {width}")
-    return [_cell(word, attribute) for word, attribute in zip(words, attributes, strict=True)]
+    return {j: _cell(word, attributes[j]) for j, word in zip(positions, words, strict=True)}
 
 
-def _filled_in(words: list[_Word], attributes: list[_Attribute]) -> list[_Word]:
+def _sparse_positions(words: list[_Word], width: int) -> list[int]:
     """A sparse row lists positions and values. The others are 0, or the first of their list."""
-    row = [_Word(attribute.values[0] if attribute.values else "0") for attribute in attributes]
     positions = [int(word.text) if word.text.isdecimal() else -1 for word in words[1:-1:2]]
-    is_in_order = positions == sorted(set(positions)) and all(0 <= j < len(row) for j in positions)
+    is_in_order = positions == sorted(set(positions)) and all(0 <= j < width for j in positions)
     if words[-1] != _CLOSE or len(words) % 2 or not is_in_order:
-        raise ValueError(
-            f"a sparse row is {{position value, ...}}, rising from 0 to {len(row) - 1}"
-        )
-    for position, word in zip(positions, words[2:-1:2], strict=True):
-        row[position] = word
-    return row
+        raise ValueError(f"a sparse row is {{position value, ...}}, rising from 0 to {width - 1}")
+    return positions
 
 
 def _cell(word: _Word, attribute: _Attribute) -> str:

@@ -38,9 +38,15 @@ def read_arrays(path: Path, reading: Reading, given: list[str]) -> Dataset:
         label = _labels_name(arrays, features, needs_labels)
     if features not in arrays or (label not in arrays and (needs_labels or label)):
         shapes = ", ".join(f"{name} {np.shape(array)}" for name, array in arrays.items())
+        tables = [name for name in arrays if np.ndim(arrays[name]) > 1]
+        vectors = [name for name, array in arrays.items() if np.size(array) in np.shape(array)]
+        first = next(
+            (name for name in (features, *tables) if name in tables and name not in vectors), ""
+        )
+        second = next((name for name in (label, *vectors) if name in vectors), "")
         raise ValueError(
-            f"it holds the arrays {shapes}. Name the features, with a row for each point, and "
-            f"the labels, as in {path.name}:X,y"
+            f"{path.name} holds the arrays {shapes}. Name the features, with a row for each point, "
+            f"and the labels, as in {path.name}:{first or 'FEATURES'},{second or 'LABELS'}"
         )
 
     y = None if label is None else _as_labels(arrays[label], label, reading.task)

@@ -50,8 +50,8 @@ def _delimiter_of(text: str) -> str:
         widths = Counter(map(len, rows)).most_common(1)
         if not widths or widths[0][0] < 2:
             return False, 0.0
-        # One cell a row may be a label. Any other that is not a number counts against.
-        odd = sum(max(sum(not looks_numeric(c) for c in row if c) - 1, 0) for row in rows)
+        # One cell a row may be a label. Any other word that holds a delimiter counts against.
+        odd = sum(max(sum(map(_seems_unsplit, row)) - 1, 0) for row in rows)
         numeric = sum(any(map(looks_numeric, row)) for row in rows)
         return 2 * numeric >= len(rows), (widths[0][1] - odd / widths[0][0]) / len(rows)
 
@@ -61,6 +61,10 @@ def _delimiter_of(text: str) -> str:
             return sure
     best = max(merits, key=lambda delimiter: merits[delimiter])
     return best if merits[best][1] else ","
+
+
+def _seems_unsplit(cell: str) -> bool:
+    return bool(re.search(r"[\t;,|]|\d \d", cell)) and not looks_numeric(cell)
 
 
 def as_cell(value: object) -> str:

@@ -6,7 +6,8 @@ import re
 from collections import Counter
 
 from qpsvm.io.readers.cells import Line
-from qpsvm.io.readers.numbers import MISSING, is_truth_value, looks_numeric
+from qpsvm.io.readers.numbers import is_truth_value, looks_numeric
+from qpsvm.problems.labels import MISSING
 from qpsvm.reporting.spelling import counted
 
 LABEL_NAMES = ("y", "label", "class", "target")
@@ -96,9 +97,10 @@ def _is_title(cells: list[str], rest: list[Line], filled: int) -> bool:
     if any(other[column : column + 1] == words[:1] for _, other in rest):
         return False  # a row that has only its label
     if len(rest) > 1 and not _numbers(following) and sum(map(bool, following)) >= filled:
-        if len(words) == filled and _has_label_name(words):
+        is_fuller = len(words) == len(following) and not all(following)  # a row with a gap is next
+        if len(words) >= filled and (is_fuller or _has_label_name(words)):
             return False
-        if len(words) == filled:
+        if len(words) >= filled:
             return _is_header_of(following, rest[1:])
         return not MISSING & {cell.lower() for cell in following if cell}  # the header is next
     if len(cells) != len(rest[-1][1]):
@@ -144,5 +146,15 @@ def has_header(lines: list[Line]) -> bool:
             f"line {number}, column {column + 1}: {first[column]!r} could belong to a header or "
             "to a row of data. Say which with --header or --no-header."
         )
+    if not (numeric or _numbers(first)):  # among categories, only a header's words never recur
+        n_recurring = sum(
+            any(row[j] == cell for row in rest) for j, cell in enumerate(first) if cell
+        )
+        if 0 < 2 * n_recurring < len(first):
+            raise ValueError(
+                f"line {number} could be a header or a row of data. "
+                "Say which with --header or --no-header."
+            )
+        return n_recurring == 0
     is_broken_row = any(SHEET_ERROR.fullmatch(cell) for cell in first)
-    return not is_broken_row and (bool(words) or not (numeric or _numbers(first)))
+    return not is_broken_row and bool(words)

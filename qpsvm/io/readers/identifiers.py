@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from qpsvm.io.readers.numbers import MISSING, looks_numeric
-from qpsvm.problems.labels import as_label
+from qpsvm.io.readers.numbers import looks_numeric
+from qpsvm.problems.labels import MISSING, as_label
 
 _THING = (
     "(?:row|record|sample|case|serial|s|sl|sr|item|order|account|transaction|subject|patient|p"
@@ -28,7 +29,7 @@ def is_named_like_identifier(name: str) -> bool:
     )
 
 
-def holds_identifiers(cells: list[str]) -> bool | None:
+def holds_identifiers(cells: Sequence[str]) -> bool | None:
     """Return whether the values are whole numbers or words, and nearly all different.
 
     None means that they leave it in doubt.

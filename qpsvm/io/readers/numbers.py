@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from qpsvm.numerics.arrays import Matrix
+from qpsvm.problems.labels import MISSING
 
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "none", "-", "."})
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
@@ -97,5 +97,5 @@ def _fault(cell: str, settled: str) -> str:
         return f"the decimal mark of {cell!r} does not agree with {settled}"
     return (
         f"{cell[:40]!r} is not a number. Correct it, name the labels' column with --label, "
-        "or leave a column out with --ignore."
+        "leave a column out with --ignore, or make it one of categories with --categorical."
     )

@@ -19,6 +19,7 @@ from qpsvm.results.preparation import Layout
 
 _ROW = re.compile(r"(?m)^[ \t]*(?:[^\s,;#:]+[ \t]+)?(?:qid:\d+[ \t]+)?-?\d+:[^\s:;]+(?=\s|$)")
 _LABEL = re.compile(r"(?m)^[ \t]*([^\s#:]+)(?=\s|$|#)")
+_QUERY = re.compile(r"(?m)^[^#\n]*\bqid:")
 _UNLABELLED = re.compile(r"(?m)^(?=[ \t]*\d+:)")
 
 
@@ -27,8 +28,14 @@ def is_sparse_text(text: str) -> bool:
 
 
 def read_sparse_text(text: str, reading: Reading) -> Dataset:
-    if reading.label is not None or reading.ignore:
+    if reading.label is not None or set(reading.ignore) - {"qid"}:
         raise ValueError("--label and --ignore are for tables; a LIBSVM line starts with its label")
+    if not (reading.like or reading.ignore or reading.as_in_0_3) and _QUERY.search(text):
+        raise ValueError(
+            "its rows have a qid, so this is ranking data, whose labels compare rows only within "
+            'a query. To train on it, state a term for each such pair, as under "A ranking SVM" '
+            "in the guide to changing the problem. To use them as classes, give --ignore qid."
+        )
     text = text.replace("\u00a0", " ").replace("−", "-").rstrip("\x1a\n")
     labels = _LABEL.findall(text)
     if unlabelled := _UNLABELLED.search(text):

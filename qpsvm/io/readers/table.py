@@ -1,101 +1,195 @@
-"""From lines of cells to features and labels: find the label column and the numbers."""
+"""From a table's columns to features and labels: choose the columns, and then the rows."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from qpsvm.io.dataset import Dataset, Reading
-from qpsvm.io.readers.cells import Line
-from qpsvm.io.readers.heading import LABEL_NAMES, body, has_header
+import numpy as np
+
+from qpsvm.io.dataset import Dataset, Reading, as_table_of
+from qpsvm.io.readers.column_values import (
+    CATEGORIES,
+    FREE_TEXT,
+    NUMBERS,
+    coded_values,
+    free_text_fault,
+    kind_of,
+    missing_fault,
+    refuse_two_spellings,
+)
+from qpsvm.io.readers.columns import CellTable, Column
+from qpsvm.io.readers.heading import LABEL_NAMES
 from qpsvm.io.readers.identifiers import holds_identifiers, is_named_like_identifier
-from qpsvm.io.readers.label_column import column_argument, column_title, guess_label_column
-from qpsvm.io.readers.numbers import MISSING, looks_numeric, parse_numbers
-from qpsvm.numerics.arrays import Matrix
+from qpsvm.io.readers.label_column import guess_label_column
+from qpsvm.numerics.arrays import Mask, dense
 from qpsvm.problems.labels import as_label, as_labels, clean
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.reporting.spelling import counted
 from qpsvm.results.preparation import Layout
 
+_MOST_LISTED = 30  # columns in a note
+_DROP = "--missing drop leaves those rows out"
+_FILL = "--missing median fills in each column's median, or its commonest category"
 
-def read_table(
-    lines: list[Line], reading: Reading, semicolons: bool = False, has_labels_last: bool = False
-) -> Dataset:
-    """`has_labels_last` is for a format that says so, as ARFF does."""
-    notes: list[str] = []
-    lines, margin = body(lines, notes, reading.header)
-    is_headed = has_header(lines) if reading.header is None else reading.header
-    names = [clean(cell) for cell in lines.pop(0)[1]] if is_headed else None
-    if not lines:
-        raise ValueError("there is a header but no rows")
-    width = len(lines[0][1])
+
+def read_table(table: CellTable, reading: Reading) -> Dataset:
+    names, width, like = table.names, len(table.columns), reading.like
+    categorical = (
+        [] if like else _listed_columns(reading.categorical, names, width, "--categorical")
+    )
+    position, positions = _chosen_columns(table, reading, categorical)
+    features = [table.columns[j] for j in positions]
+    label = None if position is None else table.columns[position].whole()
+    chosen = None if names is None else [names[j] for j in positions]
+    unused = sorted(set(range(width)) - {position, *positions})
+    layout = Layout(len(features), chosen, label.name if label else None, position, unused)
+    layout = replace(layout, missing=reading.missing or (like.missing if like else None))
+    if reading.task is ONE_CLASS or (like and label and not label.values):
+        label = None
+
+    if like is None:
+        _check_names(chosen or [], positions)
+        is_numeric = reading.as_in_0_3 or reading.precomputed
+        kinds = [
+            CATEGORIES if c.position in categorical else NUMBERS if is_numeric else kind_of(c)
+            for c in features
+        ]
+        for column, kind in zip(features, kinds, strict=True):
+            if kind == CATEGORIES and not (column.declared or column.position in categorical):
+                refuse_two_spellings(table, column)
+    else:  # a category that training had is never taken for a missing value
+        known = like.categories or [None] * len(features)
+        kinds = [NUMBERS if words is None else CATEGORIES for words in known]
+        features = [
+            replace(column, declared=[*words, *(column.declared or ())]) if words else column
+            for column, words in zip(features, known, strict=True)
+        ]
+    _refuse_text_and_gaps(table, dict(zip(features, kinds, strict=True)), label, layout, like)
+    return _dataset(table, features, [kind == CATEGORIES for kind in kinds], label, layout, reading)
+
+
+def _chosen_columns(
+    table: CellTable, reading: Reading, categorical: list[int]
+) -> tuple[int | None, list[int]]:
+    """Return the position of the labels, if there are any, and those of the features."""
+    names, width, notes = table.names, len(table.columns), table.notes
     ignored = _listed_columns(reading.ignore, names, width, "--ignore")
-    for column in range(width):
-        if not (names and names[column]) and not any(cells[column] for _, cells in lines):
-            notes.append(f"column {margin + column + 1} is empty, and is skipped")
-            ignored.append(column)
-    label: int | None
+    for column in table.columns:
+        if not column.name and not any(column.cells):
+            notes.append(f"column {table.margin + column.position + 1} is empty, and is skipped")
+            ignored.append(column.position)
+    label = None if reading.label is None else _column(reading.label, names, width, "--label")
     if reading.like is None:
-        label = None if reading.label is None else _column(reading.label, names, width, "--label")
-        wanted = [label, *_listed_columns(reading.keep, names, width, "--keep")]
-        identifiers = _identifiers(lines, names or [], [*wanted, *ignored], reading, notes)
+        kept = _listed_columns(reading.keep, names, width, "--keep")
+        identifiers = _identifiers(table, [label, *kept, *categorical, *ignored], reading)
         if label is None and reading.task is REGRESSION and width - 1 in identifiers:
             raise ValueError("the last column names the rows. Name the targets with --label.")
         ignored += identifiers
         if label is None:
-            label = guess_label_column(lines, names, ignored, reading, has_labels_last, notes)
+            label = guess_label_column(table, [*ignored, *categorical], reading)
         features = [column for column in range(width) if column not in (label, *ignored)]
     else:
-        label, features = _columns_like(reading.like, names, width, ignored, reading, notes)
+        label, features = _columns_like(reading.like, names, width, label, ignored, reading, notes)
     if not features:
         raise ValueError(
             "there is no feature column. If the lines were not split, use --delimiter."
             + "".join(f" Also, {note}." for note in notes[-1:])
         )
-
-    def place(row: int, column: int) -> str:
-        title = column_title(margin + column, names[column] if names else None)
-        return f"line {lines[row][0]}, {title}"
-
-    def numbers_in(columns: list[int]) -> Matrix:
-        rows = [[cells[column] for column in columns] for _, cells in lines]
-        return parse_numbers(rows, reading.decimal, lambda i, j: place(i, columns[j]), semicolons)
-
-    chosen = None if names is None else [names[column] for column in features]
-    if chosen and reading.like is None:
-        _check_names(chosen, features)
-    X, y = None, None
-    if label is not None and reading.task is not ONE_CLASS:
-        texts = [cells[label] for _, cells in lines]
-        gaps = _missing_labels(texts)
-        if gaps and (reading.like is None or len(gaps) < len(texts)):
-            raise ValueError(f"{place(gaps[0], label)}: the label is missing")
-        if not gaps and reading.task is REGRESSION:
-            # Features and targets are parsed together, since they share one decimal mark.
-            both = numbers_in([*features, label])
-            X, y = both[:, :-1].copy(), both[:, -1].copy()
-        elif not gaps:
-            y = as_labels(texts)
-            if len(set(y)) > len({str(name).casefold() for name in set(y)}):
-                notes.append("some labels differ only in case, and count as different classes")
-    if X is None:
-        X = numbers_in(features)
-    label_name = names[label] if names and label is not None else None
-    unused = sorted(set(range(width)) - {label, *features})
-    return Dataset(X, y, Layout(len(features), chosen, label_name, label, unused), notes)
+    return label, features
 
 
-def _identifiers(
-    lines: list[Line], names: list[str], settled: list[Any], reading: Reading, notes: list[str]
-) -> list[int]:
+def _refuse_text_and_gaps(
+    table: CellTable,
+    kinds: dict[Column, str],
+    label: Column | None,
+    layout: Layout,
+    like: Layout | None,
+) -> None:
+    """Say in one message all that needs an option. Rows to predict need no labels."""
+    free_text = [column for column, kind in kinds.items() if kind == FREE_TEXT]
+    faults = [free_text_fault(free_text)] if free_text else []
+    needed = [c for c in (*kinds, None if like else label) if c and c.gaps and c not in free_text]
+    can_fill = like is None or like.missing == "median"
+    if needed and not (layout.missing == "drop" or (layout.missing and can_fill)):
+        ways = f"{_DROP}, and {_FILL}" if can_fill else f"{_DROP}. In training, {_FILL}"
+        faults.append(
+            f"{missing_fault(table, needed, label)} {_DROP if needed == [label] else ways}."
+        )
+    if like is None and (empty := [column for column in kinds if not column.values]):
+        arguments = ",".join(column.argument for column in empty)
+        faults.append(f"{empty[0]} has no value at all. Leave it out with --ignore {arguments}.")
+    if faults:
+        raise ValueError(" Also, ".join(faults))
+
+
+def _dataset(
+    table: CellTable, features: list[Column], is_categorical: list[bool], label: Column | None,
+    layout: Layout, reading: Reading,
+) -> Dataset:  # fmt: skip
+    """Read the values, and leave out the rows that cannot be used."""
+    y: Any = None
+    if label and reading.task is REGRESSION:  # targets share the features' decimal mark
+        both, categories = coded_values(
+            table, [*features, label], [*is_categorical, False], reading.decimal
+        )
+        values, y = both[:, :-1], dense(both[:, [-1]])[:, 0]
+    else:
+        values, categories = coded_values(table, features, is_categorical, reading.decimal)
+    if any(is_categorical) or (reading.like or layout).missing == "median":
+        layout = replace(layout, categories=categories[: len(features)])
+
+    notes, has_gap, lacks_label = table.notes, _gaps(table, features), _gaps(table, [label])
+    is_kept = ~has_gap | (layout.missing != "drop")
+    if has_gap.any():
+        fate = "left out" if layout.missing == "drop" else "filled in"
+        notes.append(f"{fate}: {counted(has_gap.sum(), 'row')} with a missing value")
+    if count := (lacks_label & is_kept).sum():
+        fate = "not scored" if reading.keeps_unlabelled else "left out"
+        notes.append(f"{fate}: {counted(count, 'row')} with no label")
+        is_kept &= ~lacks_label | reading.keeps_unlabelled
+    if not (is_kept.any() or reading.keeps_unlabelled):
+        raise ValueError(f"no row is complete. {missing_fault(table, [*features], label)}")
+    if label:
+        rows = is_kept & ~lacks_label
+        y = as_labels(np.array(label.cells)[rows]) if y is None else y[rows]
+        if y.dtype.kind == "U" and len(set(y)) > len({name.casefold() for name in set(y)}):
+            notes.append("some labels differ only in case, and count as different classes")
+
+    X = as_table_of(values if is_kept.all() else values[np.flatnonzero(is_kept)], layout)
+    if reading.like and reading.like.categories:
+        notes += X.unseen(reading.like.categories, reading.like.column_names)
+    elif any(is_categorical):
+        notes.append(_note_on_categories(layout.column_names, X.categories_in_use()))
+    return Dataset(X, y, layout, notes, is_kept, ~lacks_label[is_kept])
+
+
+def _gaps(table: CellTable, columns: Sequence[Column | None]) -> Mask:
+    """Return the rows that lack a value in any of these columns."""
+    has_gap = np.zeros(len(table.line_numbers), bool)
+    for column in filter(None, columns):
+        has_gap[column.row_of(column.missing_cells)] = True
+    return has_gap
+
+
+def _note_on_categories(names: Sequence[str], categories: Any) -> str:
+    pairs = zip(names, categories, strict=True)
+    listed = [f"{name} ({len(words)})" for name, words in pairs if words]
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED} more"]
+    return f"each category becomes an indicator in {', '.join(listed)}"
+
+
+def _identifiers(table: CellTable, settled: list[Any], reading: Reading) -> list[int]:
     """Return the columns that name the rows, but for those that the user has `settled`."""
-    found = []
-    for column, name in enumerate(names):
-        if column in settled or not is_named_like_identifier(name):
+    found, notes = [], table.notes
+    for column in table.columns:
+        name, argument = column.name or "", column.argument
+        if column.position in settled or not is_named_like_identifier(name):
             continue
-        argument = column_argument(column, name)
-        verdict = not reading.as_in_0_3 and holds_identifiers([row[column] for _, row in lines])
+        verdict = not reading.as_in_0_3 and holds_identifiers(column.whole().cells)
         if verdict is None:
             raise ValueError(
                 f"{name} seems to identify groups of rows. Leave it out with --ignore {argument}, "
@@ -103,7 +197,7 @@ def _identifiers(
             )
         if verdict:
             notes.append(f"{name} only names the rows, and is left out; --keep {argument} uses it")
-            found.append(column)
+            found.append(column.position)
         else:
             notes.append(f"{name} is read as a feature; if it names the rows, --ignore {argument}")
     return found
@@ -146,12 +240,12 @@ def _columns_like(
     layout: Layout,
     names: list[str] | None,
     width: int,
+    label: int | None,
     ignored: list[int],
     reading: Reading,
     notes: list[str],
 ) -> tuple[int | None, list[int]]:
     """Return the label's column, if there is one, and the model's features in its own order."""
-    label = None if reading.label is None else _column(reading.label, names, width, "--label")
     if names and layout.feature_names:
         found = {name: _find(name, names) for name in layout.feature_names}
         if absent := [name for name, column in found.items() if column is None]:
@@ -190,7 +284,7 @@ def _columns_like(
 
 
 def _check_names(names: list[str], columns: list[int]) -> None:
-    for name, column in zip(names, columns, strict=True):
+    for name, column in zip(names, columns, strict=False):
         if not name or name.startswith("Unnamed: "):
             raise ValueError(
                 f"column {column + 1} has no name. If it numbers the rows, leave it out with "
@@ -198,10 +292,3 @@ def _check_names(names: list[str], columns: list[int]) -> None:
             )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"several columns are named {repeated[0]!r}; rename all but one")
-
-
-def _missing_labels(texts: list[str]) -> list[int]:
-    """Return the rows with no label. Among words, "none" or "-" may well be a class."""
-    numeric = all(looks_numeric(text) or text.lower() in MISSING for text in set(texts))
-    markers = MISSING if numeric else {"", "?", "nan", "n/a", "#n/a", "na", "null"}
-    return [row for row, text in enumerate(texts) if text.lower() in markers]

@@ -95,7 +95,7 @@ def accuracy_jobs(spec: Spec, case: Case, folder: DataFolder) -> Iterator[Job]:
     entry = {
         "problem": split.of if split else case.name,
         "n": len(data.labels),
-        "d": data.X.shape[1],
+        "d": prepared.X.shape[1],
     }
     entry |= {"data_hash": data.digest(), "test_hash": test and test.digest()}
 

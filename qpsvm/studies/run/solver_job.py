@@ -172,9 +172,9 @@ def _built(name: str, sources: dict[str, str], stated: BaseProblem) -> BaseProbl
 
 
 def _test_rows(case: Case, held_out: Dataset, prepared: Prepared) -> tuple[Any, Any]:
-    extra = held_out.X.shape[1] - prepared.X.shape[1]
+    extra = held_out.X.shape[1] - prepared.data.X.shape[1]
     if extra < 0 or (extra > 0 and prepared.data.layout.exact_width):
         raise ValueError(f"{case.test} and {case.recipe.data} differ in their number of features")
     y = labels_like(held_out, prepared, case.recipe.task)
     y = replace(prepared, data=replace(held_out, y=y)).y_to_solve
-    return case.recipe.transform(held_out.X, prepared.scaling), y
+    return case.recipe.transform(held_out.X, prepared.encoding, prepared.scaling), y

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from qpsvm.fit.recipe import NOT_GIVEN, Recipe, flag_of, row_weights
 from qpsvm.io.dataset import Reading
-from qpsvm.io.models.model_file import load
 from qpsvm.io.prepare import Selection, positive_class
 from qpsvm.io.read import read_data
 from qpsvm.kernels.definitions import Precomputed
@@ -31,12 +29,11 @@ from qpsvm.results.preparation import Layout
 
 
 def answers_in_model(
-    path: Path, source: str, stated: dict[str, Any], reading: Reading, class_weight: str | None
+    model: Model, source: str, stated: dict[str, Any], reading: Reading, class_weight: str | None
 ) -> Iterator[tuple[BaseProblem, Answer]]:
     """Yield each function's problem and answer. Options override the model's stored parameters."""
-    model = load(path)
     if model.parameters.get("weighted"):
-        raise ValueError(f"{path} was trained with sample weights; check it with qpsvm.certify")
+        raise ValueError("the model was trained with sample weights; check it with qpsvm.certify")
     machine = _machine_to_check(model, stated)
 
     data = read_data(source, reading.for_model(model))
@@ -47,7 +44,7 @@ def answers_in_model(
     if "lambda" in stated:
         stated = stated | {"C": recipe.with_lambda(stated["lambda"], len(prepared.y)).C}
     parameters = _parameters(model, machine, stated)
-    X = model.scaling.apply(prepared.X) if model.scaling else prepared.X
+    X = model.features(prepared.data.X) if model.scaling or model.encoding else prepared.X
     # The linear estimators find b as the weight of an added column with this value.
     if constant := model.parameters.get("intercept_scaling"):
         X = with_column(X, constant)
