@@ -14,9 +14,9 @@ SOURCES = {
     for path in sorted(ROOT.rglob("*.py"))
 }
 LEVELS = (
-    "pickling upgrades reporting errors numerics kernels problems certificate results formulation "
-    "solvers pipeline io fit teaching theory plot estimator studies experiment cli __main__ "
-    "__init__"
+    "pickling upgrades reporting errors numerics worker kernels problems certificate results "
+    "formulation solvers pipeline io fit teaching theory plot estimator studies experiment cli "
+    "__main__ __init__"
 )
 
 

@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from qpsvm.studies.run.worker import Stopped, Worker
+from qpsvm.worker import Stopped, Worker
 
 CAP_SECONDS = 60
 

@@ -28,9 +28,9 @@ from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.measure import measure
 from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.timing import Setup
-from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
 from qpsvm.studies.spec import Contestant
 from qpsvm.teaching.marking.optimum import Optimum
+from qpsvm.worker import Stopped, Worker, hard_cap
 
 DEFAULT_SOLVERS = ("smo", "osqp", "ecos", "scs", "clarabel")
 # With more dual variables a backend may overrun a time limit badly, and must be killable.

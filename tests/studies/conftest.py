@@ -4,7 +4,7 @@ import pytest
 
 from qpsvm.studies.report import write as report
 from qpsvm.studies.run import dispatch
-from qpsvm.studies.run.worker import Worker
+from qpsvm.worker import Worker
 
 
 @pytest.fixture

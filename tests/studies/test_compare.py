@@ -9,7 +9,7 @@ import pytest
 import qpsvm
 from qpsvm.kernels import precise
 from qpsvm.studies.run import warm_up
-from qpsvm.studies.run.worker import Stopped, Worker
+from qpsvm.worker import Stopped, Worker
 from tests.helpers import BACKENDS, blobs, case_problem, every_machine, machine
 
 

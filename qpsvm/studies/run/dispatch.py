@@ -14,7 +14,7 @@ from qpsvm.studies.run.job import Job
 from qpsvm.studies.run.measure import certify_iterates
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.run.timing import ReportedIterate
-from qpsvm.studies.run.worker import Stopped, Worker, hard_cap
+from qpsvm.worker import Stopped, Worker, hard_cap
 
 _SCHEDULER_SECONDS = 15  # to wait for a Dask scheduler's answer
 _IDLE_SECONDS = 3.0  # on a cluster, a worker process that gets no next job ends after this long

@@ -31,7 +31,7 @@ from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_poi
 from qpsvm.studies.run.programs import AnotherProblemError, arguments_of, program_on
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
-from qpsvm.studies.run.worker import Stopped, Untimed, note
+from qpsvm.worker import Stopped, Untimed, note
 
 
 def measure(job: Setup) -> Iterator[Any]:

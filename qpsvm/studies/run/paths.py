@@ -14,7 +14,7 @@ from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
 from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
-from qpsvm.studies.run.worker import Untimed
+from qpsvm.worker import Untimed
 
 MOST_BUDGETS = 16  # each is a solve from the start, so a path costs several whole solves
 

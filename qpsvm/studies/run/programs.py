@@ -29,7 +29,7 @@ from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
 from qpsvm.solvers.run import Run
-from qpsvm.studies.run.worker import ProcessTree, Stopped
+from qpsvm.worker import ProcessTree, Stopped
 
 COMMAND = "command"  # the solver's name in a study's rows
 ABSENT = "absent"  # the solver's status if the program is not installed

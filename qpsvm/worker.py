@@ -144,7 +144,7 @@ class Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         limits = dict.fromkeys(_THREAD_VARIABLES, str(self.threads)) if self.threads else {}
         paths = {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
-        program = f"from qpsvm.studies.run.worker import serve; serve({os.getpid()})"
+        program = f"from qpsvm.worker import serve; serve({os.getpid()})"
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", program],
             stdin=subprocess.PIPE,
