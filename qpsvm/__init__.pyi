@@ -47,9 +47,12 @@ from .problems.machines.regression import RegressionProblem as RegressionProblem
 from .results.solution import Solution as Solution
 from .results.solution import Status as Status
 from .studies.compare import compare as compare
+from .teaching.check import check as check
 from .teaching.exact.solution import solve_exact as solve_exact
 from .teaching.explain import explain as explain
 from .teaching.marking.certify import certify as certify
+from .teaching.marking.course import Course as Course
+from .teaching.marking.exercises import hidden_mistakes as hidden_mistakes
 from .teaching.trace import trace as trace
 
 __version__: str

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
+from qpsvm.certificate.assessment import assess_model
 from qpsvm.errors import NotCertifiedWarning
 from qpsvm.numerics.compile_clock import working_time
 from qpsvm.numerics.threads import thread_pool
@@ -43,7 +44,7 @@ def solve(
     tol: float = 1e-8,
     presolve: bool = True,
     decompose: bool | Literal["auto"] = "auto",
-    polish: bool = True,
+    polish: bool | None = None,
     warm_start: Any = None,
     time_limit: float | None = None,
     max_iter: int | None = None,
@@ -59,11 +60,12 @@ def solve(
         problem: A `Problem`, or any other machine.
         solver: "auto", "smo", "interior-point", "coordinate"; the textbook's "mvp",
             "projected-gradient" and "pegasos"; an installed CVXPY solver such as "osqp"; or a
-            function of the problem that returns (alpha, b) or (alpha, b, w).
+            function of the problem that returns (alpha, b) or (alpha, b, w). A primal method has
+            no α, and returns (None, b, w). The solution's α and D are then qpsvm's own.
         form: "primal", "dual" or "auto".
         tol: What the certificate must reach.
         presolve, decompose, polish: With all three False, the solver gets the textbook QP and
-            its answer is returned as it is.
+            its answer is returned as it is. Your own function is polished only if you ask.
         warm_start: An earlier Solution on the same rows, or an α.
         time_limit: Seconds, not counting first-run compilation. "auto" counts the certificate
             too, and may return the optimum of a subsample if that is the better model.
@@ -104,7 +106,7 @@ def execute(
     form: str = "auto",
     presolve: bool = True,
     decompose: Any = "auto",
-    polish: bool = True,
+    polish: bool | None = None,
     warm_start: Any = None,
     n_threads: int | None = None,
 ) -> Solution:
@@ -112,7 +114,7 @@ def execute(
 
     In place of a solver it takes an answer that one has already given, to polish and certify.
     """
-    problem = as_problem(problem)
+    problem, polish = as_problem(problem), not callable(solver) if polish is None else polish
     request = check_request(solver, form, decompose, run.options, polish)
     if request.solver in TEXTBOOK and (reason := why_unfit(str(request.solver), problem)):
         raise ValueError(reason)
@@ -133,6 +135,8 @@ def execute(
         for proposal in proposals(problem, presolved, request, start, run):  # a solver proposes
             if run.limit_reached():
                 proposal = better_of(proposal, fallback, uncached.dual, run)
+            if proposal.raw.alpha is None:
+                return _against_own_bound(problem, proposal.raw, run)
             # `finish` polishes it, and has the certificate decide.
             result = finish(presolved, proposal.answer, proposal.raw, polish, run)
             if best is None or is_better(result, best):
@@ -158,6 +162,23 @@ def execute(
         best,
         run.tol,
     )
+
+
+def _against_own_bound(problem: BaseProblem, answer: Answer, run: Run) -> Solution:
+    """A model alone gives no lower bound, so "auto" solves the problem too, for its α."""
+    with run.phase("certificate"):
+        alpha = execute(problem, "auto", Run(tolerance_of_bound(run.tol))).assessment.alpha
+        result = assess_model(problem, alpha, answer.b, answer.w, run.tol)
+    run.use("qpsvm's α")
+    status = Status.OPTIMAL if result.certificate.passes(run.tol) else answer.limit
+    return Solution(
+        problem, status or Status.INACCURATE, answer, run.stats("primal"), result, run.tol
+    )
+
+
+def tolerance_of_bound(tol: float) -> float:
+    """Our own gap counts against the answer that it judges, so it should be far smaller."""
+    return min(tol / 10, 1e-8)
 
 
 def _presolved(problem: BaseProblem, terms: TermList, enabled: bool, run: Run) -> Presolved:

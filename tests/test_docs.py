@@ -81,8 +81,8 @@ def test_commands_run(page, cli):
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("qpsvm "):
             code, _, err = cli("", *shlex.split(line)[1:])
-            is_marking = line.startswith(("qpsvm check", "qpsvm explain")) and "--exact" not in line
-            assert code == is_marking, (line, err)  # each example of marking has a wrong answer
+            has_answer = " -w " in line or " --answers " in line
+            assert code == has_answer, (line, err)  # each example of marking has a wrong answer
         elif ".venv" not in line:  # CI itself runs the README's two commands
             subprocess.run(line, shell=True, check=True)
 

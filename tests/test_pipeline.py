@@ -158,10 +158,10 @@ def test_a_users_solver_gets_what_it_names_and_is_polished_only_when_near():
         assert tol == 1e-8
         return factor * np.array([0.5, 0.5, 1, 0]), None
 
-    near = qpsvm.solve(four_points(), mine, options={"factor": 1.01})
+    near = qpsvm.solve(four_points(), mine, options={"factor": 1.01}, polish=True)
     assert (near.stats.solver, near.raw.alpha[2], near.alpha[2]) == ("mine", 1.01, pytest.approx(1))
     assert not near.raw.certificate.passes(1e-8)
-    for arguments in ({"options": {"factor": 0}}, {"options": {"factor": 1.01}, "polish": False}):
+    for arguments in ({"options": {"factor": 0}, "polish": True}, {"options": {"factor": 1.01}}):
         with pytest.warns(qpsvm.NotCertifiedWarning):
             assert qpsvm.solve(four_points(), mine, **arguments).status == "inaccurate"
 

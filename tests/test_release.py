@@ -51,7 +51,8 @@ def assert_takes_the_same_calls(function, released):
     defaults = {name: default for name, _, default in now}
     for name, _, default in released:
         assert name in defaults
-        assert default in (None, defaults[name])
+        # CHANGELOG.md has the one default that changed.
+        assert default in (None, defaults[name]) or (name, defaults[name]) == ("polish", "None")
     added = defaults.keys() - {name for name, _, _ in released}
     assert all(defaults[name] is not None for name in added)
 

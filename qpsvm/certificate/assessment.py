@@ -89,6 +89,18 @@ def assess(
     return _charge_for_nonconvexity(problem, result, check, tol)
 
 
+def assess_model(
+    problem: TermList, optimal_alpha: Vector, b: float | None, w: Vector | None, tol: float
+) -> Assessment:
+    """Judge a model that came with no α, by the bound of an α from elsewhere."""
+    result = assess(problem, optimal_alpha, b, w, tol)
+    # Every optimal model is complementary to every optimal α. That residual must stay: a hard
+    # margin's P is that of the model divided by its least margin, so 2w would have no gap.
+    residuals = dict(result.certificate.residuals)
+    del residuals["dual_feasibility"], residuals["stationarity"]
+    return replace(result, certificate=replace(result.certificate, residuals=residuals))
+
+
 @np.errstate(all="ignore")
 def assess_unrepaired(
     problem: TermList, alpha: Vector, b: float | None, w: Vector | None, scores: Vector

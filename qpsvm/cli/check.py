@@ -1,24 +1,18 @@
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import typer
 
-from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
-from qpsvm.cli.options import Data, RangeFile, Tol, load, option, with_shared_options
+from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, load_exercise, read_answer
+from qpsvm.cli.marks import UNREADABLE, Mark, mark_of, mark_of_program, print_marks, unreadable
+from qpsvm.cli.options import Data, RangeFile, Tol, option, with_shared_options
 from qpsvm.cli.output import BAD_INPUT, NOT_CERTIFIED, for_terminal, say, say_notes
 from qpsvm.errors import QPSVMError
 
-_UNREADABLE = "unreadable"
-_CSV_COLUMNS = (
-    "answer", "classes", "verdict", "optimal", "primal", "dual", "gap", "causes", "findings",
-    "passed", "error",
-)  # fmt: skip
-
-Reader: TypeAlias = tuple[str, Callable[[Any], dict[str, Any]]]  # a name, and what reads its answer
+_MOST_ROWS = 2000  # on more, the other problems that mistakes lead to are solved only on request
 
 
 @with_shared_options
@@ -26,6 +20,7 @@ def check(
     data: Data,
     stated: dict[str, Any],
     reading: Any,
+    course: Any,
     alpha: Annotated[list[Path] | None, option(ALPHA_HELP, metavar="FILE")] = None,
     w: Annotated[list[str] | None, option(W_HELP, "-w", metavar="NUMBERS")] = None,
     b: Annotated[list[str] | None, option(B_HELP, "-b", metavar="NUMBER")] = None,
@@ -33,8 +28,17 @@ def check(
         list[Path] | None, option("A model of qpsvm's, LIBSVM's or LIBLINEAR's.", metavar="FILE")
     ] = None,
     answers: Annotated[
-        Path | None, option("A file for each student: α, or w and b.", metavar="FOLDER")
+        Path | None, option("A file for each student: α, w and b, or a program.", metavar="FOLDER")
     ] = None,
+    run_code: Annotated[
+        bool, option("Run the .py files and notebooks. This is no sandbox.", "--run-code")
+    ] = False,
+    exercises: Annotated[
+        bool, option("Run programs on our own exercises too.", "--exercises")
+    ] = False,
+    time_limit: Annotated[float, option("Seconds for a program, on each problem.")] = 20.0,
+    memory_limit_gb: Annotated[float, option("Gigabytes for a program.")] = 2.0,
+    answer_encoding: Annotated[str | None, option("The answers', if not the data's.")] = None,
     ranges: RangeFile = None,
     pass_mark: PassMark = None,
     class_weight: Annotated[
@@ -45,10 +49,14 @@ def check(
         Literal["table", "json", "csv"], option("How to print the result.")
     ] = "table",
 ) -> None:
-    """Certify answers from elsewhere: how far from optimal, and which rows break what.
+    """Mark answers and programs: how far from optimal each is, and why.
 
     An answer is --alpha, -w or both, perhaps with -b; or it is a model file. Repeat the options
     for a table with a row for each answer, or give a whole class's folder with --answers.
+    With no answer at all, it says which mistakes this problem cannot expose.
+
+    A program is a .py file or a notebook that defines solve(X, y, C). It runs only with --run-code,
+    and can then do whatever you can.
 
     A model file supplies the machine and the kernel. LIBSVM's and LIBLINEAR's hold no parameters,
     so give those of -C, --nu and --epsilon that its machine has.
@@ -62,154 +70,140 @@ def check(
     from qpsvm.numerics.arrays import positive
     from qpsvm.results.summary import ASSUMED_NOTE
 
-    if sum(map(bool, (alpha or w, model, answers))) != 1 or (b and not (alpha or w)):
+    if sum(map(bool, (alpha or w, model, answers))) > 1 or (b and not (alpha or w)):
         raise ValueError(
             "give --alpha FILE or -w, with -b if you have it; or give --model FILE, or "
             "--answers FOLDER"
         )
+    if (run_code and not answers) or (exercises and not run_code):
+        raise ValueError("--run-code goes with --answers FOLDER, and --exercises with --run-code")
     counts = {len(given) for given in (alpha, w, b, model) if given}
     if len(counts) > 1:
         raise ValueError("give --alpha, -w and -b once for each answer, or not at all")
-    is_single = counts == {1}
-    marking = {"tol": positive(tol, "--tol"), "max_rows": 10, "pass_mark": pass_mark}
-    if pass_mark is not None:
-        positive(pass_mark, "--pass-mark")
-    if model:
-        reports = _of_models(model, ranges, data, stated, reading, class_weight, marking)
-    else:
-        readers = _in_folder(answers) if answers else _on_command_line(alpha, w, b)
-        reports = _of_numbers(readers, data, stated, reading, class_weight, marking)
+    marking = {"tol": positive(tol, "--tol"), "max_rows": 10, "course": course}
+    marking["pass_mark"] = None if pass_mark is None else positive(pass_mark, "--pass-mark")
+    encoding = answer_encoding or reading.encoding
 
-    results: list[dict[str, Any]] = []
-    for name, report in reports:
+    if model:
+        if not course.is_usual:
+            raise ValueError("a model file has its own C, so it takes no course's scale")
+        marks = _of_models(model, ranges, data, stated, reading, class_weight, marking)
+    else:
+        problem = load_exercise(data, stated, reading, course, class_weight)
+        if not (answers or counts):
+            return print(for_terminal("\n".join(_hidden(problem, marking) or [_NONE_HIDDEN])))
+        marks = _on_command_line(
+            problem, zip_longest(alpha or [], w or [], b or []), encoding, marking
+        )
+    if answers:
+        limits = (
+            positive(time_limit, "--time-limit"),
+            1e9 * positive(memory_limit_gb, "--memory-limit-gb"),
+        )
+        run = partial(_run, problem, data, exercises, limits, marking) if run_code else None
+        marks = _in_folder(answers, problem, encoding, run, marking)
+
+    results, is_single = list[Mark](), counts == {1}
+    for mark, report in marks:
         if isinstance(report, Exception):
             if is_single:
                 raise report
-            # One bad file should not stop the marking of the others.
+            name = mark["answer"]
             say(f"error: {report}" if name in str(report) else f"error: {name}: {report}")
         elif is_single and format == "table":
             print(for_terminal(f"\n{report!r}" if results else repr(report)))
-        results.append(_result(name, report, tol))
+        results.append(mark)
     if format != "table" or not is_single:
-        _print_results(results, format)
+        print_marks(results, format)
         if any(ASSUMED_NOTE in result["findings"] for result in results):
             say_notes([ASSUMED_NOTE])
     if answers:
+        if len(problem.y) <= _MOST_ROWS and not (exercises or problem.declaration.is_general):
+            say_notes(_hidden(problem, marking))
         say(f"{sum(result['passed'] for result in results)} of {len(results)} passed.")
-    if any(result["verdict"] == _UNREADABLE for result in results):
+    if any(result["verdict"] == UNREADABLE for result in results):
         raise typer.Exit(BAD_INPUT)
     if not all(result["passed" if pass_mark else "optimal"] for result in results):
         raise typer.Exit(NOT_CERTIFIED)
 
 
-def _in_folder(folder: Path) -> list[Reader]:
+_NONE_HIDDEN = "This problem exposes every usual mistake."
+
+
+def _hidden(problem: Any, marking: dict[str, Any]) -> list[str]:
+    """Return a sentence on the mistakes that would pass, for each form of answer."""
+    from qpsvm.teaching.marking.exercises import hidden_mistakes
+
+    forms: dict[Any, str] = {"w": "w and b"} if problem.data.features is not None else {}
+    forms["alpha"], lines = "α and b", []
+    for given, words in forms.items():
+        names = hidden_mistakes(
+            problem, given, pass_mark=marking["pass_mark"], course=marking["course"]
+        )
+        lines += [f"On this problem, {words} would pass with: {'; '.join(names)}."] * bool(names)
+    return lines
+
+
+def _marked(name: str, problem: Any, read: Callable[[], Any], marking: Any) -> tuple[Mark, Any]:
+    """Return an answer's mark, with its explanation or the reason that it cannot be read."""
+    from qpsvm.teaching.check import explained
+
+    try:
+        report, not_checked = explained(problem, read(), marking)
+    except QPSVMError:  # a fault of the problem, and so of every answer
+        raise
+    except Exception as error:  # one bad file must not stop the marking of the others
+        fault = error if isinstance(error, ValueError | OSError) else ValueError(repr(error))
+        return unreadable(name, fault), fault
+    return mark_of(name, report, not_checked, marking["tol"]), report
+
+
+def _in_folder(
+    folder: Path, problem: Any, encoding: str | None, run: Any, marking: Any
+) -> Iterator[tuple[Mark, Any]]:
     from qpsvm.io.readers.answer_file import answer_files, read_answer_file
+    from qpsvm.io.readers.answer_formats import PROGRAMS
 
-    return [
-        (path.relative_to(folder).as_posix(), partial(read_answer_file, path))
-        for path in answer_files(folder)
-    ]
-
-
-def _on_command_line(alphas: Any, ws: Any, bs: Any) -> list[Reader]:
-    readers: list[Reader] = []
-    for alpha, w, b in zip_longest(alphas or [], ws or [], bs or []):
-        parts = {"": alpha, "w=": w, "b=": b}
-        name = " ".join(f"{prefix}{part}" for prefix, part in parts.items() if part is not None)
-        readers.append((name, partial(read_answer, alpha=alpha, w=w, b=b)))
-    return readers
+    for path in answer_files(folder):
+        name = path.relative_to(folder).as_posix()
+        if run and path.suffix.lower() in PROGRAMS:
+            yield mark_of_program(name, run(path.resolve())), None
+        else:
+            read = partial(read_answer_file, path, problem, marking["course"].names, encoding)
+            yield _marked(name, problem, read, marking)
 
 
-def _of_numbers(
-    readers: list[Reader], data: str, stated: Any, reading: Any, class_weight: Any, marking: Any
-) -> Iterator[tuple[str, Any]]:
-    """Yield each answer's name, with its explanation or the reason that it cannot be read."""
-    from qpsvm.fit.recipe import row_weights
-    from qpsvm.teaching.explain import explain
+def _run(problem: Any, data: str, exercises: bool, limits: Any, marking: Any, path: Path) -> Any:
+    from qpsvm.teaching.check import mark_program
 
-    recipe, prepared = load(data, stated, reading)
-    problem = recipe.problem(prepared, row_weights(recipe.machine, class_weight, prepared.y))
-    for name, read in readers:
-        try:
-            answer = read(problem)
-            report = explain(problem, **answer, **marking)
-            if problem.intercept and answer["alpha"] is None and answer.get("b") is None:
-                report.findings.append("No b was found in this answer, so the best one is used.")
-            yield name, report
-        except QPSVMError:  # a fault of the problem, and so of every answer
-            raise
-        except (ValueError, OSError) as error:
-            yield name, error
+    data_file = Path(data) if Path(data).is_file() else None
+    return mark_program(path, {data: problem}, exercises, limits, marking, data_file)
+
+
+def _on_command_line(
+    problem: Any, given: Any, encoding: str | None, marking: Any
+) -> Iterator[tuple[Mark, Any]]:
+    for parts in given:
+        named = zip(("", "w=", "b="), parts, strict=True)
+        name = " ".join(f"{prefix}{part}" for prefix, part in named if part is not None)
+        read = partial(read_answer, problem, marking["course"], encoding, *parts)
+        yield _marked(name, problem, read, marking)
 
 
 def _of_models(
-    paths: list[Path],
-    ranges: str | None,
-    data: str,
-    stated: Any,
-    reading: Any,
-    class_weight: Any,
-    marking: Any,
-) -> Iterator[tuple[str, Any]]:
-    """Yield the same for each machine of each model."""
-    from qpsvm.io.models.model_file import load as load_model
+    paths: list[Path], ranges: str | None, data: str, stated: Any, reading: Any,
+    class_weight: Any, marking: Any,
+) -> Iterator[tuple[Mark, Any]]:  # fmt: skip
+    """Yield a mark for each machine of each model."""
+    from qpsvm.io.models.model_file import load
     from qpsvm.teaching.explain import explain
     from qpsvm.teaching.marking.model_answers import answers_in_model
 
     for path in paths:
         try:
-            model = load_model(path, ranges=ranges)
+            model = load(path, ranges=ranges)
             for problem, given in answers_in_model(model, data, stated, reading, class_weight):
-                yield str(path), explain(problem, given.alpha, b=given.b, w=given.w, **marking)
+                report = explain(problem, given.alpha, b=given.b, w=given.w, **marking)
+                yield mark_of(str(path), report, [], marking["tol"]), report
         except (ValueError, OSError) as error:
-            yield str(path), error
-
-
-def _result(name: str, report: Any, tol: float) -> dict[str, Any]:
-    from qpsvm.teaching.kkt_report import reported_violation
-
-    if isinstance(report, Exception):
-        outcome = {"verdict": _UNREADABLE, "optimal": False, "passed": False}
-        return {"answer": name, **outcome, "findings": [str(report)]}
-    return {
-        "answer": name,
-        "verdict": report.verdict,
-        "causes": report.causes,
-        "classes": getattr(report.problem, "classes", []),
-        "optimal": report.certificate.passes(tol),
-        "passed": report.passed,
-        "error": report.error,
-        "certificate": asdict(report.certificate),
-        "findings": report.findings,
-        "violations": [row for row in report.rows if not report.passed and reported_violation(row)],
-    }
-
-
-def _print_results(results: list[dict[str, Any]], format: str) -> None:
-    from qpsvm.reporting.tables import TextTable, to_csv, to_json
-
-    records = [
-        result
-        | result.get("certificate", {})
-        | {key: ", ".join(map(str, result.get(key, []))) for key in ("classes", "causes")}
-        | {"findings": " ".join(result["findings"])}
-        for result in results
-    ]
-    if format == "json":
-        optimal = all(result["optimal"] for result in results)
-        text = to_json({"optimal": optimal, "pairs": results}, indent=2)
-    elif format == "csv":
-        text = to_csv(records, _CSV_COLUMNS).removesuffix("\n")
-    else:
-        for record, result in zip(records, results, strict=True):
-            reasons = result["findings"]
-            if result["verdict"] != _UNREADABLE:
-                reasons = reasons[1:]  # the first finding states the verdict
-            record["why"] = record["causes"] or "".join(reasons[:1])
-        has_pairs = len({record["classes"] for record in records} - {""}) > 1
-        header = ["answer", "classes", "verdict", "why"]
-        if not has_pairs:
-            header.remove("classes")
-        cells = [[record[key] for key in header] for record in records]
-        text = TextTable(header, cells, len(header)).text()
-    print(for_terminal(text))
+            yield unreadable(str(path), error), error

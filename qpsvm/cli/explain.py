@@ -5,14 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, read_answer
+from qpsvm.cli.answers import ALPHA_HELP, B_HELP, W_HELP, PassMark, load_exercise, read_answer
 from qpsvm.cli.options import (
     AnyFormat,
     Data,
     TimeLimit,
     Tol,
     check_plot,
-    load,
     option,
     with_shared_options,
 )
@@ -24,6 +23,7 @@ def explain(
     data: Data,
     stated: dict[str, Any],
     reading: Any,
+    course: Any,
     exact: Annotated[bool, option("Solve in fractions; for small problems.", "--exact")] = False,
     alpha: Annotated[Path | None, option(ALPHA_HELP, metavar="FILE")] = None,
     w: Annotated[str | None, option(W_HELP, "-w", metavar="NUMBERS")] = None,
@@ -46,6 +46,7 @@ def explain(
       qpsvm explain moons --machine one-class --kernel rbf --nu 0.1 --plot region.png
     """
     import qpsvm
+    from qpsvm.teaching.check import explained
 
     has_answer = alpha is not None or w is not None
     if b is not None and not has_answer:
@@ -53,21 +54,21 @@ def explain(
     if has_answer and exact:
         raise ValueError("--exact finds the optimum; leave it out to mark --alpha or -w")
     check_plot(plot, data, alpha)
-    recipe, prepared = load(data, stated, reading)
-    problem = recipe.problem(prepared)
+    problem = load_exercise(data, stated, reading, course)
+    shown: dict[str, Any] = {"tol": tol, "max_rows": max_rows, "course": course}
     if has_answer and plot is not None and not _fits_in_a_plane(problem):
         raise ValueError("--plot draws your own answer only on two features, or one in regression")
     if has_answer:
-        answer = read_answer(problem, alpha, w, b)
-        report = qpsvm.explain(problem, **answer, tol=tol, max_rows=max_rows, pass_mark=pass_mark)
+        answer = read_answer(problem, course, reading.encoding, alpha, w, b)
+        report, _ = explained(problem, answer, shown | {"pass_mark": pass_mark})
         solution: Any = report
     elif exact:
-        report = qpsvm.explain(qpsvm.solve_exact(problem), tol=tol, max_rows=max_rows)
+        report = qpsvm.explain(qpsvm.solve_exact(problem), **shown)
         if plot is not None:  # pictures are drawn from floats
             solution = qpsvm.solve(problem, tol=tol, time_limit=time_limit)
     else:
         solution = qpsvm.solve(problem, tol=tol, time_limit=time_limit)
-        report = qpsvm.explain(solution, tol=tol, max_rows=max_rows)
+        report = qpsvm.explain(solution, **shown)
     rows = [
         {k: str(v) if isinstance(v, Fraction) else v for k, v in row.items()} for row in report.rows
     ]

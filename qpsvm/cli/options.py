@@ -149,8 +149,31 @@ def problem_options(
     return {name: value for name, value in given.items() if value is not None}
 
 
-_GROUPS: dict[str, Callable[..., Any]] = {"stated": problem_options, "reading": reading_options}
-_SECTIONS = "Arguments", "Options", "Problem", "Data", "Output"
+def course_options(
+    norm: Annotated[
+        Literal["1/2", "1", "lambda/2", "lambda"], option("The factor of ‖w‖² in your course.")
+    ] = "1/2",
+    mean_loss: Annotated[bool, option("Your course averages the loss.", "--mean-loss")] = False,
+    penalised_b: Annotated[
+        bool, option("Your course penalises b like an entry of w.", "--penalised-b")
+    ] = False,
+    names: Annotated[str, option("Your course's own names, as in w=beta,b=beta0.")] = "",
+) -> Any:
+    from qpsvm.teaching.marking.course import Course
+
+    pairs = [part.partition("=")[::2] for part in names.replace(" ", "").split(",") if part]
+    if not all(name for _, name in pairs):
+        raise ValueError(f"--names takes a list such as w=beta,b=beta0, not {names!r}")
+    loss, b = "mean" if mean_loss else "sum", "penalised" if penalised_b else "free"
+    return Course(norm, loss, b, dict(pairs))  # type: ignore[arg-type]
+
+
+_GROUPS: dict[str, Callable[..., Any]] = {
+    "stated": problem_options,
+    "reading": reading_options,
+    "course": course_options,
+}
+_SECTIONS = "Arguments", "Options", "Problem", "Notation", "Data", "Output"
 _MORE_DATA = "scale", "classes", "positive", "test"
 _OUTPUT = "format", "plot", "output", "out", "max_rows", "show_options"
 
@@ -175,6 +198,8 @@ class Command(TyperCommand):
             return "Data"
         if parameter.name in (*inspect.signature(problem_options).parameters, "class_weight"):
             return "Problem"
+        if parameter.name in inspect.signature(course_options).parameters:
+            return "Notation"
         is_written = parameter.name == "model" and self.name in ("train", "tune")
         return "Output" if is_written or parameter.name in _OUTPUT else "Options"
 
@@ -199,7 +224,7 @@ class Command(TyperCommand):
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's parameters `stated` and `reading` by the options of their group.
+    """Replace a command's parameters `stated`, `reading` and `course` by their groups' options.
 
     An option that the command declares itself takes the place of the group's.
     """

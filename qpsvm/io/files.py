@@ -14,25 +14,26 @@ MOST_BYTES = 2**31  # of one file, unpacked
 MOST_FEATURES = 2**25  # the widest public LIBSVM sets have about 30 million
 
 
-def refuse_if_large(path: Path, size: int) -> None:
-    if size > MOST_BYTES:
-        raise ValueError(f"{path} holds more than the limit of {MOST_BYTES // 2**30} GiB")
+def refuse_if_large(path: Path, size: int, limit: int | None = None) -> None:
+    if size > (limit := min(limit or MOST_BYTES, MOST_BYTES)):
+        words = f"{limit / 2**30:.2g} GiB" if limit >= 2**30 else f"{limit / 2**20:.3g} MiB"
+        raise ValueError(f"{path} holds more than the limit of {words}")
 
 
-def refuse_if_large_unzipped(path: Path) -> None:
+def refuse_if_large_unzipped(path: Path, limit: int | None = None) -> None:
     with zipfile.ZipFile(path) as archive:
-        refuse_if_large(path, sum(member.file_size for member in archive.infolist()))
+        refuse_if_large(path, sum(member.file_size for member in archive.infolist()), limit)
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: str | None = None, limit: int | None = None) -> str:
     """Return a file's text with plain line ends, unpacking .gz and .bz2."""
-    refuse_if_large(path, path.stat().st_size)
+    refuse_if_large(path, path.stat().st_size, limit)
     opener, pieces, size = OPENERS.get(path.suffix.lower(), open), [], 0
     try:
         with opener(path, "rt", encoding=encoding or "utf-8") as file:
             while piece := file.read(2**24):
                 pieces.append(piece)
-                refuse_if_large(path, size := size + len(piece))
+                refuse_if_large(path, size := size + len(piece), limit)
     except UnicodeError:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,41 +17,63 @@ _BOUNDS_SHOWN = 2  # times the optimum's size, on each side of it
 
 
 def convergence(
-    trace: Any, *, ax: Axes | None = None, label: str | None = None, bounds: bool = False
+    trace: Any,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    bounds: bool = False,
+    x: str = "iteration",
+    y: str | Sequence[str] = "gap",
 ) -> Axes:
-    """Draw the gap at each iteration of a `qpsvm.trace`. Call again on the same axes to compare.
+    """Draw the gap at each iteration of a `qpsvm.trace`, or of several.
 
     Args:
-        trace: The DataFrame of steps. Gaps that are 0 or infinite are left out.
+        trace: The DataFrame of steps; or a list of them, or a dict by their labels. Values that
+            are 0 or infinite are left out.
         ax: The axes to draw on, which are returned; by default new ones.
-        label: The curve's name; by default the solver's. Solvers' iterations differ in cost.
+        label: The curve's name; by default the solver's.
         bounds: Draw P and D closing in on the optimum, in place of their gap.
+        x: "iteration" or "seconds". Solvers' iterations differ in cost.
+        y: The column to draw, or a list of them, such as residuals that your solver reported.
 
     >>> import qpsvm
     >>> steps = qpsvm.trace(qpsvm.Problem([[0], [1], [3]], [0, 1, 1]), "interior-point")
     >>> convergence(steps).get_ylabel(), convergence(steps, bounds=True).get_ylabel()
     ('relative duality gap', 'objective')
     """
-    expect(trace, DataFrame)
-    ax, name = axes(ax), literal(label or trace.attrs.get("solver", "gap"))
-    if bounds:
-        _draw_bounds(ax, trace, name)
-    else:
-        gaps = trace["gap"][(trace["gap"] > 0) & np.isfinite(trace["gap"])]
-        style = series(len(ax.lines)) | {"markevery": len(gaps) // 25 + 1}
-        ax.semilogy(gaps.index, gaps, label=name, **style)
-    ax.set(xlabel="iteration", ylabel="objective" if bounds else "relative duality gap")
+    columns, traces = [y] if isinstance(y, str) else list(y), trace
+    if not isinstance(trace, Mapping | list | tuple):
+        traces = [trace]
+    labelled = traces.items() if isinstance(traces, Mapping) else [(label, each) for each in traces]
+    ax = axes(ax)
+    for given, each in labelled:
+        expect(each, DataFrame)
+        name, table = literal(given or each.attrs.get("solver", "gap")), each.reset_index()
+        if absent := [column for column in (x, *columns) if column not in table]:
+            raise ValueError(f"the trace of {name} has no {absent[0]}; it has {list(table)}")
+        if bounds:
+            _draw_bounds(ax, table[x], table, name)
+        for column in () if bounds else columns:
+            shown = table[(table[column] > 0) & np.isfinite(table[column])]
+            words = f"{name}: {literal(column)}" if len(columns) > 1 else name
+            if column == "gap" and not each.attrs.get("has_alpha", True):
+                words += ", from qpsvm's D"
+            style = series(len(ax.lines)) | {"markevery": len(shown) // 25 + 1}
+            ax.semilogy(shown[x], shown[column], label=words, **style)
+    measure = "relative duality gap" if columns == ["gap"] else literal(", ".join(columns))
+    ax.set(xlabel=x, ylabel="objective" if bounds else measure)
     ax.grid(alpha=0.3)
     ax.legend()
     return ax
 
 
-def _draw_bounds(ax: Axes, trace: DataFrame, name: str) -> None:
+def _draw_bounds(ax: Axes, x: Any, trace: DataFrame, name: str) -> None:
     colour = series(len(ax.lines) // 2)["color"]
     P, D = (trace[column].where(np.isfinite(trace[column])) for column in ("primal", "dual"))
-    ax.plot(trace.index, P, "-", color=colour, label=f"{name}: P, above the optimum")
-    ax.plot(trace.index, D, "--", color=colour, label=f"{name}: D, below it")
-    ax.fill_between(trace.index, D, P, color=colour, alpha=0.12, linewidth=0)
+    lower = f"{name}: D, below it" if trace.attrs.get("has_alpha", True) else "qpsvm's own D"
+    ax.plot(x, P, "-", color=colour, label=f"{name}: P, above the optimum")
+    ax.plot(x, D, "--", color=colour, label=lower)
+    ax.fill_between(x, D, P, color=colour, alpha=0.12, linewidth=0)
     # The first iterates may be far off, and would flatten all the rest.
     best, worst = D.max(), P.min()
     if (reach := _BOUNDS_SHOWN * max(abs(best), abs(worst))) > 0:

@@ -5,15 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.numerics.arrays import Matrix, Vector, dense
 from qpsvm.plot import marks
-from qpsvm.plot.scene import Scene, scene_of
+from qpsvm.plot.scene import Scene, scene_of, scene_of_problem
 from qpsvm.plot.style import COLOURS, axes, finish, literal, name_plane, series
 from qpsvm.plot.tube import draw_tube
+from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
+from qpsvm.results.answer import Answer
+from qpsvm.results.predicts import function_of, model_of
+from qpsvm.teaching.marking.course import with_b_in_w
+from qpsvm.teaching.marking.optimum import Optimum
 
 _GRID = 250  # points a side at which f is evaluated in the plane
 _CURVE_POINTS = 500  # and on a line
@@ -67,6 +73,49 @@ def boundary(
     finish(ax, scene.title)
     marks.label_rows(ax, scene, points, show_rows, show_alpha)
     return ax
+
+
+def iterates(problem: BaseProblem, trace: Any, *, ax: Axes | None = None, count: int = 8) -> Axes:
+    """Draw the boundaries of a solver's iterates on two features, as they close in on the optimum.
+
+    Args:
+        problem: A classifier or a one-class machine.
+        trace: Its `qpsvm.trace`, with `iterates=True`.
+        ax: The axes to draw on, which are returned; by default new ones.
+        count: The most iterates to draw. The early ones move furthest, so more of those are taken.
+
+    >>> import qpsvm
+    >>> problem = qpsvm.Problem(*qpsvm.load_data("blobs:n=30"))
+    >>> iterates(problem, qpsvm.trace(problem, "mvp", iterates=True)).get_title()
+    'The boundaries of mvp, from light to dark'
+    """
+    scene, optimum = scene_of_problem(problem), Optimum(problem, 1e-6).solution
+    if "b" not in trace or scene.X.shape[1] != 2 or scene.task is REGRESSION:
+        raise ValueError(
+            "this figure takes classes on two features, and a trace with iterates=True"
+        )
+    X, ax, unit = dense(scene.X), axes(ax), trace.attrs.get("unit", 1.0)
+    across, up = np.meshgrid(_padded_range(X[:, 0], _GRID), _padded_range(X[:, 1], _GRID))
+    points = np.column_stack([across.ravel(), up.ravel()])
+
+    def draw(f: Vector, label: str, **style: Any) -> None:
+        if f.min() < 0 < f.max():
+            plural: dict[str, Any] = {f"{name}s": [value] for name, value in style.items()}
+            ax.contour(across, up, f.reshape(up.shape), [0], **plural)
+            ax.plot([], [], label=label, **style)
+
+    chosen = np.unique(np.geomspace(1, len(trace), count).round().astype(int)) - 1
+    for shade, row in zip(np.linspace(0.35, 1, len(chosen)), chosen, strict=True):
+        alpha, b, w = with_b_in_w(Answer(*trace[["alpha", "b", "w"]].iloc[row]), problem)
+        coef = np.zeros(1) if alpha is None else problem.row_coef(np.ravel(alpha) / unit)
+        f = model_of(problem, function_of(problem, coef, w, b or 0.0, None)).decision_function(
+            points
+        )
+        draw(f, f"iteration {trace.index[row]}", color=colormaps["Purples"](shade), linewidth=1.3)
+    draw(optimum.decision_function(points), "the optimum", **_OPTIMUM)
+    marks.rows(ax, scene, X)
+    name_plane(ax, scene.feature_names or ("x₁", "x₂"), X)
+    return finish(ax, [f"The boundaries of {trace.attrs.get('solver')}, from light to dark"])
 
 
 def _check_request(scene: Scene, show_alpha: bool, show_w: bool) -> None:

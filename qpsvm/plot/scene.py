@@ -147,7 +147,9 @@ def _of_answer(answer: Any) -> Scene:
     dual, n = problem.dual, len(problem.y)
     alpha, sides = np.asarray(answer.alpha), [term.side for term in problem.declaration.terms]
     alpha = alpha @ sides * sides[0] if alpha.ndim == 2 else alpha  # such as α - α*
-    sizes, split = abs(alpha.astype(float)), dual.split(net_alpha(problem, alpha.astype(float)))
+    coef = getattr(answer, "coef", None)  # it is in our scale, even if α is in a course's
+    coef = np.array(net_alpha(problem, alpha) if coef is None else coef, float)
+    sizes, split = abs(coef), dual.split(coef)
     is_support = sizes > _NOISE * sizes.max()
     at_bound = ~((split != 0) & (abs(split) < (1 - _NOISE) * dual.upper)).reshape(n, -1).any(axis=1)
     free, bounded = np.flatnonzero(is_support & ~at_bound), np.flatnonzero(is_support & at_bound)

@@ -68,6 +68,8 @@ class Solution(Predicts):
     def raw(self) -> Answer:
         """The solver's own answer, neither clipped nor polished, with its own `certificate`."""
         problem, (alpha, b, w) = self.problem, self.proposal
+        if alpha is None:
+            return replace(self.proposal, certificate=self.certificate)
         w = full_width(w, problem.data.columns)
         with thread_pool():
             certificate = assess(problem, alpha, b, w, self.tol).certificate

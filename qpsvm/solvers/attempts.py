@@ -31,7 +31,8 @@ def proposals(
     try:
         if not isinstance(request.solver, str):
             raw = _users_answer(request.solver, problem, run)
-            yield Proposal("dual" if raw.w is None else "primal", presolved.from_user(raw), raw)
+            own = raw if raw.alpha is None else presolved.from_user(raw)
+            yield Proposal("dual" if raw.w is None else "primal", own, raw)
             return
         attempts = general_attempts if problem.declaration.is_general else choose_attempts
         for attempt in attempts(presolved, request, run):
@@ -54,9 +55,4 @@ def proposals(
 
 def _users_answer(solver: Callable[..., Any] | Answer, problem: BaseProblem, run: Run) -> Answer:
     answer = call_solver(solver, problem, run) if callable(solver) else solver
-    if answer.alpha is None:
-        raise SolverFailedError(
-            f"{run.solvers[-1]} returned no α, so there is no lower bound to certify it by. "
-            "A study judges such a method against another solver's bound."
-        )
     return replace(answer, origin=Origin.USER, limit=run.limit_reached())

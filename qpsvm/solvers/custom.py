@@ -28,10 +28,16 @@ def call_solver(function: Callable[..., Any], problem: BaseProblem, run: Run) ->
     """Return the function's answer, which may have no α. It gets the extras that it names."""
     name, counter = name_of(function), count(1)
 
-    def report(alpha: Any, b: Any = None, w: Any = None, iteration: int | None = None) -> None:
+    def report(
+        alpha: Any = None,
+        b: Any = None,
+        w: Any = None,
+        iteration: int | None = None,
+        **numbers: Any,
+    ) -> None:
         number = next(counter)
-        step = IterateStep(number if iteration is None else int(iteration), Answer(alpha, b, w))
-        if run.should_stop_at(step):
+        number = number if iteration is None else int(iteration)
+        if run.should_stop_at(IterateStep(number, Answer(alpha, b, w), None, numbers)):
             raise _Stop(alpha, b, w)
 
     offered = {"tol": run.tol, "time_limit": run.time_limit, "seed": run.seed, "report": report}

@@ -34,6 +34,7 @@ class IterateStep(NamedTuple):
     iteration: int
     iterate: Answer
     mu: float | None = None  # the interior-point method's barrier parameter
+    numbers: Any = None  # what else a user's function reported, by name
 
 
 class _Phase:

@@ -46,7 +46,7 @@ def compare(
     time_limit: float | None = 60.0,
     presolve: bool = True,
     decompose: bool = False,
-    polish: bool = True,
+    polish: bool | None = None,
     show_options: bool = False,
 ) -> Comparison:
     """Run each solver on each form that it has. A solver that fails gets a row that says so.
@@ -64,8 +64,8 @@ def compare(
 
     Returns:
         A table with `to_frame`, `to_markdown` and `to_latex`. The `raw_` columns are about the
-        solver's own answer, and the others about that answer after our polish, if `polish` is
-        true. `alpha_distance` and `decision_distance` are the largest differences from the
+        solver's own answer, and the others about that answer after our polish, where it
+        runs. `alpha_distance` and `decision_distance` are the largest differences from the
         certified answer of "auto", as shares of the largest α and of f's scale. Each time is that
         of a single run; for timings to quote, use `experiment.run`.
 
@@ -76,8 +76,10 @@ def compare(
     """
     problem = as_problem(problem)
     new_run(tol, time_limit)  # checks both
-    common = Contestant("", "", "auto", presolve=presolve, decompose="auto", polish=polish)
-    contestants = list(_contestants(common, solvers, forms, decompose))
+    common = Contestant(
+        "", "", "auto", presolve=presolve, decompose="auto", polish=polish is not False
+    )
+    contestants = list(_contestants(common, solvers, forms, decompose, bool(polish)))
     loaded = LoadedProblem(Optimum(problem.without_cache(), tol, time_limit))
     reference = (
         loaded.optimum.solution
@@ -102,7 +104,9 @@ def compare(
         notes.append("dual* was solved a block of rows at a time.")
     notes += [f"{row['solver']} {row['form']}: {row['message']}" for row in rows if row["message"]]
     title = f"{problem_line(problem)}, tol = {tol:g}"
-    return Comparison(title, rows, list(dict.fromkeys(notes)), polish, tol, _bracket(reference))
+    return Comparison(
+        title, rows, list(dict.fromkeys(notes)), common.polish, tol, _bracket(reference)
+    )
 
 
 def _bracket(reference: Solution) -> tuple[float, float]:
@@ -114,7 +118,11 @@ def _bracket(reference: Solution) -> tuple[float, float]:
 
 
 def _contestants(
-    common: Contestant, solvers: Sequence[Solver], forms: Sequence[str], decompose: bool
+    common: Contestant,
+    solvers: Sequence[Solver],
+    forms: Sequence[str],
+    decompose: bool,
+    polishes_functions: bool,
 ) -> Iterator[tuple[Contestant, Any]]:
     """Yield a contestant for each form that each solver has, with the function if it is one."""
     solvers = [solvers] if isinstance(solvers, str) or callable(solvers) else solvers
@@ -123,7 +131,10 @@ def _contestants(
         raise ValueError(f'compare needs solvers, and forms among "primal" and "dual", not {forms}')
     for solver in solvers:
         if callable(solver):
-            yield replace(common, label=name_of(solver), solver=""), solver
+            yield (
+                replace(common, label=name_of(solver), solver="", polish=polishes_functions),
+                solver,
+            )
             continue
         solver = solver.lower()
         # With its own polish, OSQP's raw answer would not be what OSQP gives by itself.
@@ -204,6 +215,8 @@ def _notes_on(setup: Setup, row: Row) -> Iterator[str]:
         yield f"{name} was given no tolerance, and ran at its own default."
     if row["support"] is None:
         yield f"{name} gives w and no α, so it is not polished, and its gap is from our dual bound."
+    elif setup.function and not setup.contestant.polish:
+        yield f"{name} is judged as it stands, and is not polished."
 
 
 def _in_words(options: dict[str, Any]) -> str:

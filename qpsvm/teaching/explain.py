@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,21 +16,25 @@ from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.problems.tasks import REGRESSION
 from qpsvm.reporting.tables import Page, Printable, TextTable
+from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
 from qpsvm.results.decision_function import DecisionFunction
-from qpsvm.results.predicts import Predicts, assessed_function
+from qpsvm.results.model import Model
+from qpsvm.results.predicts import Predicts, assessed_function, function_of
 from qpsvm.results.solution import Solution
-from qpsvm.results.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes, problem_line
+from qpsvm.results.summary import ASSUMED_NOTE, caveats, named_rows, polish_notes
+from qpsvm.teaching.course_report import CourseReport
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.general_report import GeneralReport
 from qpsvm.teaching.kkt_report import KKTReport, format_number, reported_violation
+from qpsvm.teaching.marking.course import USUAL, Course, with_b_in_w
 from qpsvm.teaching.marking.optimum import Optimum
 from qpsvm.teaching.marking.submission import Submission
 from qpsvm.teaching.marking.verdict import (
     NOT_OPTIMAL,
     OPTIMAL,
     Verdict,
-    verdict_by_certificate,
+    in_doubt,
     verdict_on,
 )
 
@@ -50,9 +55,11 @@ class Explanation(Printable, Predicts):
         passed, error: Whether the verdict is other than "not optimal", and the answer's distance
             from an optimum, as a share. That is what `pass_mark` bounds.
         findings: The verdict as a sentence, then the usual mistake behind it or what is off.
-        causes: A short name for each such mistake.
+        causes, why: A short name for each such mistake, and those as one phrase. If several
+            mistakes give this same answer, all are listed, and the phrase says "perhaps".
         rows: What `to_frame` has.
-        certificate: As from `certify`, which first makes α feasible.
+        certificate: That of the answer as it stands. An α that misses a constraint bounds nothing,
+            so D is then -∞.
         problem, alpha, coef, w, b, rho, epsilon: As in a `Solution`, in floats. If the answer had
             no α, `alpha` and `coef` are None.
     """
@@ -72,6 +79,7 @@ class Explanation(Printable, Predicts):
     epsilon: float | None
     _report: KKTReport = field(compare=False)
     _max_rows: int | None
+    why: str = ""
 
     @property
     def passed(self) -> bool:
@@ -97,7 +105,14 @@ class Explanation(Printable, Predicts):
     def _function(self) -> DecisionFunction:
         if isinstance(self._report, GeneralReport):
             return assessed_function(self.problem, self._report.assessment)
-        return super()._function()
+        report = self._report  # its numbers are in our scale, whatever the course's is
+        w = None if report.w is None else np.array(report.w, float)
+        coef = (
+            np.zeros(1)
+            if self.coef is None
+            else self.problem.row_coef(np.array(report.alpha, float))
+        )
+        return function_of(self.problem, coef, w, float(report.offsets.b), self.rho)
 
     def _page(self) -> Page:
         rows, omitted, problem = self.rows, "", self.problem
@@ -124,7 +139,7 @@ class Explanation(Printable, Predicts):
         closing = "\n".join(self._report.sentences(self.rows)), "\n".join(self.findings)
         return Page(
             [
-                problem_line(problem),
+                self._report.heading(),
                 TextTable(header, cells, len(words)),
                 omitted,
                 *self._report.constraint_parts(),
@@ -171,16 +186,18 @@ def explain(
     max_rows: int | None = 30,
     multipliers: Any = None,
     pass_mark: float | None = None,
+    course: Course | None = None,
 ) -> Explanation:
     """Show the working of a solution, or mark someone's answer to a problem.
 
     Args:
         subject: A `Solution` or an exact solution, alone; or a problem, with `alpha` or `w`.
-        alpha, b, w, multipliers: The answer, as in `certify`. A line needs only `w` and `b`.
+        alpha, b, w, multipliers: The answer, as in `certify`. A line needs only `w` and `b`. In
+            regression, α may also be stacked on α*.
         tol: What the certificate must reach for the verdict "optimal".
         max_rows: How many rows are printed; `to_frame` has them all. Rows count from 0.
-        pass_mark: The largest `error` that passes, such as 0.001. By default that is 0.05, and
-            an α also passes if it is an optimum's, rounded or cut off.
+        pass_mark: An answer passes if its `error` is at most this, which is 0.05 by default.
+        course: A `Course`, in whose scale α is read, and α and the objectives are shown.
 
     Returns:
         An `Explanation`. It names a usual mistake only if undoing that makes the answer right.
@@ -200,29 +217,54 @@ def explain(
         )
     tol = positive(tol, "tol")
     pass_mark = None if pass_mark is None else positive(pass_mark, "pass_mark")
-    report: KKTReport
+    course = course or USUAL
+    problem = subject.problem if is_solved else as_problem(subject)  # type: ignore[union-attr]
+    if course.restated(problem) is not problem and is_solved:
+        raise ValueError("this solution's b is not the course's; solve course.problem(...)")
+    problem = course.restated(problem)
+    kind: type[KKTReport] = GeneralReport if problem.declaration.is_general else KKTReport
+    kind = kind if course.is_usual else CourseReport
     if isinstance(subject, ExactSolution):
+        if not course.is_usual:
+            raise ValueError("exact fractions are shown only in the usual scale")
         report, verdict = KKTReport.of_exact(subject), _exact_verdict(subject)
     elif isinstance(subject, Solution):
-        kind = GeneralReport if subject.problem.declaration.is_general else KKTReport
-        report = kind.of(subject.problem, subject.assessment)
+        report = _in_scale(kind.of(problem, subject.assessment), course)
         verdict = _solution_verdict(subject, tol)
     else:
-        problem = as_problem(subject)
-        given = as_answer(problem, alpha, b, w, multipliers)
-        answer = Submission(*given, optimum=Optimum(problem, tol))
-        figures = answer.assessment.certificate
-        if not problem.declaration.is_general:
-            report = KKTReport.of_answer(answer)
-            verdict = verdict_on(answer, report, tol, pass_mark)
-        else:  # the usual mistakes are those of the textbook's machines, so none is looked for
-            report = GeneralReport.of(problem, answer.assessment)
-            verdict = verdict_by_certificate(figures, tol, pass_mark)
-        answer.optimum.warn_if_undecided(answer, figures)
+        answer = _submission(Optimum(problem, tol), Answer(alpha, b, w), multipliers, course)
+        report = (
+            kind.of(problem, answer.assessment) if kind is GeneralReport else kind.of_answer(answer)
+        )
+        verdict = verdict_on(answer, report := _in_scale(report, course), tol, pass_mark)
+        answer.optimum.warn_if_undecided(answer, figures := answer.assessment.certificate)
         if figures.kernel_check == ASSUMED:
             verdict.findings.append(ASSUMED_NOTE)
     report = replace(report, is_accepted=verdict.words != NOT_OPTIMAL)
     return _explanation(report, verdict, max_rows)
+
+
+def _in_scale(report: KKTReport, course: Course) -> KKTReport:
+    return replace(report, course=course) if isinstance(report, CourseReport) else report
+
+
+def _submission(optimum: Optimum, given: Answer, multipliers: Any, course: Course) -> Submission:
+    """Return the answer in our scale. If α and α* come in one list, either order is allowed."""
+    problem, unit = optimum.problem, course.unit(optimum.problem)
+    alpha, b, w = with_b_in_w(given, problem)
+    own = as_answer(problem, alpha, b, w, multipliers)
+    answer = Submission(*own, optimum=optimum, course=course, unit=unit)
+    if not (isinstance(given.alpha, Model) or hasattr(given.alpha, "fit")):  # a model has no scale
+        answer = answer.scaled(alpha=1 / unit)
+    count = problem.variables_per_row
+    if (
+        count == 1
+        or np.shape(given.alpha) != (count * len(problem.y),)
+        or problem.declaration.is_general
+    ):
+        return answer
+    stacked = replace(answer, alpha=answer.alpha.reshape(count, -1).T.ravel())
+    return min(answer, stacked, key=lambda each: each.error)
 
 
 def _exact_verdict(exact: ExactSolution) -> Verdict:
@@ -252,13 +294,15 @@ def _explanation(report: KKTReport, verdict: Verdict, max_rows: int | None) -> E
         count = "1 row breaks its" if len(broken) == 1 else f"{len(broken)} rows break their"
         findings.append(f"{count} KKT condition: {named_rows(np.array(broken))}.")
     alpha = coef = None
+    model, figures = report.model(), report.certificate
     if report.answer is None or report.answer.alpha is not None:
-        values = np.array(report.alpha, dtype=float)
-        alpha, coef = problem.shaped(values), problem.row_coef(values)
-    w = None if report.w is None else np.array(report.w, dtype=float)
-    b, _, rho, epsilon = report.offsets
-    rho, epsilon = (None if value is None else float(value) for value in (rho, epsilon))
+        alpha = problem.shaped(np.array(model.alpha, dtype=float))
+        coef = problem.row_coef(np.array(report.alpha, dtype=float))
+    w = None if model.w is None else np.array(model.w, dtype=float)
+    rho, epsilon = (None if value is None else float(value) for value in report.offsets[2:])
+    figures = replace(figures, primal=report.unit * figures.primal, dual=report.unit * figures.dual)
+    causes, why = list(chain(*verdict.causes)), " and ".join(map(in_doubt, verdict.causes))
     return Explanation(
-        rows, findings, report.certificate, verdict.words, verdict.causes, verdict.error, problem,
-        alpha, coef, w, float(b), rho, epsilon, report, max_rows,
+        rows, findings, figures, verdict.words, causes, verdict.error, problem,
+        alpha, coef, w, float(model.b or 0), rho, epsilon, report, max_rows, why,
     )  # fmt: skip

@@ -25,7 +25,8 @@ from qpsvm.problems.loss import Interval
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import Offsets, Primal
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
-from qpsvm.results.summary import WIDE_INTERVAL, named_rows
+from qpsvm.results.answer import Answer
+from qpsvm.results.summary import WIDE_INTERVAL, named_rows, problem_line
 from qpsvm.teaching.exact.solution import ExactSolution
 from qpsvm.teaching.marking.submission import Submission, raw_scores
 
@@ -33,6 +34,7 @@ from qpsvm.teaching.marking.submission import Submission, raw_scores
 ROW_TOLERANCE = 1e-6
 # This share of the largest α is a solver's noise: no support vector, and no broken constraint.
 NOISE = 1e-7
+_OF_ALPHA = "dual_feasibility"
 _MOST_ERRORS = 30  # misclassified rows that are named
 ALL_WEIGHTS, _LARGEST_WEIGHTS = (
     20,
@@ -61,7 +63,7 @@ class KKTReport:
     offsets: Offsets
     norm_squared: Any
     certificate: Certificate
-    primal: Any  # P and D of these very numbers, where the certificate repairs α first
+    primal: Any  # P and D of these very numbers, which are bounds only if those are feasible
     dual: Any
     decision_scale: float = 1.0  # violations are shares of this
     is_exact: bool = False
@@ -94,19 +96,36 @@ class KKTReport:
         )  # fmt: skip
 
     @classmethod
-    def of_answer(cls, answer: Submission) -> KKTReport:
+    def of_answer(cls, answer: Submission) -> Self:
         """Return the model as it stands, with nothing repaired. A missing α is the optimum's."""
         problem, figures = answer.problem, answer.assessment.certificate
         alpha = answer.optimum.solution.assessment.alpha if answer.alpha is None else answer.alpha
         scores = raw_scores(problem, alpha)
         report = cls.of(problem, assess_unrepaired(problem, alpha, answer.b, answer.w, scores))
-        if _is_feasible(figures):
+        if _is_feasible(figures) or figures.passes(answer.optimum.tol):
             report = replace(report, primal=figures.primal, dual=figures.dual)
+        else:  # the certificate is about a repaired α, whose model is not the one that was given
+            residuals = report.certificate.residuals | {_OF_ALPHA: figures.residuals[_OF_ALPHA]}
+            figures = Certificate(
+                report.primal, -math.inf, math.inf, 0.0, residuals, figures.kernel_check
+            )
         return replace(report, certificate=figures, answer=answer)
 
     @cached_property
     def notation(self) -> Notation:
         return Notation(self.problem)
+
+    @property
+    def unit(self) -> float:
+        """What objectives and α are multiplied by, to be shown."""
+        return 1
+
+    def heading(self) -> str:
+        return problem_line(self.problem)
+
+    def model(self) -> Answer:
+        """Return α, b and w as they are shown."""
+        return Answer(self.alpha, self.offsets.b, self.w)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return each row's numbers, its role, that role's KKT condition, and its violation."""
@@ -189,8 +208,7 @@ class KKTReport:
         """Return the rows that break their KKT condition. An accepted answer has none."""
         return [] if self.is_accepted else [row for row in rows if reported_violation(row)]
 
-    def sentences(self, rows: list[dict[str, Any]]) -> list[str]:
-        """Return w, where each offset comes from, and strong duality in numbers."""
+    def _counts(self, rows: list[dict[str, Any]]) -> list[str]:
         notation, answer = self.notation, self.answer
         free = [row for row in rows if row["role"] == "free"]
         bounded = sum(row["role"] == "bounded" for row in rows)
@@ -206,6 +224,14 @@ class KKTReport:
             lines.append(f"Misclassified: {len(wrong)} of {len(rows)} training rows{which}.")
         if answer is not None and answer.alpha is None:
             lines.insert(0, "No α was given, so w and b are held against an optimal one.")
+        return lines
+
+    def sentences(self, rows: list[dict[str, Any]]) -> list[str]:
+        """Return w, where each offset comes from, and strong duality in numbers."""
+        notation, answer, lines = self.notation, self.answer, self._counts(rows)
+        free, dual = [row for row in rows if row["role"] == "free"], notation.dual()
+        if answer is not None and answer.w is not None:  # D knows only α
+            dual = dual.replace("‖w‖", f"‖Σ {notation.coefficient} {notation.point}‖")
         if self.w is not None:
             w = short_vector(self.w, names=self.problem.weight_names)
             if answer is not None and answer.w is not None:
@@ -219,7 +245,7 @@ class KKTReport:
             self._norm_sentence(),
             f"b = {format_number(self.offsets.b)}, {self._origin_of_b(example)}.",
             *self._nu_sentences(example),
-            *self._duality_sentences(),
+            *self._duality_sentences(notation.primal, dual),
         ]
 
     def is_misclassified(self, row: dict[str, Any]) -> bool:
@@ -228,14 +254,12 @@ class KKTReport:
             return False
         return row["margin"] < 0 or (row["margin"] == 0 and self.problem.y[row["row"]] < 0)
 
-    def _duality_sentences(self) -> list[str]:
-        notation, dual_formula = self.notation, self.notation.dual()
-        if self.answer is not None and self.answer.w is not None:  # D knows only α
-            dual_formula = dual_formula.replace(
-                "‖w‖", f"‖Σ {notation.coefficient} {notation.point}‖"
-            )
-        upper = f"Primal P = {notation.primal} = {format_number(self.primal, 12)}"
-        lower = f"Dual D = {dual_formula} = {format_number(self.dual, 12)}"
+    def _duality_sentences(self, primal: str, dual: str) -> list[str]:
+        """`primal` and `dual` are the formulas."""
+        notation, is_ours = self.notation, self.answer is not None and self.answer.alpha is None
+        upper = f"Primal P = {primal} = {format_number(self.unit * self.primal, 12)}"
+        lower = f"Dual D = {dual} = {format_number(self.unit * self.dual, 12)}"
+        lower += ", from qpsvm's own α" * is_ours
         if notation.is_hard_margin and self.primal == math.inf:
             upper = "There is no primal P: a hard margin needs every m to be positive."
         elif (
@@ -243,7 +267,7 @@ class KKTReport:
             and self.certificate.residuals.get("primal_feasibility", 0) > NOISE
         ):
             return [upper, lower, "P is no upper bound here, since the model misses a constraint."]
-        if not _is_feasible(self.certificate):
+        if self.certificate.dual == -math.inf and not _is_feasible(self.certificate):
             return [upper, lower, "D is no lower bound here, since α misses a constraint."]
         if not math.isfinite(self.certificate.gap):
             return [upper, lower]
@@ -312,7 +336,7 @@ class KKTReport:
 
 
 def _is_feasible(certificate: Certificate) -> bool:
-    return certificate.residuals.get("dual_feasibility", 0.0) <= NOISE
+    return certificate.residuals.get(_OF_ALPHA, 0.0) <= NOISE
 
 
 def reported_violation(row: dict[str, Any]) -> float:

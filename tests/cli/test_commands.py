@@ -68,7 +68,7 @@ def test_compare_in_machine_formats(cli):
         ("train wdbc --cv 1", 2, "--cv"),
         ("train wdbc --cv 2 --class-weight 7=1", 2, "--class-weight"),
         ("predict wdbc --model absent", 2, "no model file"),
-        ("check wdbc", 2, "--alpha"),
+        ("check wdbc -b 1", 2, "--alpha"),
         ("explain wdbc --exact", 2, "at most 60"),
         ("experiment report .", 2, "holds no study"),
         ("train moons --hard --model m", 3, "no hyperplane"),

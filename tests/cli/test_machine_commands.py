@@ -82,7 +82,7 @@ def test_a_model_is_checked_as_the_machine_that_it_is(cli, options):
         ("0.75 0\n0 0\n0 0.75\n", 1),
         ("alpha,alpha*\n0,1\n0,0\n1,0\n", 1),
         ("0,1\n0,0\n1,0\n", 2),  # two columns, or decimal commas?
-        ("0 0 0.75 0.75 0 0", 2),  # by row, or by column?
+        ("0 0 0.75 0.75 0 0", 0),  # α stacked on α*
     ],
 )
 def test_a_regressions_alpha_has_one_column_or_two(cli, text, code):

@@ -75,7 +75,7 @@ def test_the_working_adds_up_for_an_infeasible_alpha():
         (HARD, HARD.replace(y=-Y), "alpha", "sign of b, or swapped labels"),
         (HARD, HARD.replace(C=0.7), "w", "soft margin for hard"),
         (HARD, HARD.replace(C=0.7), "alpha", "soft margin for hard"),
-        (HARD.replace(C=1), HARD, "alpha", "hard margin for soft"),
+        (HARD.replace(C=0.3), HARD, "alpha", "hard margin for soft"),
         (SOFT, SOFT.replace(C=1 / 20), "w", "C/n for C"),
         (SOFT, SOFT.replace(C=1 / 20), "alpha", "C/n for C"),
         (SOFT, SOFT.replace(C=0.5), "w", "missing ½"),
@@ -93,7 +93,7 @@ def test_the_cause_is_named_unless_something_else_is_wrong_too(
 
 
 def test_a_rescaled_line_and_a_dual_without_its_half_are_named():
-    assert "multiply both by 2," in qpsvm.explain(HARD, w=[-0.5, 1], b=-1).findings[1]
+    assert "multiply both by 2," in qpsvm.explain(HARD, w=[-0.5, 1], b=-1).findings[2]
     assert qpsvm.explain(HARD, [0.25, 0, 1, 0, 1.25]).causes == ["missing ½"]
     assert qpsvm.explain(SOFT, qpsvm.solve(SOFT.replace(C=2)).alpha / 2).causes == ["missing ½"]
 

@@ -67,7 +67,7 @@ def test_a_users_solver_is_followed_through_its_reports():
     assert (steps.alpha[1].tolist(), steps.dual[1]) == ([0.25, 0.25], 0.375)
     assert (len(steps), steps.attrs["status"]) == (40, "optimal")
     assert len(qpsvm.trace(problem, halving, max_iter=3)) == 3
-    assert qpsvm.trace(problem, primal_only).loc[1].tolist() == pytest.approx([2, 0.5, 0.75])
+    assert qpsvm.trace(problem, primal_only).loc[1].tolist()[:3] == pytest.approx([2, 0.5, 0.75])
     with pytest.raises(ValueError, match="reported no step"):
         qpsvm.trace(problem, lambda problem: ([0.5, 0.5], 0))
 

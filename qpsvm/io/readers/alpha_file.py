@@ -21,12 +21,14 @@ _STARRED = re.compile(r"\*|star", re.IGNORECASE)
 _STARRED_FIRST = re.compile(r"[^\s,;]*(\*|star)", re.IGNORECASE)  # a heading such as alpha*,alpha
 
 
-def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
+def read_alpha(
+    path: Path, n: int, per_row: int = 1, encoding: str | None = None
+) -> NDArray[np.float64]:
     """Read n numbers or fractions: one a line or all on one, under any heading.
 
-    Regression has `per_row` = 2. Its file may also have two columns, for α and α*.
+    Regression has `per_row` = 2. Its file may also have two columns, for α and α*, or 2n numbers.
     """
-    text = read_text(path).translate(str.maketrans('[]"', "   "))
+    text = read_text(path, encoding).translate(str.maketrans('[]"', "   "))
     lines = [(i, line.strip(" \t,;")) for i, line in enumerate(text.split("\n"), 1)]
     lines = [(i, line) for i, line in lines if line and not _is_comment(line)]
     heading = ""
@@ -45,7 +47,7 @@ def read_alpha(path: Path, n: int, per_row: int = 1) -> NDArray[np.float64]:
     if len(lines) != n:  # several a line
         mark = ";" if ";" in text else ","
         lines = [(i, cell) for i, line in lines for cell in line.replace(mark, " ").split()]
-    if len(lines) != n:
+    if len(lines) not in (n, n * per_row):
         needs = "its α" if per_row == 1 else "α - α*, or a line with α and α*"
         found = counted(len(lines), "value")
         raise ValueError(f"{path} has {found}, but each of the {n} rows needs {needs}")

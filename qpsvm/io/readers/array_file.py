@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -82,11 +83,11 @@ def _as_rows(array: Any, name: str, y: Any, reading: Reading) -> tuple[Any, list
     return array, notes
 
 
-def load_arrays(path: Path) -> dict[str, Any]:
+def load_arrays(path: Path, limit: int | None = None) -> dict[str, Any]:
     """Return the arrays by name. That of a .npy file has the name ""."""
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
-    refuse_if_large(path, path.stat().st_size)
+    refuse_if_large(path, path.stat().st_size, limit)
     with path.open("rb") as file:
         start = file.read(max(map(len, _NOT_READ)))
     for signature, name in _NOT_READ.items():
@@ -97,6 +98,8 @@ def load_arrays(path: Path) -> dict[str, Any]:
             )
     try:
         if path.suffix.lower() == ".mat":
+            sizes = (math.prod(shape) for _, shape, kind in whosmat(path) if kind != "sparse")
+            refuse_if_large(path, 8 * sum(sizes), limit)  # it may be compressed
             return {
                 name: value
                 for name, value in loadmat(path, spmatrix=False).items()
@@ -104,7 +107,7 @@ def load_arrays(path: Path) -> dict[str, Any]:
             }
         if path.suffix.lower() == ".npy":
             return {"": np.load(path, allow_pickle=False)}
-        refuse_if_large_unzipped(path)
+        refuse_if_large_unzipped(path, limit)
         with np.load(path, allow_pickle=False) as arrays:
             return dict(arrays)
     except Exception as error:  # these readers raise many kinds of error on a damaged file

@@ -7,12 +7,12 @@ import io
 import math
 import re
 import warnings
-import zipfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from qpsvm.io.files import refuse_if_large_unzipped
+from qpsvm.io.files import refuse_if_large, refuse_if_large_unzipped
 from qpsvm.io.readers.numbers import TypedNumber, looks_numeric
 
 Line: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
@@ -32,7 +32,7 @@ def text_lines(text: str, delimiter: str | None) -> tuple[list[Line], str]:
 
 def _split(text: str, delimiter: str) -> list[Line]:
     if delimiter == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
+        text = re.sub(r"(?m)^ +|(?<! ) +$", "", text.replace("\t", " "))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
@@ -78,28 +78,36 @@ def _holds_numbers(lines: list[Line]) -> bool:
     return sum(any(map(looks_numeric, cells)) for _, cells in lines[-_SAMPLE_LINES:]) > 1
 
 
-def sheet_lines(path: Path, sheet: str | None) -> list[Line]:
+def sheet_lines(path: Path, sheet: str | None, limit: int | None = None) -> list[Line]:
     """Return the lines of the named sheet, or of the only one that holds rows of numbers."""
     import openpyxl
 
     try:
-        refuse_if_large_unzipped(path)
-        with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        refuse_if_large_unzipped(path, limit)
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles, which are not read
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            pages = (page for page in book.worksheets if sheet in (None, page.title))
+            sheets, names = [_page_lines(page, path, limit) for page in pages], book.sheetnames
+    except Exception as error:  # a damaged workbook raises errors of many kinds
+        if str(path) in str(error):
+            raise
         raise ValueError(f"not a readable .xlsx workbook: {error}") from None
-    try:
-        sheets = {}
-        for page in book.worksheets:
-            if sheet in (None, page.title):
-                page.reset_dimensions()  # some programs record a wrong size
-                rows = enumerate(page.iter_rows(values_only=True), 1)
-                lines = [(n, [as_cell(value) for value in row]) for n, row in rows]
-                sheets[page.title] = [(n, cells) for n, cells in lines if any(cells)]
-        filled = [lines for lines in sheets.values() if _holds_numbers(lines) or len(sheets) == 1]
-        if len(filled) != 1:
-            raise ValueError(f"choose one of the sheets {book.sheetnames} with --sheet")
-        width = max((len(cells) for lines in filled for _, cells in lines), default=0)
-        return [(n, cells + [""] * (width - len(cells))) for lines in filled for n, cells in lines]
-    finally:
-        book.close()
+    filled = [lines for lines in sheets if _holds_numbers(lines) or len(sheets) == 1]
+    if len(filled) != 1:
+        raise ValueError(f"choose one of the sheets {names} with --sheet")
+    return filled[0]
+
+
+def _page_lines(page: Any, path: Path, limit: int | None) -> list[Line]:
+    """One stray cell can make a sheet huge, so the empty cells count towards the limit."""
+    page.reset_dimensions()  # some programs record a wrong size
+    lines, width = list[Line](), 1
+    for number, row in enumerate(page.iter_rows(values_only=True), 1):
+        width = max(width, len(row))
+        refuse_if_large(path, 8 * width * (len(lines) + 1) + 8 * number, limit)
+        if any(cells := [as_cell(value) for value in row]):
+            lines.append((number, cells))
+    width = max((len(cells) for _, cells in lines), default=0)
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]

@@ -8,24 +8,24 @@ answer's own few digits do not explain it as well.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from qpsvm.certificate.assessment import assess
 from qpsvm.errors import QPSVMError
-from qpsvm.kernels.definitions import RBF, Linear, Polynomial
-from qpsvm.numerics.arrays import dense
 from qpsvm.problems.notation import Notation
 from qpsvm.problems.primal import for_each_term
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
+from qpsvm.teaching.marking.other_problems import OTHER_COSTS, other_problems
 from qpsvm.teaching.marking.submission import USUAL_ACCURACY, Submission, raw_scores
 
+_EXACT = 1e-5  # errors below this are too small to tell one guess from another
 _CLEAR_GAIN = 10  # undoing a mistake shrinks the answer's error at least so many times
 _MOST_ROWS_SOLVED = 2000  # on more, no other problem is solved just to test a guess
-_MOST_ENTRIES = 10**7  # of a table that is standardised just to test a guess
 _NEGLIGIBLE_SHARE = 1e-2  # of the largest α: a person would take a smaller one for zero
 _SEARCHED_COSTS = 1e-4, 1e4  # the range in which the C of a line is looked for
 
@@ -37,23 +37,36 @@ class Mistake(NamedTuple):
     magnification: float = 1.0  # of the answer's rounding, by undoing the mistake
 
 
-def common_mistakes(answer: Submission) -> list[Mistake]:
-    """Return the usual mistakes that account in full for a wrong answer."""
+def common_mistakes(answer: Submission) -> list[list[Mistake]]:
+    """Return each usual mistake in a wrong answer, as a list of the guesses that fit it equally."""
     if answer.error <= USUAL_ACCURACY or answer.is_off_by_its_last_digit():
         return []
-    if answer.alpha is not None and not answer.alpha.any():
+    if answer.problem.declaration.is_general or (
+        answer.alpha is not None and not answer.alpha.any()
+    ):
         return []
     if signed := _signed_alpha(answer):  # LIBSVM's users often make a second mistake too
         if _makes_right(signed, answer):
-            return [signed]
+            return [[signed]]
         others = common_mistakes(signed.undone)
-        return [signed, *others] if others else []
-    # Several guesses may fit, so the simplest come first.
-    for guesses in (_misread_results, _misstated_problems, _other_costs):
-        for guess in guesses(answer):
-            if _makes_right(guess, answer):
-                return [guess]
-    return []
+        return [[signed], *others] if others else []
+    fitting = _fitting(chain(_misread_results(answer), _misstated_problems(answer)), answer)
+    # These two fit a number to the answer. Each is left out where a named mistake gives it.
+    if not any(guess.name in OTHER_COSTS for guess in fitting):
+        fitting += _fitting(_other_costs(answer), answer)
+    fitting = fitting or _fitting(_rescaled_alpha(answer), answer)
+    least = max(min((guess.undone.error for guess in fitting), default=0.0), _EXACT)
+    closest = [guess for guess in fitting if guess.undone.error <= _CLEAR_GAIN * least]
+    return [closest] if closest else []
+
+
+def _fitting(guesses: Iterable[Mistake], answer: Submission) -> list[Mistake]:
+    """Return, of each name, the first guess that makes the answer right."""
+    found: dict[str, Mistake] = {}
+    for guess in guesses:
+        if guess.name not in found and _makes_right(guess, answer):
+            found[guess.name] = guess
+    return list(found.values())
 
 
 def _makes_right(guess: Mistake, answer: Submission) -> bool:
@@ -97,7 +110,7 @@ def _misread_results(answer: Submission) -> Iterator[Mistake]:
 
 def _signs(answer: Submission) -> Iterator[Mistake]:
     problem, is_classifier = answer.problem, answer.problem.task is CLASSIFICATION
-    if answer.b:
+    if answer.b and problem.intercept:
         name = "sign of b"
         sentence = (
             f"b has the wrong sign: it should be {-answer.b:.6g}. Here f(x) = w·x + b; LIBSVM's "
@@ -119,32 +132,46 @@ def _signs(answer: Submission) -> Iterator[Mistake]:
 
 def _scales(answer: Submission) -> Iterator[Mistake]:
     problem, alpha, w = answer.problem, answer.alpha, answer.w
-    if alpha is not None and problem.declaration.is_scale_free and alpha.sum() > 0:
-        # Without targets the dual can be scaled at will, and each source does so in its own way.
-        factor = float(abs(problem.dual.constraints.totals).sum() / alpha.sum())
-        others = "Schölkopf's paper has Σ αᵢ = 1"
-        if problem.declaration.has_offset("rho"):
-            others = "Schölkopf's paper has Σ αᵢ = ν, and LIBSVM divides α by ρ"
-        sentence = f"α is on another scale: multiply it by {factor:.6g}. Here Σ αᵢ = νW; {others}."
-        undone = answer.scaled(alpha=factor, w=factor, b=factor)
-        yield Mistake("α rescaled", sentence, undone, factor)
-    if alpha is not None and not any(problem.dual.totals):
+    if alpha is not None and not any(problem.dual.totals) and answer.course.is_usual:
         for factor, word in ((0.5, "twice"), (2.0, "half")):
             sentence = f"α is {word} the optimum: check the ½ in front of the quadratic term."
             for undone in _with_alpha_scaled(answer, factor):
                 yield Mistake("missing ½", sentence, undone, max(factor, 1))
-    if alpha is not None and 1 != (C := problem.parameters.get("C", 1)) < math.inf:
+    if (
+        alpha is not None
+        and answer.course.is_usual
+        and 1 != (C := problem.parameters.get("C", 1)) < math.inf
+    ):
         sentence = f"α was divided by C: multiply it by {C:g}. Here α lies between 0 and C, not 1."
         for undone in _with_alpha_scaled(answer, C):
             yield Mistake("α/C for α", sentence, undone, C)
     if w is not None and w.any() and problem.task is not REGRESSION and answer.optimum.is_known:
-        factor = answer.optimum.solution.assessment.norm / float(np.linalg.norm(w))
+        factor = answer.optimum.solution.assessment.norm / math.hypot(*w)
         sentence = (
             f"The boundary is right, but w is too {'long' if factor < 1 else 'short'}. w and b are "
             f"rescaled: multiply both by {factor:.6g}, so "
             f"that rows on the margin have m = {Notation(problem).terms[0].required}."
         )
         yield Mistake("w and b rescaled", sentence, answer.scaled(w=factor, b=factor), factor)
+
+
+def _rescaled_alpha(answer: Submission) -> Iterator[Mistake]:
+    """Sources scale the dual in their own ways, as onto the simplex Σ αᵢ = 1."""
+    problem, alpha = answer.problem, answer.alpha
+    if alpha is None or alpha.sum() <= 0 or not answer.optimum.is_known:
+        return
+    total = float(answer.optimum.solution.assessment.alpha.sum())
+    factor, others = total / float(alpha.sum()), ""
+    if problem.declaration.has_offset("rho"):
+        others = ", which is νW. Schölkopf's paper has Σ αᵢ = ν, and LIBSVM divides α by ρ"
+    elif problem.declaration.is_scale_free:
+        others = ", which is νW. Schölkopf's paper has Σ αᵢ = 1"
+    sentence = (
+        f"α is on another scale: multiply it by {factor:.6g}. "
+        f"Here Σ αᵢ = {answer.unit * total:.6g}{others}."
+    )
+    for undone in (answer.scaled(alpha=factor, w=factor, b=factor), answer.scaled(alpha=factor)):
+        yield Mistake("α rescaled", sentence, undone, factor)
 
 
 def _with_alpha_scaled(answer: Submission, factor: float) -> Iterator[Submission]:
@@ -160,7 +187,8 @@ def _b_from_all_support_vectors(answer: Submission, b: float) -> Iterator[Mistak
         alpha = answer.optimum.solution.assessment.alpha
     dual, support = problem.reduce(), alpha > _NEGLIGIBLE_SHARE * abs(alpha).max()
     notation = Notation(problem)
-    formula, bound = notation.b_on_free_row, notation.terms[0].cost
+    formula = notation.b_on_free_row
+    bound = notation.terms[0].cost if answer.course.is_usual else "its bound"
     if not (formula and not problem.hard and len(dual.totals) == 1 and support.any()):
         return
     scores = raw_scores(problem, alpha) if answer.w is None else problem.data.features @ answer.w
@@ -179,92 +207,24 @@ def _b_from_all_support_vectors(answer: Submission, b: float) -> Iterator[Mistak
 def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
     """Yield guesses in which another problem was solved correctly."""
     problem = answer.problem
-    if problem.parameters.get("intercept"):
-        sentence = "This is the SVM with b fixed at 0. Let b vary."
-        if answer.alpha is not None:
-            left_side = Notation(problem).equality(problem.dual.offsets[0]).removesuffix(" = 0")
-            sentence = (
-                f"This solves the dual without its equality: {left_side} = "
-                f"{problem.dual.sign @ answer.alpha:.4g}, not 0. That is the SVM with b fixed at "
-                "0. Add the constraint."
-            )
-        if answer.alpha is not None or not answer.b:
-            undone = replace(answer, b=None).to_other_problem(intercept=False)
-            yield Mistake("no intercept", sentence, undone)
-    if "C" in problem.parameters and not problem.hard:
-        yield from _misplaced_factors(answer, problem.parameters["C"])
-        yield from _other_loss(answer, problem.parameters["C"])
-    yield from _standardised_features(answer)
-    if isinstance(problem.kernel, RBF):
-        gamma = problem.kernel.gamma
-        for used, slip in (
-            (0.5 / gamma / gamma, "γ was taken for σ"),
-            (math.sqrt(0.5 / gamma), "σ was taken for γ"),
-            (2 * gamma, "the 2 of 2σ² is missing"),
-            (gamma / 2, "γ was taken for 1/σ²"),
-        ):
-            sentence = (
-                f"This is the optimum for γ = {used:.6g}, not {gamma:.6g}: {slip}. "
-                "Here k(x, z) = exp(-γ ‖x - z‖²), so γ = 1 / 2σ²."
-            )
-            if 0 < used < math.inf:
-                yield Mistake("γ against σ", sentence, answer.to_other_problem(kernel=RBF(used)))
-
-
-def _misplaced_factors(answer: Submission, C: float) -> Iterator[Mistake]:
-    problem, n = answer.problem, answer.problem.data.n_rows
-    if (
-        problem.task is CLASSIFICATION
-        and problem.variables_per_row == 1
-        and not problem.dual.has_ridge
-    ):
-        sentence = "This is the hard margin: the slacks, or the bound α ≤ C, are missing."
-        if answer.alpha is None or (answer.alpha > problem.dual.upper).any():
-            yield Mistake("hard margin for soft", sentence, answer.to_other_problem(C=math.inf))
-    for name, used in (("C/n", C / n), ("nC", C * n)):
-        sentence = (
-            f"This is the optimum for {name} = {used:.6g} in place of C. Here C multiplies the sum "
-            "of the slacks, not their mean."
-        )
-        yield Mistake(f"{name} for C", sentence, answer.to_other_problem(C=used))
-    # Doubling an objective doubles its multipliers too.
-    sentence = "This minimises ‖w‖² plus the loss: the ½ is missing, which is like halving C."
-    halved = answer.to_other_problem(C=C / 2)
-    yield Mistake("missing ½", sentence, halved)
-    if answer.alpha is not None:
-        yield Mistake("missing ½", sentence, halved.scaled(alpha=0.5))
+    for name, sentence, other, alpha_factor in other_problems(problem, answer.course):
+        undone = answer.to_problem(other)
+        if other.declaration.l1_ratio:  # its α would be that of a linear program
+            undone = replace(undone, alpha=None)
+        if undone.w is not None and len(undone.w) != other.data.features.shape[1]:
+            continue  # a penalised b that was not given
+        if not other.intercept and undone.alpha is not None:  # b may have been found afterwards
+            undone = replace(undone, b=None)
+        if (undone.alpha is None and undone.w is None) or (undone.b and not other.intercept):
+            continue
+        yield Mistake(name, sentence, undone)
+        if answer.alpha is not None and alpha_factor != 1:
+            yield Mistake(name, sentence, undone.scaled(alpha=1 / alpha_factor))
+    if answer.alpha is not None and "C" in problem.parameters and answer.course.is_usual:
         sentence = "This solves the dual without the ½ in front of its quadratic term."
-        for undone in _with_alpha_scaled(answer.to_other_problem(C=2 * C), 2):
+        doubled = answer.to_problem(problem.replace(C=2 * problem.parameters["C"]))
+        for undone in _with_alpha_scaled(doubled, 2):
             yield Mistake("missing ½", sentence, undone, 2)
-
-
-def _other_loss(answer: Submission, C: float) -> Iterator[Mistake]:
-    problem = answer.problem
-    if "squared" not in problem.parameters or "huber" in problem.parameters:
-        return
-    if problem.squared:
-        sentence = "This pays for the slacks themselves. Here it is their squares that count."
-        yield Mistake("hinge for squared", sentence, answer.to_other_problem(squared=False))
-        return
-    for cost, loss in ((C, "C Σ ξᵢ², as LinearSVC does by default"), (C / 2, "½ C Σ ξᵢ²")):
-        sentence = f"This is the optimum of the squared hinge: it pays {loss}. Here it is C Σ ξᵢ."
-        yield Mistake("squared hinge", sentence, answer.to_other_problem(squared=True, C=cost))
-
-
-def _standardised_features(answer: Submission) -> Iterator[Mistake]:
-    problem, X = answer.problem, answer.problem.X
-    if type(problem.kernel) not in (Linear, Polynomial, RBF) or math.prod(X.shape) > _MOST_ENTRIES:
-        return
-    X = dense(X)
-    sentence = (
-        "This is the optimum for standardised features, each less its mean and over its standard "
-        "deviation. The problem is on the features as they are."
-    )
-    # NumPy divides by n, where pandas, R and MATLAB divide by n - 1.
-    for ddof in range(min(2, len(X))):
-        deviations = X.std(axis=0, ddof=ddof)
-        standard = (X - X.mean(axis=0)) / np.where(deviations > 0, deviations, 1.0)
-        yield Mistake("standardised features", sentence, answer.to_other_problem(X=standard))
 
 
 def _other_costs(answer: Submission) -> Iterator[Mistake]:
@@ -280,14 +240,17 @@ def _other_costs(answer: Submission) -> Iterator[Mistake]:
     if not 0 < estimate < math.inf:
         return
     # People choose round numbers, so the roundest is tried first.
+    course, n = answer.course, len(problem.y)
+    estimate = course.parameter(estimate, n)
     rounded = [float(f"{estimate:.{digits}g}") for digits in (1, 2, 3, 12)]
-    for C in dict.fromkeys([10.0 ** round(math.log10(estimate)), *rounded]):
-        name, stated = "another C", f"not {problem.parameters['C']:g}"
+    for value in dict.fromkeys([10.0 ** round(math.log10(estimate)), *rounded]):
+        name = f"another {course.letter}"
+        stated = f"not {course.parameter(problem.parameters['C'], n):g}"
         if problem.hard:
             kind = "margin" if problem.dual.loss.is_hard_margin else "tube"
             name, stated = "soft margin for hard", f"a soft {kind}. The hard {kind} has no slack"
-        sentence = f"This is the optimum for C = {C:.6g}, {stated}."
-        yield Mistake(name, sentence, answer.to_other_problem(C=C))
+        sentence = f"This is the optimum for {course.letter} = {value:.6g}, {stated}."
+        yield Mistake(name, sentence, answer.to_problem(problem.replace(C=course.cost(value, n))))
 
 
 def _cost_with_the_same_slack(answer: Submission) -> float:
@@ -302,7 +265,7 @@ def _cost_with_the_same_slack(answer: Submission) -> float:
     slack = soft.dual.upper @ np.maximum(shortfall, 0.0)
 
     def surplus(log_cost: float) -> float:
-        best = answer.to_other_problem(C=math.exp(log_cost)).optimum.solution
+        best = answer.to_problem(problem.replace(C=math.exp(log_cost))).optimum.solution
         return float(soft.dual.upper @ np.maximum(best.assessment.shortfall, 0.0) - slack)
 
     low, high = map(math.log, _SEARCHED_COSTS)

@@ -6,26 +6,23 @@ A lower bound needs an α. Where an answer has only w and b, we solve the proble
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from qpsvm.certificate.assessment import Assessment, assess
+from qpsvm.certificate.assessment import Assessment, assess, assess_model
 from qpsvm.certificate.gap import Certificate
 from qpsvm.errors import NotCertifiedWarning, QPSVMError
 from qpsvm.numerics.arrays import Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.threads import thread_pool
-from qpsvm.pipeline import execute
+from qpsvm.pipeline import execute, tolerance_of_bound
 from qpsvm.problems.base import BaseProblem
 from qpsvm.results.answer import Answer
 from qpsvm.results.solution import Solution
 from qpsvm.results.uniqueness import ON_MARGIN, neutral_changes
 from qpsvm.solvers.run import new_run
 
-# Our own gap counts against the answer, so it should take only this share of the tolerance.
-_OWN_SHARE = 0.1
-_LOOSEST_OWN_TOLERANCE = 1e-8
 _MOST_ON_MARGIN = 300  # variables in the linear program for the nearest optimal α
 
 
@@ -39,21 +36,14 @@ class Optimum:
 
     @cached_property
     def solution(self) -> Solution:
-        tol = min(_OWN_SHARE * self.tol, _LOOSEST_OWN_TOLERANCE)
-        return execute(self.problem, "auto", new_run(tol, self.time_limit))
+        return execute(self.problem, "auto", new_run(tolerance_of_bound(self.tol), self.time_limit))
 
     def assess(self, answer: Answer, tol: float | None = None) -> Assessment:
         """Return the certificate of any answer, with the model that it is about."""
+        judge = assess_model if answer.alpha is None else assess
         alpha = self.solution.assessment.alpha if answer.alpha is None else answer.alpha
         with thread_pool():
-            result = assess(self.problem, alpha, answer.b, answer.w, tol or self.tol)
-        if answer.alpha is not None:
-            return result
-        # Every optimal model is complementary to every optimal α. That residual must stay: a hard
-        # margin's P is that of the model divided by its least margin, so 2w would have no gap.
-        residuals = dict(result.certificate.residuals)
-        del residuals["dual_feasibility"], residuals["stationarity"]
-        return replace(result, certificate=replace(result.certificate, residuals=residuals))
+            return judge(self.problem, alpha, answer.b, answer.w, tol or self.tol)
 
     def warn_if_undecided(self, answer: Answer, certificate: Certificate) -> None:
         """Warn if an answer may have failed only because our own bound is loose."""

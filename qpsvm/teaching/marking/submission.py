@@ -14,11 +14,13 @@ from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.stacks import ratio
 from qpsvm.problems.base import BaseProblem
 from qpsvm.results.answer import Answer
+from qpsvm.teaching.marking.course import USUAL, Course, with_b_apart, with_b_in_w
 from qpsvm.teaching.marking.optimum import Optimum
 
 MOST_DECIMALS = 8  # the optimum itself is seldom known to more
 # LIBSVM stops at a KKT violation of 1e-3, and the error of its answer is a few times that.
 USUAL_ACCURACY = 1e-2
+DEFAULT_PASS_MARK = 0.05  # about what cutting w and b off at two decimals costs, on scaled data
 _GROSS_ERROR = 0.2  # at a tiny C, even -w has a tiny gap
 # Rounding must keep some of an optimum, or zeros would be correct whenever the optimum is small.
 _COARSEST_SHARE = 0.05
@@ -30,6 +32,8 @@ class Submission(Answer):
     """An answer, with the optimum that it is marked against."""
 
     optimum: Optimum
+    course: Course = USUAL
+    unit: float = 1.0  # α was written as so many times ours
 
     @property
     def problem(self) -> BaseProblem:
@@ -39,9 +43,10 @@ class Submission(Answer):
     def assessment(self) -> Assessment:
         return self.optimum.assess(self)
 
-    def to_other_problem(self, **changes: Any) -> Submission:
-        """Return the same numbers, as an answer to `problem.replace(**changes)`."""
-        return replace(self, optimum=Optimum(self.problem.replace(**changes), self.optimum.tol))
+    def to_problem(self, other: BaseProblem) -> Submission:
+        """Return the same numbers, as an answer to another problem."""
+        alpha, b, w = with_b_in_w(with_b_apart(self, self.problem), other)
+        return replace(self, alpha=alpha, b=b, w=w, optimum=Optimum(other, self.optimum.tol))
 
     def scaled(self, *, alpha: float = 1, w: float = 1, b: float = 1) -> Submission:
         """Return the answer with each part multiplied by its factor."""
@@ -57,21 +62,39 @@ class Submission(Answer):
         """How far the answer is from an optimum, as a share: 0.01 is about two digits.
 
         Near the optimum, the gap is about the square of that. A solver cannot see an error that
-        hardly changes the gap, so such a one is forgiven, unless it is gross.
+        hardly changes the gap, so such a one is forgiven, unless it is gross. Rounding an optimum's
+        numbers can spoil f, as its terms cancel, and counts only for its own size. But w needs
+        two decimals, and must not move f by more than the margin.
         """
         by_gap = math.sqrt(self.assessment.certificate.worst)
-        if not self.optimum.is_known:
+        if not self._can_be_compared:
             return by_gap
-        distance = self._distance()
-        gap_hides_error = by_gap <= USUAL_ACCURACY and distance <= _GROSS_ERROR
-        return min(by_gap, distance) if gap_hides_error else distance
+        errors = [distance := self._distance()]
+        # With constraints or ℓ1, models far from our optimum may be optimal too.
+        if self._is_general or (by_gap <= USUAL_ACCURACY and distance <= _GROSS_ERROR):
+            errors.append(by_gap)
+        is_usable = self.w is None or (self._decimals["w"] != 1 and distance <= 1)
+        if is_usable and self.is_off_by_its_last_digit():
+            errors.append(ratio(self.largest_difference, self._comparison[1]))
+        return min(errors)
+
+    @property
+    def _is_general(self) -> bool:
+        return self.problem.declaration.is_general
+
+    @property
+    def _can_be_compared(self) -> bool:
+        """A general problem's answer is compared with the optimum only by its w and b."""
+        has_line = self.w is not None and not self.problem.declaration.custom_terms
+        return (has_line or not self._is_general) and self.optimum.is_known
 
     def _distance(self) -> float:
         """Return the largest relative error of f, of w, and of α's constraints and objective."""
         problem, best, figures = self.problem, self.optimum.solution, self.assessment.certificate
-        errors = []
+        errors = [figures.residuals["primal_feasibility"]] if self._is_general else []
         if self.alpha is not None:
-            errors.append(self._error_of_f(raw_scores(problem, self.alpha)))
+            if not self._is_general:
+                errors.append(self._error_of_f(raw_scores(problem, self.alpha)))
             errors.append(figures.residuals["dual_feasibility"])
             errors.append(ratio(best.objective - figures.dual, best.assessment.scale))
         if self.w is not None and best.w is not None:
@@ -96,13 +119,13 @@ class Submission(Answer):
 
     @cached_property
     def _decimals(self) -> dict[str, int]:
-        alpha = None if self.alpha is None else self._as_written(self.alpha)
+        alpha = None if self.alpha is None or self._is_general else self._as_written(self.alpha)
         parts = {"alpha": alpha, "w": self.w, "b": self.b}
         return {name: _decimals_of(part) for name, part in parts.items() if part is not None}
 
     def is_within(self, distance: float) -> bool:
         """Return whether every number is within `distance` of that of one optimum."""
-        if not self.optimum.is_known:
+        if not self._can_be_compared:
             return False
         size = self._comparison[1]
         return (
@@ -111,8 +134,8 @@ class Submission(Answer):
 
     def is_off_by_its_last_digit(self) -> bool:
         """Return whether cutting off or rounding an optimum could have made this answer."""
-        most = max(self._decimals.values())
-        if not (most and self.optimum.is_known):
+        most = max(self._decimals.values(), default=0)
+        if not (most and self._can_be_compared) or (self._is_general and self.alpha is not None):
             return False
         return all(
             difference <= _TIE * 10.0 ** -(self._decimals[name] or most)
@@ -128,7 +151,7 @@ class Submission(Answer):
     def _comparison(self) -> tuple[dict[str, float], float]:
         """The largest difference in each part, and the size of the optimum's α or w, if smaller."""
         best, pairs = self.optimum.solution, {}
-        if self.alpha is not None:
+        if self.alpha is not None and not self._is_general:
             nearest = self.optimum.nearest_alpha(self.alpha)
             pairs["alpha"] = self._as_written(self.alpha), self._as_written(nearest)
         if self.w is not None and best.w is not None:
@@ -146,7 +169,7 @@ class Submission(Answer):
         assert self.alpha is not None
         dual = self.problem.dual
         implied = dual.alpha_from_coef(dual.coef(self.alpha))
-        return dual.coef(alpha) if np.allclose(implied, self.alpha, atol=0) else alpha
+        return self.unit * (dual.coef(alpha) if np.allclose(implied, self.alpha, atol=0) else alpha)
 
 
 def raw_scores(problem: BaseProblem, alpha: Vector) -> Vector:

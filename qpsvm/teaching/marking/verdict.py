@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,63 +14,74 @@ from qpsvm.numerics.arrays import Indices, Vector
 from qpsvm.problems.notation import Notation
 from qpsvm.results.summary import named_rows
 from qpsvm.teaching.kkt_report import NOISE, ROW_TOLERANCE, KKTReport, short_vector
-from qpsvm.teaching.marking.mistakes import common_mistakes
-from qpsvm.teaching.marking.submission import MOST_DECIMALS, USUAL_ACCURACY, Submission
+from qpsvm.teaching.marking.mistakes import Mistake, common_mistakes
+from qpsvm.teaching.marking.submission import (
+    DEFAULT_PASS_MARK,
+    MOST_DECIMALS,
+    USUAL_ACCURACY,
+    Submission,
+)
 
 OPTIMAL, NOT_OPTIMAL = "optimal", "not optimal"
 SOLVERS_ACCURACY = "correct to a solver's usual accuracy"
-DEFAULT_PASS_MARK = 0.05  # about what cutting w and b off at two decimals costs, on scaled data
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight")
 
 
 class Verdict(NamedTuple):
     words: str  # such as "optimal", "correct to three decimals" or "not optimal"
     findings: list[str]
-    causes: list[str]
+    causes: list[list[str]]  # for each mistake, the names of the guesses that fit it
     error: float  # as in `Submission.error`
 
 
 def verdict_on(
     answer: Submission, report: KKTReport, tol: float, pass_mark: float | None
 ) -> Verdict:
-    """Whether an answer passes depends on how near it is, never on how it is written."""
-    if answer.assessment.certificate.passes(tol):
-        return verdict_by_certificate(answer.assessment.certificate, tol)
+    """There is one rule: an answer passes if its error is at most the pass mark."""
+    if (figures := answer.assessment.certificate).passes(tol):
+        finding = f"Optimal: the certificate passes at {tol:g}."
+        return Verdict(OPTIMAL, [finding], [], math.sqrt(figures.worst))
     error, mark = answer.error, pass_mark or DEFAULT_PASS_MARK
-    verdict = _verdict_by_error(answer.assessment.certificate, error, tol, mark)
+    verdict = _verdict_by_error(report.certificate, error, tol, mark)
     # An answer with more digits than are right is better described by its error.
-    is_short = any(answer.is_within(10.0**-decimals) for decimals in answer.written_decimals())
-    # Rounding α can spoil f, as its terms cancel. Where α is what was asked for, its digits count.
-    digits_suffice = answer.w is None and pass_mark is None and error > mark
-    if digits_suffice or (is_short and error <= mark):
+    if error <= mark and any(answer.is_within(10.0**-count) for count in answer.written_decimals()):
         verdict = _verdict_by_decimals(answer) or verdict
     mistakes = common_mistakes(answer)
-    reasons = [mistake.sentence for mistake in mistakes]
-    if verdict.words == NOT_OPTIMAL and not mistakes:
-        reasons = list(_what_is_off(answer, report))
-    return verdict._replace(findings=verdict.findings + reasons, causes=[m.name for m in mistakes])
+    reasons = [sentence for guesses in mistakes for sentence in _sentences_on(guesses)]
+    if verdict.words == NOT_OPTIMAL and not answer.problem.declaration.is_general:
+        # A cause in the numbers' scale already explains the constraints that they break.
+        if any(guess.undone.optimum is not answer.optimum for guess in chain(*mistakes)):
+            reasons += _broken_dual_constraints(answer, report)
+        elif not mistakes:
+            reasons += _what_is_off(answer, report)
+    causes = [[guess.name for guess in guesses] for guesses in mistakes]
+    return verdict._replace(findings=verdict.findings + reasons, causes=causes)
 
 
-def verdict_by_certificate(
-    figures: Certificate, tol: float, pass_mark: float | None = None
-) -> Verdict:
-    """Return the verdict where there is no optimum to compare with, or no need of one."""
-    error = math.sqrt(figures.worst)
-    if figures.passes(tol):
-        return Verdict(OPTIMAL, [f"Optimal: the certificate passes at {tol:g}."], [], error)
-    return _verdict_by_error(figures, error, tol, pass_mark or USUAL_ACCURACY)
+def in_doubt(names: Sequence[str]) -> str:
+    """Return the guesses at one mistake as a phrase, which states none of several as a fact."""
+    return "".join(names) if len(names) < 2 else f"perhaps {' or '.join(names)}"
+
+
+def _sentences_on(guesses: list[Mistake]) -> list[str]:
+    if len(guesses) == 1:
+        return [guesses[0].sentence]
+    opening = f"Any of {len(guesses)} mistakes would give this answer, which cannot show which."
+    return [opening, *(f"If it is {guess.name}: {guess.sentence}" for guess in guesses)]
 
 
 def _verdict_by_error(figures: Certificate, error: float, tol: float, mark: float) -> Verdict:
     measure = "duality gap" if figures.worst <= 2 * figures.gap else "largest KKT residual"
-    uncertified = f"The {measure} is {figures.worst:.2g}, above the tolerance of {tol:g}."
+    uncertified = f" The {measure} is {figures.worst:.2g}, above the tolerance of {tol:g}."
+    if not math.isfinite(figures.worst):
+        uncertified = " It misses a constraint, so it has no duality gap."
     if error > mark:
         missed = f"Not optimal: its error is {error:.2g}, above the pass mark of {mark:g}."
-        is_finite = math.isfinite(error + figures.worst)
-        finding = f"{missed} {uncertified}" if is_finite else "Not optimal."
-        return Verdict(NOT_OPTIMAL, [finding], [], error)
+        return Verdict(
+            NOT_OPTIMAL, [missed + uncertified if error < math.inf else "Not optimal."], [], error
+        )
     words = SOLVERS_ACCURACY if error <= USUAL_ACCURACY else f"correct to within {100 * mark:g}%"
-    finding = f"{words.capitalize()}: its error is {error:.2g}. {uncertified}"
+    finding = f"{words.capitalize()}: its error is {error:.2g}.{uncertified}"
     return Verdict(words, [finding], [], error)
 
 
@@ -95,28 +107,31 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if answer.is_off_by_its_last_digit():
         yield "Each number is right but for its last digit. It has too few digits to pass."
         return
-    if answer.alpha is not None:
-        yield from _broken_dual_constraints(answer, answer.alpha)
+    yield from _broken_dual_constraints(answer, report)
     if report.w is not None and answer.optimum.is_known:
         yield from _faults_of_w(report.w, answer.optimum.solution.w)
     yield from _faults_of_the_model(answer, report)
     if not answer.optimum.is_known:
         return
-    optimum = answer.optimum.solution.objective
-    if math.isfinite(report.primal) and report.primal - optimum > NOISE * abs(optimum):
+    optimum, P, D = report.unit * np.array(
+        [answer.optimum.solution.objective, report.primal, report.dual]
+    )
+    if math.isfinite(P) and P - optimum > NOISE * abs(optimum):
         cost = "margin is too narrow: its P" if report.notation.is_hard_margin else "objective P"
-        excess = report.primal - optimum
-        yield f"Its {cost} is {excess:.3g} above the least possible, {optimum:.6g}."
-    elif answer.alpha is not None and NOISE * abs(optimum) < optimum - report.dual < math.inf:
-        yield f"Its D is {optimum - report.dual:.3g} below the greatest possible, {optimum:.6g}."
+        yield f"Its {cost} is {P - optimum:.3g} above the least possible, {optimum:.6g}."
+    elif answer.alpha is not None and NOISE * abs(optimum) < optimum - D < math.inf:
+        yield f"Its D is {optimum - D:.3g} below the greatest possible, {optimum:.6g}."
 
 
 def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
     """A wrong w makes b look wrong too, so w is spoken of first."""
-    length, best_length = float(np.linalg.norm(w)), float(np.linalg.norm(best))
+    length, best_length = math.hypot(*w), math.hypot(*best)  # which cannot underflow
     if not (0 < length < math.inf and best_length > 0):
         return
-    angle, factor = math.acos(np.clip(w @ best / length / best_length, -1, 1)), length / best_length
+    angle, factor = (
+        math.acos(np.clip((w / length) @ (best / best_length), -1, 1)),
+        length / best_length,
+    )
     faults = []
     if angle > USUAL_ACCURACY:
         faults.append(f"points the wrong way, by {math.degrees(angle):.0f}°")
@@ -128,8 +143,10 @@ def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
         yield f"w {', and '.join(faults)}. The optimum's is {short_vector(best, 3)}."
 
 
-def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]:
-    problem, notation = answer.problem, Notation(answer.problem)
+def _broken_dual_constraints(answer: Submission, report: KKTReport) -> Iterator[str]:
+    if (alpha := answer.alpha) is None:
+        return
+    problem, notation = answer.problem, report.notation
     dual, noise = problem.dual, NOISE * abs(alpha).max()
     if (negative := alpha < -noise).any():
         yield f"α is negative in {_rows(dual.row[negative])}."
@@ -138,7 +155,8 @@ def _broken_dual_constraints(answer: Submission, alpha: Vector) -> Iterator[str]
     for offset, factors, wanted, _ in dual.equalities():
         if abs((found := float(factors @ alpha)) - wanted) > NOISE * abs(alpha).sum():
             equality = notation.equality(offset)
-            yield f"α must have {equality}, but the sum is {found:.6g}, not {wanted:.6g}."
+            shown = report.unit * found
+            yield f"α must have {equality}, but the sum is {shown:.6g}, not {wanted:.6g}."
 
 
 def _faults_of_the_model(answer: Submission, report: KKTReport) -> Iterator[str]:
