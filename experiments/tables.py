@@ -4,6 +4,7 @@ Run `python -m experiments.tables` from the project's root. It solves nothing.
 """
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from qpsvm import experiment
@@ -15,6 +16,7 @@ from qpsvm.studies.run.store import Store
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE / "README.md")
 NAMES = {"smo": "SMO", "osqp": "OSQP", "ecos": "ECOS", "scs": "SCS", "clarabel": "Clarabel"}
+HEADLINE = "smo (decomposed)", "svm-train", "osqp dual", "ecos dual", "scs dual", "clarabel dual"
 # Hsu, Chang and Lin, "A practical guide to support vector classification", appendix A.1.
 PUBLISHED = {
     "raw": ("Raw", "66.925%"),
@@ -26,26 +28,37 @@ PUBLISHED = {
 def solvers_table() -> TextTable:
     results = Results.read(HERE / "solvers")
     loose, middle, tight = (results.summary("raw", tier) for tier in (1e-3, 1e-6, 1e-9))
-    header = ["Solver", "Certified to 1e-3", "to 1e-6", "to 1e-9", "Mean time to 1e-6"]
-    header += ["without CVXPY's compilation", "Met 1e-6 when asked for it"]
+    header = ["Solver", "Within 1e-3", "1e-6", "1e-9", "Proved to 1e-9 by its own α"]
     rows = [
         [
             line.name,
             *(str(tier.solved[line.Index]) for tier in (loose, middle, tight)),
+            str(tight.proved[line.Index]),
             f"{line.seconds:.3f} s",
-            f"{line.uncompiled:.3f} s",
-            str(line.met),
         ]
         for line in middle.itertuples()
     ]
-    return TextTable(header, rows)
+    return TextTable([*header, "Mean time to 1e-6"], rows)
+
+
+def headline_table() -> TextTable:
+    table = solvers_table()
+    return replace(table, rows=[row for row in table.rows if row[0] in HEADLINE])
+
+
+def fair_table() -> TextTable:
+    accuracy, gap = (
+        item.table for item in AccuracyReport(Results.read(HERE / "fair")).tables()[:2]
+    )
+    header = ["Data", "Accuracy (%), plain", "fair", "Gap in true-positive rate, plain", "fair"]
+    return TextTable(header, [[*a, *g[1:]] for a, g in zip(accuracy.rows, gap.rows, strict=False)])
 
 
 def sensitivity_table() -> TextTable:
     results = Results.read(HERE / "sensitivity")
     rows = {}
     for answer in ("raw", "polished"):
-        counts = results.at_tier(answer, 1e-8).groupby(["solver", "presolve"], sort=False).solved
+        counts = results.at_tier(answer, 1e-8).groupby(["solver", "presolve"], sort=False).proved
         for (solver, _), count in counts.sum().items():
             rows.setdefault(solver, [NAMES[solver]]).append(str(count))
     header = ["Solver", "Alone", "With presolve", "With polish", "With both"]
@@ -68,6 +81,8 @@ def multiclass_table() -> TextTable:
 
 
 TABLES = {
+    "fair": fair_table,
+    "headline": headline_table,
     "multiclass": multiclass_table,
     "solvers": solvers_table,
     "sensitivity": sensitivity_table,

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -86,11 +87,24 @@ class ProcessTree:
                 process.kill()
 
 
+def new_mark() -> dict[str, str]:
+    """Return an environment variable that a process hands on to all that it starts."""
+    return {f"QPSVM_PROCESS_{uuid.uuid4().hex.upper()}": "1"}
+
+
+def kill_marked(mark: dict[str, str]) -> None:
+    """End every other process that has the mark. One whose parent has ended is in no tree."""
+    for process in psutil.process_iter(["environ"]):
+        if process.pid != os.getpid() and mark.keys() & (process.info["environ"] or {}).keys():
+            with suppress(psutil.Error):
+                process.kill()
+
+
 class Worker:
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads
         self.process: subprocess.Popen[bytes] | None = None
-        self.retired = False
+        self.retired, self.mark = False, new_mark()
         self.peak_bytes = 0  # growth in resident memory since the last task's first item
 
     def stream(
@@ -144,12 +158,12 @@ class Worker:
     def _start(self) -> subprocess.Popen[bytes]:
         limits = dict.fromkeys(_THREAD_VARIABLES, str(self.threads)) if self.threads else {}
         paths = {"PYTHONPATH": os.pathsep.join(path or os.getcwd() for path in sys.path)}
-        program = f"from qpsvm.worker import serve; serve({os.getpid()})"
+        program = f"from qpsvm.worker import serve; serve({os.getpid()}, {self.mark})"
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | limits | paths,
+            env=os.environ | limits | paths | self.mark,
             # Ctrl-C is for the parent to handle. The first says so on POSIX, the second on Windows.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -168,6 +182,7 @@ class Worker:
         process, self.process = self.process, None
         if process is not None:
             self.tree.kill()
+            kill_marked(self.mark)
             process.wait()
             with suppress(OSError):
                 assert process.stdin is not None
@@ -209,7 +224,7 @@ class _CompileNotice(event.Listener):
         _send("compiling", stopped_clock.holders > 0)
 
 
-def serve(parent: int) -> None:
+def serve(parent: int, mark: dict[str, str]) -> None:
     """The child's loop. It ends when the parent does, however the parent died.
 
     Nothing reads the pipe while a task runs. On Windows, importing NumPy hangs while another
@@ -221,7 +236,7 @@ def serve(parent: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     event.register("numba:compiler_lock", _CompileNotice())
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_end_with, args=(parent, mark), daemon=True).start()
     for message in _messages(tasks):
         try:
             task, arguments = pickle.loads(message)
@@ -230,13 +245,15 @@ def serve(parent: int) -> None:
             _send("end")
         except Exception as error:
             _send("error", error)
+    kill_marked(mark)
     ProcessTree(os.getpid()).kill()
 
 
-def _end_with(pid: int) -> None:
+def _end_with(pid: int, mark: dict[str, str]) -> None:
     """Wait for a process to end, and then end this one with all that it started."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(_SLOW_POLL_SECONDS)
+    kill_marked(mark)
     ProcessTree(os.getpid()).kill()

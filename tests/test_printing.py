@@ -39,7 +39,7 @@ def test_only_what_the_output_lacks_is_spelled_out_and_columns_stay_aligned():
 def test_whatever_is_printed_says_that_the_polish_finished_an_answer(cli):
     problem = qpsvm.Problem(*qpsvm.load_data("moons:n=80"), C=3, kernel=qpsvm.RBF(1))
     unfinished = qpsvm.trace(problem, iterates=True).alpha.iloc[11]
-    solution = qpsvm.solve(problem, lambda _: (unfinished, None))
+    solution = qpsvm.solve(problem, lambda _: (unfinished, None), polish=True)
     assert solution.status == "optimal" and solution.raw.certificate.gap > 0.1
     for text in (repr(solution), solution._repr_html_(), repr(qpsvm.explain(solution))):
         assert "polish" in text

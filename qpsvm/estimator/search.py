@@ -50,8 +50,8 @@ class GridSearchCV(Pickled, model_selection.GridSearchCV):
 
     Attributes:
         cv_results_: scikit-learn's, with each cell's `worst_certificate` and `status`. For
-            accuracy, R² and squared error, the exact optima's mean score is proven to lie between
-            `lowest_test_score` and `highest_test_score`.
+            plain or balanced accuracy, R² and squared error, the exact optima's mean score is
+            proven to lie between `lowest_test_score` and `highest_test_score`.
         tied_: The other cells, by index, that the exact optima may score as high as the best. If it
             is empty, the winner is proven. It is None for other scores.
         edges_: The parameters whose best value is the smallest or the largest of three or more.

@@ -19,7 +19,7 @@ from sklearn.utils.validation import column_or_1d, has_fit_parameter, validate_d
 from qpsvm.estimator.base import BaseSVM
 from qpsvm.estimator.scoring import SINGLE, Scoring
 from qpsvm.fit.folds import Fold, Limits, cross_validate
-from qpsvm.fit.held_out import FROM_SQUARED_ERROR, held_out_score
+from qpsvm.fit.held_out import FROM_SQUARED_ERROR, FROM_VOTES, held_out_score
 from qpsvm.fit.outcomes import Outcome, Scored
 from qpsvm.fit.search import Cell, FittedPath, Search, grouped
 from qpsvm.kernels.points import Points
@@ -122,7 +122,7 @@ class SharedSearch:
         """Return the score's name, if it follows from this machine's decision values alone."""
         name = self.score_name or ("accuracy" if is_classifier(machine) else "r2")
         known = (
-            ["accuracy"]
+            list(FROM_VOTES)
             if is_classifier(machine)
             else [*FROM_SQUARED_ERROR] * is_regressor(machine)
         )

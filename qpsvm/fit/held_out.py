@@ -26,6 +26,7 @@ FROM_SQUARED_ERROR: dict[str, Callable[[float, float], float]] = {
     "neg_root_mean_squared_error": lambda error, _: -(error**0.5),
     "r2": lambda error, variance: 1 - error / variance,
 }
+FROM_VOTES = "accuracy", "balanced_accuracy"  # the other scores that have a proven range
 
 
 class HeldOut(NamedTuple):
@@ -74,6 +75,13 @@ def held_out_score(
     """
     if name == "accuracy":
         return Scored(*_accuracies(model, found, y, weights))
+    if name == "balanced_accuracy":  # it is the accuracy when each class weighs the same
+        classes, weights = (
+            np.unique(y, return_inverse=True)[1],
+            np.ones(len(y)) if weights is None else weights,
+        )
+        totals = np.bincount(classes, weights)[classes]
+        return Scored(*_accuracies(model, found, y, weights / np.where(totals > 0, totals, 1.0)))
     if name in FROM_SQUARED_ERROR:
         variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
         errors = _squared_errors(found, y, weights)
@@ -83,8 +91,6 @@ def held_out_score(
     predicted, classes = model.choose(found.values), model.classes
     if name == "neg_mean_absolute_error":
         return Scored(-metrics.mean_absolute_error(y, predicted))
-    if name == "balanced_accuracy":
-        return Scored(metrics.balanced_accuracy_score(y, predicted))
     if name == "f1":
         which = {"pos_label": classes[1]} if len(classes) == 2 else {"average": "macro"}
         return Scored(metrics.f1_score(y, predicted, zero_division=0, **which))

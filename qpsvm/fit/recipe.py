@@ -97,17 +97,15 @@ class Prepared:
         **collecting: Any,
     ) -> Outcomes:
         """Run the search, with each fold encoded and scaled by its own training rows."""
+        search = Search(self.data.X, self.y_to_solve, folds, score)
+        transform = self.with_own_features if self.scaling or self.encoding else None
+        return search.outcomes(cells, limits, transform, **collecting)
+
+    def with_own_features(self, fold: Fold) -> Fold:
         X, scale = self.data.X, self.scaling.method if self.scaling else None
-
-        def prepare(fold: Fold) -> Fold:
-            own = learn(X[fold.training], self.data.layout, scale)
-            training, held = (transformed(X[rows], *own) for rows in (fold.training, fold.held))
-            return replace(fold, transformed=(training, held))
-
-        search = Search(X, self.y_to_solve, folds, score)
-        return search.outcomes(
-            cells, limits, prepare if scale or self.encoding else None, **collecting
-        )
+        own = learn(X[fold.training], self.data.layout, scale)
+        training, held = (transformed(X[rows], *own) for rows in (fold.training, fold.held))
+        return replace(fold, transformed=(training, held))
 
 
 @dataclass(frozen=True)

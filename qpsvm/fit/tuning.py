@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from qpsvm.fit.folds import Limits, shuffled_folds
-from qpsvm.fit.held_out import FROM_SQUARED_ERROR, held_out_score
-from qpsvm.fit.outcomes import Outcomes, Scored, edges, ranks
+from qpsvm.fit.held_out import FROM_SQUARED_ERROR, FROM_VOTES, held_out_score
+from qpsvm.fit.outcomes import NO_MODEL, UNFINISHED, Outcomes, Scored, edges, ranks
 from qpsvm.fit.recipe import Prepared, Recipe, row_weights
 from qpsvm.fit.search import Cell, FittedPath
 from qpsvm.io.dataset import Dataset
@@ -33,6 +33,11 @@ SCORES = {
     "mae": (REGRESSION, "neg_mean_absolute_error"),
 }
 _POWERS = re.compile(r"(2|10)\^([-+]?\d{1,2})(?:\.\.\1\^([-+]?\d{1,2})(?::([1-9]\d?))?)?")
+
+
+def sign_of(score: str) -> int:
+    """Return -1 for an error, of which less is better. Of a user's own score, more is better."""
+    return -1 if score in SCORES and SCORES[score][0] is REGRESSION else 1
 
 
 def parse_values(text: str) -> list[float]:
@@ -84,7 +89,7 @@ class Tuning:
     @property
     def sign(self) -> int:
         """Times scikit-learn's score, this gives the user's."""
-        return -1 if self.recipe.task is REGRESSION else 1
+        return sign_of(str(self.score))
 
     def whole_grid(self, y: Any) -> dict[str, list[Any]]:
         """Return the grid, by default LIBSVM's. Regression's follows the targets' spread."""
@@ -114,9 +119,17 @@ class Tuning:
         row_weights(self.recipe.machine, self.class_weight, data.labels)
 
     def search(
-        self, prepared: Prepared, limits: Limits, progress: bool = False, **solving: Any
+        self,
+        prepared: Prepared,
+        limits: Limits,
+        progress: bool = False,
+        function: Any = None,
+        **solving: Any,
     ) -> Tuned:
-        """Score every cell. `solving` are the solver's settings."""
+        """Score every cell. `solving` are the solver's settings.
+
+        A `function` of a model and its held-out X, y and attributes takes the place of the score.
+        """
         from sklearn.model_selection import ParameterGrid
 
         y, name = prepared.y_to_solve, SCORES[str(self.score)][1]
@@ -124,20 +137,20 @@ class Tuning:
         for number, setting in enumerate(ParameterGrid(self.whole_grid(y))):
             recipe = replace(self.recipe, **setting)
             trainer = recipe.trainer(prepared, self.class_weight, self.multiclass, **solving)
-            has_range = name == "accuracy" or name in FROM_SQUARED_ERROR
+            has_range = function is None and name in (*FROM_VOTES, *FROM_SQUARED_ERROR)
             cells.append(Cell(number, setting, replace(trainer, keeps_error_bounds=has_range)))
 
         def score(path: FittedPath) -> list[Scored]:
             model, truth = path.trainings[0].model, y[path.fold.held]
+            if function is not None:
+                held = path.X_held, truth, prepared.data.attributes_of(path.fold.held)
+                return [Scored(function(training.model, *held)) for training in path.trainings]
             return [held_out_score(name, model, found, truth) for found in path.held_out()]
 
         folds = shuffled_folds(self.recipe.task, y, self.folds, self.seed)
         outcomes = prepared.search(
             cells, folds, score, limits, may_fail=Exception, progress=progress
         )
-        outcomes.check()
-        if not np.isin(outcomes.statuses, ["optimal", "inaccurate"]).any():
-            raise ValueError("no cell of the grid has a model on every fold")
         return Tuned(cells, outcomes)
 
 
@@ -147,6 +160,11 @@ class Tuned:
 
     cells: list[Cell]
     outcomes: Outcomes
+
+    def __post_init__(self) -> None:
+        self.outcomes.check()
+        if np.isin(self.outcomes.statuses, [UNFINISHED, NO_MODEL]).all():
+            raise ValueError("no cell of the grid has a model on every fold")
 
     @cached_property
     def scores(self) -> Matrix:

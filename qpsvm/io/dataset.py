@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qpsvm.kernels.definitions import Precomputed
-from qpsvm.numerics.arrays import Features, as_features
+from qpsvm.numerics.arrays import Features, Indices, as_features
 from qpsvm.problems.machines.by_name import plain_machine, task_of
 from qpsvm.problems.tasks import Task
 from qpsvm.results.encoding import RawTable
@@ -35,6 +35,7 @@ class Reading:
     keep: Sequence[str] = ()  # columns that look like identifiers, but are features
     categorical: Sequence[str] = ()  # columns of categories that do not look it, such as codes
     missing: str | None = None  # "drop" or "median"
+    attributes: str | None = None  # a column that is also handed on as it is
     like: Layout | None = None  # read for this model; labels are then optional
     machine: str = "svc"  # regression reads real targets, and one-class needs no labels
     precomputed: bool = False  # the rows are kernel values, perhaps in LIBSVM's layout
@@ -67,12 +68,21 @@ class Dataset:
     # For predictions: which of a table's rows are in X, and which of those are in y.
     is_kept: Any = None
     is_labelled: Any = field(default_factory=lambda: slice(None))
+    attributes: NDArray[Any] | None = None
 
     @property
     def labels(self) -> NDArray[Any]:
         if self.y is None:
             raise ValueError("the data has no label column")
         return self.y
+
+    def attributes_of(self, rows: Indices) -> NDArray[Any] | None:
+        return None if self.attributes is None else self.attributes[rows]
+
+    def on_rows(self, rows: Indices) -> Dataset:
+        return replace(
+            self, X=self.X[rows], y=self.labels[rows], attributes=self.attributes_of(rows)
+        )
 
     @property
     def values(self) -> Features:
@@ -86,6 +96,8 @@ class Dataset:
             digest.update(part.tobytes())
         if any(self.layout.categories or ()):
             digest.update(json.dumps(self.layout.categories).encode())
+        if self.attributes is not None:
+            digest.update(repr(self.attributes.astype(str).tolist()).encode())
         return digest.hexdigest()[:16]
 
 

@@ -52,7 +52,7 @@ class Selection(Pickled):
 
     def apply(self, data: Dataset) -> Dataset:
         selected, labels = self.relabel(data.labels)
-        return replace(data, X=data.X[np.flatnonzero(selected)], y=labels)
+        return replace(data.on_rows(np.flatnonzero(selected)), y=labels)
 
 
 def positive_class(name: str, labels: NDArray[Any]) -> Any:

@@ -22,7 +22,8 @@ from qpsvm.io.readers.cells import sheet_lines, text_lines
 from qpsvm.io.readers.columns import CellTable
 from qpsvm.io.readers.sparse_text import is_sparse_text, read_sparse_text
 from qpsvm.io.readers.table import read_table
-from qpsvm.problems.labels import as_targets
+from qpsvm.numerics.arrays import dense
+from qpsvm.problems.labels import as_label, as_targets
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.results.preparation import learn, transformed
 
@@ -125,6 +126,10 @@ def read_data(source: str, reading: Reading, folder: Path = Path()) -> Dataset:
         )
     if reading.like and any(reading.like.categories or ()) and data.is_kept is None:
         raise ValueError(f"the model has categories, so it takes a table, which {source} is not")
+    if reading.attributes is not None and data.attributes is None:  # it has no named columns
+        if as_label(reading.attributes) not in range(1, data.X.shape[1] + 1):
+            raise ValueError(f"attributes must be a feature's number, from 1 to {data.X.shape[1]}")
+        data = replace(data, attributes=dense(data.X[:, [int(reading.attributes) - 1]])[:, 0])
     if task is ONE_CLASS:  # every row is of the one class, whatever its label says
         return replace(data, y=np.ones(data.X.shape[0], dtype=int))
     if task is REGRESSION and data.y is not None:

@@ -40,6 +40,7 @@ _LATEX_MATH = {
     "∞": r"\infty", "≠": r"\ne", "ℓ": r"\ell", "‖w‖": r"\|w\|", "‖": r"\|", "½": r"\frac{1}{2}",
     "²": "^2", "₁": "_1", "₂": "_2", "ᵢ": "_i",
 }  # fmt: skip
+_POWER = re.compile(r"(?<![\w.])(\d(?:\.\d+)?)e([-+]\d{1,3})(?!\w|\.\d)")  # such as 1e-06
 _MATH_SYMBOL = re.compile("|".join(_LATEX_MATH))
 
 
@@ -64,7 +65,12 @@ def latex_text(text: str, math: bool = False) -> str:
         return "$" + re.sub(r"([_^]\w)(?=[_^])", r"\1{}", symbols) + "$"
 
     escaped = _one_line(text).translate(str.maketrans(_LATEX))
-    return re.sub(f"(?:{_MATH_SYMBOL.pattern})+", formula, escaped)
+    return _POWER.sub(_power_of_ten, re.sub(f"(?:{_MATH_SYMBOL.pattern})+", formula, escaped))
+
+
+def _power_of_ten(number: re.Match[str]) -> str:
+    factor = "" if number[1] == "1" else rf"{number[1]}{{\times}}"
+    return f"${factor}10^{{{int(number[2])}}}$"
 
 
 def markdown_text(text: str) -> str:

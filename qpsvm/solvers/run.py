@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -38,14 +39,19 @@ class IterateStep(NamedTuple):
 
 
 class _Phase:
-    def __init__(self, seconds: dict[str, float], name: str) -> None:
-        self.seconds, self.name = seconds, name
+    """Each clock has its own record of seconds by phase."""
+
+    def __init__(
+        self, name: str, clocks: list[tuple[Callable[[], float], dict[str, float]]]
+    ) -> None:
+        self.name, self.clocks = name, clocks
 
     def __enter__(self) -> None:
-        self.start = working_time() - sum(self.seconds.values())
+        self.starts = [now() - sum(seconds.values()) for now, seconds in self.clocks]
 
     def __exit__(self, *_: object) -> None:
-        self.seconds[self.name] += working_time() - sum(self.seconds.values()) - self.start
+        for (now, seconds), start in zip(self.clocks, self.starts, strict=True):
+            seconds[self.name] += now() - sum(seconds.values()) - start
 
 
 @dataclass
@@ -75,6 +81,7 @@ class Run:
     decomposed: bool = False
     solvers: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PHASES, 0.0))
+    cpu_seconds: dict[str, float] = field(default_factory=dict)  # by phase, if a study asks
     started: float = field(default_factory=working_time)
 
     @property
@@ -116,7 +123,8 @@ class Run:
 
     def phase(self, name: str) -> _Phase:
         """Return a context that adds its time to `name`, less what inner phases claim."""
-        return _Phase(self.seconds, name)
+        processor = [(time.process_time, self.cpu_seconds)] if self.cpu_seconds else []
+        return _Phase(name, [(working_time, self.seconds), *processor])
 
     def fits(self, size: float) -> bool:
         """Return whether `size` bytes are within the memory limit."""

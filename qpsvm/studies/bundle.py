@@ -113,13 +113,12 @@ def _is_relative(name: str) -> bool:
 
 
 def _users_files(jobs: list[Job], home: Path) -> list[str]:
-    """Return the files of the users' solvers and builders, as paths from the spec's folder."""
+    """Return the files of the users' functions and programs, as paths from the spec's folder."""
     names = []
-    for job in (job for job in jobs if isinstance(job, SolverJob)):
-        users = (job.contestant.solver, job.code.sources), (job.case.build, job.loaded.modules)
-        for function, stems in users:
-            names += [(module_path(str(function)).parent / f"{s}.py").as_posix() for s in stems]
-        names += own_files(job.contestant, home)
+    for job in jobs:
+        for function, stems in job.modules().items():
+            names += [(module_path(function).parent / f"{s}.py").as_posix() for s in stems]
+        names += own_files(job.contestant, home) if isinstance(job, SolverJob) else []
     return list(dict.fromkeys(names))
 
 

@@ -64,10 +64,12 @@ def compare(
 
     Returns:
         A table with `to_frame`, `to_markdown` and `to_latex`. The `raw_` columns are about the
-        solver's own answer, and the others about that answer after our polish, where it
-        runs. `alpha_distance` and `decision_distance` are the largest differences from the
-        certified answer of "auto", as shares of the largest α and of f's scale. Each time is that
-        of a single run; for timings to quote, use `experiment.run`.
+        solver's own answer, and the others about that answer after our polish, where it runs.
+        `model_error` is how far the model's P is from the optimum, or the model from feasible.
+        `raw_certified` also needs the solver's own α to prove it, and `raw_condition` names the
+        KKT condition that this α is furthest from. `alpha_distance` and `decision_distance` are
+        the largest differences from the certified answer of "auto", as shares of the largest α and
+        of f's scale. Each time is that of a single run; for timings to quote, use `experiment.run`.
 
     >>> import qpsvm
     >>> result = compare(qpsvm.Problem([[0], [2]], [-1, 1]), solvers=["interior-point"])
@@ -179,6 +181,12 @@ def _row(setup: Setup, items: list[Any]) -> Row:
     if final is None:
         is_excused = row["status"] in ("time_limit", "unsupported")
         return row | {"status": row["status"] if is_excused else "failed", "options": None}
+    for answer, prefix in (
+        ("raw", "raw_"),
+        ("polished" if "polished_error" in found else "raw", ""),
+    ):
+        own = found[f"{answer}_objective"], found[f"{answer}_infeasibility"]
+        row[f"{prefix}model_error"] = setup.loaded.model_error(*own)
     figures, reference = final.certificate, setup.loaded.optimum.solution
     row |= {"gap": figures.gap, "objective": figures.primal, "b": final.offsets.b}
     row["seconds"] = found.get("polished_seconds", found["raw_seconds"])
@@ -214,7 +222,7 @@ def _notes_on(setup: Setup, row: Row) -> Iterator[str]:
     elif solver not in ("", *NATIVE) and not (solver in BACKENDS and BACKENDS[solver].tolerances):
         yield f"{name} was given no tolerance, and ran at its own default."
     if row["support"] is None:
-        yield f"{name} gives w and no α, so it is not polished, and its gap is from our dual bound."
+        yield f"{name} gives w and no α, so it is not polished, and proves nothing itself."
     elif setup.function and not setup.contestant.polish:
         yield f"{name} is judged as it stands, and is not polished."
 

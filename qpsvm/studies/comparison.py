@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 COLUMNS = (
     "solver", "form", "decomposed", "solver_status", "status", "raw_gap", "gap", "kkt", "support",
     "b", "alpha_distance", "decision_distance", "iterations", "seconds", "objective", "message",
-    "raw_error", "raw_certified", "raw_seconds", "options",
+    "raw_error", "raw_certified", "raw_seconds", "options", "raw_model_error", "raw_condition",
+    "model_error",
 )  # fmt: skip
 # What a solver says of itself. The word "optimal" is kept for what the certificate says.
 _CLAIMS = {
@@ -47,24 +48,38 @@ class Comparison(Printable):
         return pd.DataFrame(self.rows, columns=list(COLUMNS))
 
     def _page(self) -> Page:
-        header = ["solver", "form", "iterations", "seconds", "it claims", "true error", "certified"]
+        header = [
+            "solver",
+            "form",
+            "iterations",
+            "seconds",
+            "it claims",
+            "true error",
+            "its α proves it",
+        ]
         groups = [("", 2), ("the solver's own answer", 5)]
         if self.polished:
-            header += ["true error", "certified"]
-            groups.append(("after polish", 2))
+            header.append("certified")
+            groups.append(("polished", 1))
         cells = [_cells(row)[: len(header)] for row in self.rows]
         table = TextTable(header, cells, 2, groups=groups)
-        meaning = "The true error is the worst of the duality gap and the KKT residuals."
+        meaning = (
+            "The true error is how far the model's P is from the optimum, or the model from "
+            "feasible. An α proves it if every KKT condition holds too; otherwise the worst is "
+            "named."
+        )
         return Page([self.title, table, "\n".join([meaning, *self.notes]), self._finding()])
 
     def _finding(self) -> str:
         runs = [row for row in self.rows if row["status"] != "unsupported"]
         if not runs:
             return "None of these solvers takes this problem."
-        unaided = [row for row in runs if row["raw_certified"]]
+        unaided = [row for row in runs if _is_within(row["raw_model_error"], self.tol)]
         final = [row for row in runs if row["status"] == "optimal"]
         words = f"Of {counted(len(runs), 'run')}, {len(unaided)} reached {self.tol:g} unaided"
-        words += f", and {len(final)} after the polish." if self.polished else "."
+        proved = sum(row["raw_certified"] and row["raw_condition"] is not None for row in runs)
+        words += f", and {proved} proved it."
+        words += f" After the polish, {len(final)} are certified." if self.polished else ""
         if len(unaided) > 1:
             quickest = min(unaided, key=lambda row: row["raw_seconds"])
             words += f" The quickest unaided was {quickest['solver']} on the {quickest['form']}."
@@ -77,19 +92,24 @@ class Comparison(Printable):
         return words
 
 
+def _is_within(error: float | None, tol: float) -> bool:
+    return error is not None and error <= tol
+
+
 def _cells(row: dict[str, Any]) -> list[str]:
     def verdict(passes: bool) -> str:
         return "n/a" if row["status"] == "unsupported" else "yes" if passes else "no"
 
-    error = None if row["gap"] is None else max(abs(row["gap"]), row["kkt"] or 0.0)
+    proof = verdict(row["raw_certified"])
+    if row["gap"] is not None and not (row["raw_certified"] and row["raw_condition"]):
+        proof = f"no: {row['raw_condition']}" if row["raw_condition"] else "no α"
     return [
         row["solver"][:18],
         row["form"] + ("*" if row["decomposed"] else ""),
         number(row["iterations"], ".0f"),
         number(row["raw_seconds"], ".3f" if (row["raw_seconds"] or 0) < 10 else ".1f"),
         _CLAIMS.get(row["solver_status"], row["solver_status"].replace("_", " "))[:11],
-        number(row["raw_error"], ".1e"),
-        verdict(row["raw_certified"]),
-        number(error, ".1e"),
+        number(row["raw_model_error"], ".1e"),
+        proof,
         verdict(row["status"] == "optimal"),
     ]

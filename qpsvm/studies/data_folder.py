@@ -64,7 +64,10 @@ class DataFolder:
         return test
 
     def _dataset(self, source: str, reading: Reading, training: str | None) -> Dataset:
-        file, stated = split_array_names(source)[0], {k: getattr(reading, k) for k in READING_KEYS}
+        file, stated = (
+            split_array_names(source)[0],
+            {k: getattr(reading, k) for k in (*READING_KEYS, "attributes")},
+        )
         stated = {key: value for key, value in stated.items() if value not in (None, ())}
         key = digest_of([source, stated, reading.task.name, reading.precomputed, training])
         copy = f"{file}.{key[:8]}.npz"
@@ -107,6 +110,7 @@ def _as_arrays(data: Dataset) -> bytes:
     arrays = {"X": X}
     if sparse.issparse(X):
         arrays = {"values": X.data, "columns": X.indices, "starts": X.indptr}
+    arrays |= {} if data.attributes is None else {"attributes": data.attributes}
     np.savez(content, y=data.labels, layout=json.dumps(asdict(data.layout)), **arrays)
     return content.getvalue()
 
@@ -117,4 +121,6 @@ def _from_arrays(arrays: dict[str, Any]) -> Dataset:
         parts = arrays["values"], arrays["columns"], arrays["starts"]
         arrays["X"] = sparse.csr_array(parts, shape=(len(arrays["y"]), layout.n_features))
         arrays["X"].check_format()  # the compiled loops trust these indices
-    return Dataset(as_table_of(arrays["X"], layout), arrays["y"], layout)
+    return Dataset(
+        as_table_of(arrays["X"], layout), arrays["y"], layout, attributes=arrays.get("attributes")
+    )

@@ -16,10 +16,11 @@ from pathlib import PurePath
 from typing import Any
 
 from qpsvm.fit.recipe import Recipe
-from qpsvm.fit.tuning import TUNABLE, Tuning, parse_values
+from qpsvm.fit.tuning import SCORES, TUNABLE, Tuning, parse_values
 from qpsvm.kernels.names import parameters_of
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.problems.parameters import NUMBERS
+from qpsvm.problems.tasks import REGRESSION
 from qpsvm.solvers.request import NATIVE, ONE_FORM, own_form
 from qpsvm.solvers.textbook.attempt import TEXTBOOK
 from qpsvm.studies.presentation import Presentation, chosen
@@ -105,6 +106,8 @@ class TunedModel:
     key: str
     tuning: Tuning  # with no data yet
     overrides: dict[str, Any]  # of the problem's scale and class_weight
+    estimator: str | None = None  # a user's function that returns one, in place of a machine
+    grid: dict[str, list[Any]] = field(default_factory=dict)  # of that estimator's parameters
 
     def on(self, case: Case) -> Tuning:
         """Return the tuning on a problem's rows, once their classes have been selected."""
@@ -127,7 +130,12 @@ class Spec:
     threads: int = 1
     seeds: tuple[int, ...] = (0,)
     report: Presentation = field(default_factory=Presentation)
-    score: str | None = None  # what an accuracy study scores its models by; None in any other
+    scores: tuple[str, ...] = ()  # what an accuracy study scores its models by
+
+    @property
+    def score(self) -> str | None:
+        """The score by which parameters are chosen, or None in a study of solvers."""
+        return self.scores[0] if self.scores else None
 
     @property
     def settings(self) -> dict[str, float]:
@@ -177,20 +185,29 @@ def _solver_study(study: dict[str, Any]) -> Spec:
 def _accuracy_study(study: dict[str, Any]) -> Spec:
     problems = _entries(study, "problems", "data", DATA_SET_KEYS, ("data", "split", *_NOT_CROSSED))
     entries = _entries(study, "models", None, MODEL_KEYS, TUNABLE)
-    check_keys(study, ACCURACY_KEYS, "", grids=())
+    check_keys(study, ACCURACY_KEYS, "", grids=("scores",))
     for key, entry in problems:
         ways = {"test", "folds"} & entry.keys(), {"split", "test_share"} & entry.keys()
         if len(ways[0]) + bool(ways[1]) > 1:
             raise ValueError(f"{key}: give one of test, split and folds")
         entry |= {} if any(ways) else {"folds": _OUTER_FOLDS}
-    score, seed = study.pop("score", None), study.pop("seed", 0)
-    models = [_model(key, entry, score, seed) for key, entry in entries]
-    if len({model.tuning.score for model in models}) > 1:
-        raise ValueError("models: classifiers and regression cannot share a table")
+    if {"score", "scores"} <= study.keys():
+        raise ValueError("give score or scores, not both")
+    scores, seed = listed(study.pop("score", study.pop("scores", []))), study.pop("seed", 0)
+    named = [name for name in scores if name in SCORES]
+    models = [_model(key, entry, next(iter(named), None), seed) for key, entry in entries]
+    if len({model.tuning.recipe.task for model in models} | {SCORES[n][0] for n in named}) > 1:
+        raise ValueError("models: classifiers and regression cannot share a table, or a score")
     cases = [case for key, entry in problems for case in _cases(key, entry)]
     study.setdefault("title", "Accuracy study")
     study.setdefault("time_limit", _ACCURACY_TIME_LIMIT)
-    return Spec(cases, models, seeds=(seed,), score=models[0].tuning.score, **study)
+    return Spec(
+        cases,
+        models,
+        seeds=(seed,),
+        scores=tuple(dict.fromkeys(scores or [models[0].tuning.score])),
+        **study,
+    )
 
 
 def parse_report(
@@ -304,7 +321,9 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
         if "split" in varied:
             name += f" split={seed}"
         family = family or values["data"].partition(":")[0]
-        reading = reading_of(columns | {k: values.pop(k) for k in READING_KEYS if k in values})
+        reading = reading_of(
+            columns | {k: values.pop(k) for k in (*READING_KEYS, "attributes") if k in values}
+        )
         test, scale, C = test_of[values["data"]], values.pop("scale", "none"), values.pop("C", 1)
         settings: dict[str, Any] = {
             "scale": None if scale == "none" else scale,
@@ -321,20 +340,29 @@ def _cases(key: str, entry: dict[str, Any]) -> Iterator[Case]:
 
 
 def _model(key: str, entry: dict[str, Any], score: str | None, seed: int) -> TunedModel:
+    estimator, own_grid = entry.pop("estimator", None), entry.pop("grid", {})
+    if own_grid and not estimator:
+        raise ValueError(f"{key}.grid goes with an estimator. For a machine, write C = [1, 10]")
+    if estimator and (others := entry.keys() - {"label", "machine", "scale", "cv"}):
+        raise ValueError(
+            f"{key}.{min(others)}: an estimator has its own parameters; list them in grid"
+        )
+    if estimator and score and SCORES[score][0] is REGRESSION:
+        entry.setdefault("machine", "svr")  # which says how the targets are read
     check_parameters(key, entry)
     if entry.get("kernel") == "precomputed":
         raise ValueError(f"{key}.kernel: a precomputed kernel has nothing to tune or to split by")
     grid = {name: listed(entry.pop(name)) for name in TUNABLE if name in entry}
     if "C" in grid:
         grid["C"] = [math.inf if C == "hard" else C for C in grid["C"]]
-    label = entry.pop("label", entry.get("kernel", "linear"))
+    label = entry.pop("label", estimator or entry.get("kernel", "linear"))
     overrides: dict[str, Any] = {
         name: entry.pop(name) for name in ("scale", "class_weight") if name in entry
     }
     folds, multiclass = entry.pop("cv", 5), entry.pop("multiclass", "ovo")
     with placed_at(key):
         tuning = Tuning(Recipe("", **entry), grid, folds, score, seed, None, multiclass)
-    return TunedModel(label, key, tuning, overrides)
+    return TunedModel(label, key, tuning, overrides, estimator, own_grid)
 
 
 def _contestants(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> Iterator[Contestant]:

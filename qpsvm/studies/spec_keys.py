@@ -102,15 +102,22 @@ _OF_EITHER = {"scale": PROBLEM_KEYS["scale"], "class_weight": _TEXT}
 ACCURACY_KEYS = {
     k: STUDY_KEYS[k] for k in ("title", "seed", "threads", "time_limit", "memory_limit_gb")
 }
-ACCURACY_KEYS["score"] = one_of(*SCORES)
+_FUNCTION = (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:make"')
+_SCORE = (
+    lambda v: _FUNCTION[0](v) or one_of(*SCORES)[0](v),
+    f"{one_of(*SCORES)[1]}, or a function",
+)
+ACCURACY_KEYS |= {"score": _SCORE, "scores": _SCORE}
 DATA_SET_KEYS = {
     k: PROBLEM_KEYS[k]
     for k in ("name", "data", "test", "split", "test_share", "classes", "positive")
 }
 DATA_SET_KEYS |= READING_KEYS | _OF_EITHER | {"folds": whole_number(2), "rows": whole_number(2)}
+DATA_SET_KEYS["attributes"] = _COLUMN
 MODEL_KEYS = {k: PROBLEM_KEYS[k] for k in ("machine", "kernel", "coef0", *TUNABLE, *NOT_GIVEN)}
 MODEL_KEYS |= _OF_EITHER | {"label": _TEXT, "cv": whole_number(2)}
 MODEL_KEYS["multiclass"] = one_of("ovo", "ovr", "crammer_singer")
+MODEL_KEYS |= {"estimator": _FUNCTION, "grid": SOLVER_KEYS["grid"]}
 KERNEL_PARAMETERS = {"gamma", "degree", "coef0"}
 _NO_GRID = ("title", "name", "repeats", "time_limit", "memory_limit_gb", "threads", "grid")
 
@@ -123,8 +130,7 @@ def reading_of(entry: dict[str, Any]) -> Reading:
     """Return how an entry says to read its file. A column's position may be written as a number."""
     given = {key: entry[key] for key in READING_KEYS if key in entry}
     given |= {key: tuple(map(str, listed(given[key]))) for key in COLUMN_LISTS if key in given}
-    if "label" in given:
-        given["label"] = str(given["label"])
+    given |= {key: str(entry[key]) for key in ("label", "attributes") if key in entry}
     return Reading(**given)
 
 

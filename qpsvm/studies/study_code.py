@@ -28,6 +28,8 @@ def code_in(spec: str, home: Path | None = None) -> list[str]:
     study = parse_spec(spec)
     solvers = [] if study.score else study.contestants
     found = [f"the function {case.build}" for case in study.cases if case.build]
+    named = [*study.scores, *(model.estimator for model in study.contestants if study.score)]
+    found += [f"the function {name}" for name in named if name and ":" in name]
     found += filter(None, (code_of(contestant, home) for contestant in solvers))
     return [words if words.isprintable() else repr(words) for words in dict.fromkeys(found)]
 

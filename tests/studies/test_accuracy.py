@@ -118,18 +118,18 @@ def test_the_report_keeps_a_name_as_text(study):
 def test_ranks_and_wilcoxons_test_on_a_case_worked_by_hand():
     leads = [-0.01, 0.02, 0.03, 0.04, 0.05, 0.06]  # the losses have the rank sum 1: p = 2 · 2 / 64
     records = [
-        {"problem": f"p{k}", "label": label, "status": "optimal", "score": score, "C": 1}
+        {"problem": f"p{k}", "label": label, "status": "optimal", "score": score, "chosen": {}}
         for k, lead in enumerate(leads)
         for label, score in (("a", 0.5 + lead), ("b", 0.5))
     ]
     manifest = {
         "score": "accuracy",
-        "problems": [{"problem": f"p{k}"} for k in range(len(leads))],
+        "problems": [{"problem": f"p{k}", "n": 9, "d": 2} for k in range(len(leads))],
         "contestants": [{"label": "a"}, {"label": "b"}],
     }
     tables = AccuracyReport(Results(manifest, records)).tables()
     assert tables[0].table.rows[-1] == ["average rank", "1.17", "1.83"]
-    assert tables[-1].table.rows == [["a", "b", "5", "0", "1", "0.0625"]]
+    assert tables[-1].table.rows == [["a", "b", "5", "0", "1", "0.062"]]
 
 
 def test_it_resumes_and_shows_no_mean_of_only_some_folds(tmp_path):

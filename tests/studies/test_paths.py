@@ -148,11 +148,13 @@ def test_work_is_shown_in_named_units_with_the_spread_over_seeds(tmp_path):
     visits = rows.iterations[rows.label == "coordinate"]
     assert visits.nunique() == 3
     assert rows.iterations[rows.label == "mine:silent"].isna().all()
-    (drawn,) = curves(Results.read(tmp_path / "results"), "raw", "gap", "iterations").values()
+    (drawn,) = curves(
+        Results.read(tmp_path / "results"), "raw", "suboptimality", "iterations"
+    ).values()
     passes, gap, (low, high) = drawn["coordinate"]
     assert passes[-1] == visits.max() / 80
     assert (low <= gap).all() and (gap <= high).all() and (low < high).any()
     tables = (tmp_path / "results/report/tables.md").read_text(encoding="utf-8")
     assert (
-        "| coordinate, in passes | liblinear, in passes | mine:silent, in its own count |" in tables
-    )
+        "| coordinate, in passes | liblinear, in passes |\n" in tables
+    )  # a blank column is left out

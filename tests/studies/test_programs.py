@@ -61,7 +61,7 @@ def test_liblinear_train_is_judged_only_on_problems_with_no_intercept(tmp_path):
 def test_a_command_for_another_kernel_is_told_so(tmp_path):
     program("svm-train")
     (row,) = run(tmp_path, TOP + MOONS + solver("svm-train {data} {model}")).itertuples()
-    assert row.status == "failed" and "the model's kernel is" in row.message
+    assert row.status == "unsupported" and "another machine or kernel" in row.message
 
 
 def test_a_faulty_program_costs_one_row(tmp_path):

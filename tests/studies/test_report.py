@@ -53,7 +53,7 @@ RUNS = [
 def store(folder, runs_of, problems=None):
     problems = problems or [{"problem": name} for name in runs_of]
     runs = [(name, *run) for name, own in runs_of.items() for run in own]
-    facts = {"family": "f", "n": 9, "d": 2, "C": 1.0, "data_hash": "0"}
+    facts = {"family": "f", "n": 9, "d": 2, "C": 1.0, "data_hash": "0", "kernel": "linear"}
     optimum = {"primal": OPTIMUM, "dual": OPTIMUM, "accuracy_range": [0.85, 0.95]}
     manifest = json.loads((HERE / "samples/study-v1/study.json").read_text()) | {
         "spec": SPEC,
@@ -89,21 +89,20 @@ def test_time_is_to_the_quickest_certified_answer_of_any_run_or_path(results):
     assert tight.seconds.tolist() == pytest.approx([10, 10, 1])
     assert (loose.met.tolist(), tight.met.tolist()) == ([0, 0, 0], [0, 0, 1])
     assert table(results, "summary-raw-0.001").rows[1][4] == "not asked"
-    assert table(results, "time-raw-1e-06").rows[0][1:3] == [
-        "only reached 1.0e-05",
-        "only reached 1.0e-04",
-    ]
+    assert table(results, "time-raw-1e-06").rows[0][1:3] == ["stall, 1e-5", "time limit"]
 
 
 def test_compilation_can_be_left_out_and_the_best_is_bold(results):
     assert table(results, "summary-raw-0.001").bold == {(2, 2), (0, 3)}
     assert table(results, "time-raw-0.001").bold == {(0, 3)}
     without = table(results.presented(compilation=False), "time-raw-0.001")
-    assert (without.rows[0][1], without.bold) == ("0.5", {(0, 1)})
+    assert (without.rows[0][1], without.bold) == ("0.50", {(0, 1)})
 
 
 def test_seeds_are_kept_apart_from_the_clocks_noise(results):
-    assert table(results, "time-raw-1e-06").rows[0][3] == "1 ± 10%"
+    assert table(results, "time-raw-1e-06").rows[0][3] == "1.0"
+    (times,) = (each for each in detail_tables(results) if each.stem == "time-raw-1e-06")
+    assert "Repeats differ by ±10% as a rule" in times.caption
     assert table(results, "seeds-raw-1e-06").rows == [["p", "2/3: 0.5 to 1"]]
 
 
@@ -132,8 +131,7 @@ def test_splits_share_a_row_beside_the_exact_optimums_range(tmp_path):
 
 
 def test_the_options_and_what_was_not_handed_are_stated(results):
-    assert table(results, "options").rows[0] == ["near", "eps=TOL, rho=2"]
-    assert "Handed no time limit: near." in caveats(results)
+    assert table(results, "options").rows[0] == ["near", "eps=TOL, rho=2, no time limit"]
 
 
 def test_a_solver_that_took_no_tolerance_is_not_blamed_for_missing_it(tmp_path):
@@ -141,8 +139,8 @@ def test_a_solver_that_took_no_tolerance_is_not_blamed_for_missing_it(tmp_path):
     results = store(tmp_path, {"p": runs})
     rows = table(results, "summary-raw-1e-06").rows
     assert [row[3:5] for row in rows] == [["not asked", ""], ["0/1", "1/1"]]
-    no_tolerance, stopped_short = caveats(results)
-    assert no_tolerance == "Handed no tolerance: deaf."
+    (stopped_short,) = caveats(results)
+    assert table(results, "options").rows[0][1].endswith("no tolerance")
     assert stopped_short.endswith("does so): near.")
 
 
@@ -171,7 +169,7 @@ def test_choosing_solvers_orders_them_keeps_their_style_and_leaves_no_empty_pane
     results = results.presented(solvers=["k*", "near"], columns=1)
     assert results.summary("raw", 1e-3).name.tolist() == ["killed", "near"]
     drawn = [figure for _, _, figure in figures(results)]
-    assert [len(figure.axes) for figure in drawn] == [1] * 5
+    assert [len(figure.axes) for figure in drawn] == [1] * 4
     assert {figure.get_figwidth() for figure in drawn} == {3.3}
     styles = {(line.get_gid(), line.get_marker()) for f in drawn for line in f.axes[0].lines}
     assert styles == {("near", "o"), ("killed", "^")}

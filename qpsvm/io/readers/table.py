@@ -68,7 +68,11 @@ def read_table(table: CellTable, reading: Reading) -> Dataset:
             for column, words in zip(features, known, strict=True)
         ]
     _refuse_text_and_gaps(table, dict(zip(features, kinds, strict=True)), label, layout, like)
-    return _dataset(table, features, [kind == CATEGORIES for kind in kinds], label, layout, reading)
+    data = _dataset(table, features, [kind == CATEGORIES for kind in kinds], label, layout, reading)
+    if reading.attributes is None:
+        return data
+    column = table.columns[_column(reading.attributes, names, width, "attributes")].whole()
+    return replace(data, attributes=as_labels(column.cells)[data.is_kept])
 
 
 def _chosen_columns(

@@ -89,13 +89,22 @@ class Terms(Pickled):
         A: A row for each term and a column for each row of X, dense or sparse.
         target, cost: A number, or one for each term. An infinite cost allows no shortfall.
         squared, huber: The loss, as in `Problem`.
+        both_sides: Pay for exceeding the target too, as a least-squares term does. Each term then
+            counts as two in a solution: first come all the shortfalls, and then all the excesses.
 
     >>> Terms([[1, -1, 0], [0, 1, -1]], 1.0, cost=10)  # f(x₀) ≥ f(x₁) + 1 ≥ f(x₂) + 2
     Terms(2 × 3)
     """
 
     def __init__(
-        self, A: Any, target: Any, *, cost: Any = 1.0, squared: bool = False, huber: float = 0.0
+        self,
+        A: Any,
+        target: Any,
+        *,
+        cost: Any = 1.0,
+        squared: bool = False,
+        huber: float = 0.0,
+        both_sides: bool = False,
     ) -> None:
         self.A = _as_rows(A)
         count = self.A.shape[0]
@@ -107,6 +116,9 @@ class Terms(Pickled):
             raise ValueError(f"cost is negative at row {np.argmax(self.cost < 0)}")
         if self.squared and self.huber:
             raise ValueError("huber and squared are two different losses: choose one")
+        if as_flag(both_sides, "both_sides"):  # an excess is a shortfall of the opposite term
+            self.A = _as_rows(sparse.vstack([self.A, -self.A]))
+            self.target, self.cost = np.r_[self.target, -self.target], np.tile(self.cost, 2)
 
     def __repr__(self) -> str:
         return f"Terms({self.A.shape[0]} × {self.A.shape[1]})"

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
+from math import comb
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import wilcoxon
 
-from qpsvm.fit.tuning import SCORES, TUNABLE
+from qpsvm.fit.tuning import SCORES, TUNABLE, sign_of
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.tables import Page, TextTable, number
 from qpsvm.studies.report.paper import CaptionedTable
+from qpsvm.studies.report.significance import (
+    DIGITS,
+    average_ranks,
+    friedman,
+    holm,
+    leads,
+    signed_rank_p,
+)
 from qpsvm.studies.results import Results
 
-_FEWEST_FOR_SIGNIFICANCE = 6  # with five data sets, the least two-sided p is 1/16
 _SYMBOLS = {"gamma": "γ", "nu": "ν", "epsilon": "ε"}
-_DIGITS = 12  # means that agree this far differ only by how they were added
+_NO_CERTIFICATE = "no_certificate"
 
 
 class AccuracyReport:
@@ -28,74 +36,72 @@ class AccuracyReport:
         self.labels, self.problems = (
             list(self.frame[key].unique()) for key in ("label", "problem")
         )
-        self.is_share = SCORES[self.score][0] is CLASSIFICATION
+        self.records = [results.records[row] for row in self.frame.index]
+        self.merit = self._merit(self.score, self.frame.score).dropna()  # what the tests compare
+
+    def _merit(self, name: str, scores: pd.Series) -> pd.DataFrame:
+        """Return each model's mean on each data set, with the sign that makes more better."""
         # A mean over only some of the divisions would not be comparable, so it is left out.
-        means = self.frame.groupby(["problem", "label"]).score.agg(lambda s: s.mean(skipna=False))
-        merit = means.unstack().loc[self.problems, self.labels] * (1 if self.is_share else -1)
-        self.merit = merit.map(lambda mean: float(f"{mean:.{_DIGITS}g}"))  # more is better
+        groups = scores.groupby([self.frame.problem, self.frame.label])
+        means = groups.agg(lambda own: own.mean(skipna=False)).unstack()
+        merit = means.loc[self.problems, self.labels] * sign_of(name)
+        return merit.map(lambda mean: float(f"{mean:.{DIGITS}g}"))
 
     def tables(self) -> list[CaptionedTable]:
-        unit = " (%)" if self.is_share else ""
-        tables = [
-            CaptionedTable(
-                "scores",
-                f"Held-out {self.score}{unit}. Mean ± sample deviation over a data set's folds"
-                " or splits; the best is bold.",
-                self._scores(),
-            ),
-            CaptionedTable(
-                "parameters",
-                "Chosen parameters. The commonest choice, and in how many folds or splits it "
-                "was made.",
-                self._by_model(_commonest_choice),
-            ),
-            CaptionedTable(
-                "support",
-                "Support vectors. The mean over a data set's folds or splits.",
-                self._by_model(lambda runs: number(runs.support.mean(), ".0f")),
-            ),
-            CaptionedTable(
-                "seconds",
-                "Seconds for one search and its refit.",
-                self._by_model(lambda runs: f"{runs.seconds.mean():.3g}"),
-            ),
+        tables = [self._scores("scores", self.score, self.frame.score)]
+        others = pd.DataFrame(
+            [r.get("scores", {}) for r in self.records], self.frame.index, dtype=float
+        )
+        tables += [
+            self._scores(f"scores-{k}", name, others[name]) for k, name in enumerate(others, 2)
         ]
-        if len(self.labels) > 1 and len(self.merit.dropna()) > 1:
-            caption = (
-                "Wilcoxon's signed-rank test across data sets. Two-sided, and not corrected "
-                "for the number of pairs."
-            )
-            tables.append(CaptionedTable("wilcoxon", caption, self._wilcoxon()))
-        return tables
+        caption = (
+            "Chosen parameters. The commonest choice, and in how many folds or splits it was made."
+        )
+        tables.append(CaptionedTable("parameters", caption, self._by_model(self._commonest_choice)))
+        if self.frame.support.notna().any():
+            caption = "Support vectors. The mean over a data set's folds or splits."
+            support = self._by_model(lambda runs: number(runs.support.mean(), ".0f"))
+            tables.append(CaptionedTable("support", caption, support))
+        seconds = self._by_model(lambda runs: f"{runs.seconds.mean():.2f}")
+        tables.append(CaptionedTable("seconds", "Seconds for one search and its refit.", seconds))
+        entries = [e for e in self.results.manifest["problems"] if e["problem"] in self.problems]
+        sizes = [[entry["problem"], f"{entry['n']:,}", f"{entry['d']:,}"] for entry in entries]
+        caption = "The data sets. Each has n rows and d features."
+        tables.append(CaptionedTable("problems", caption, TextTable(["data set", "n", "d"], sizes)))
+        return tables + ([self._tests()] if len(self.labels) > 1 and len(self.merit) > 1 else [])
 
     def notes(self) -> list[str]:
-        done, compared = self.frame.dropna(subset="score"), len(self.merit.dropna())
+        done, compared = self.frame.dropna(subset="score"), len(self.merit)
         notes = [
             "Each model is scaled and tuned by cross-validation inside the training rows, and"
             " then scored once on rows that no choice has seen."
         ]
-        if len(done):
+        if done.worst_certificate.notna().any():
             notes.append(f"The worst certificate of any fit is {done.worst_certificate.max():.1e}.")
         for status, count in Counter(self.frame.status).items():
-            if status != "optimal":
+            if status == _NO_CERTIFICATE:
+                labels = self.frame.label[self.frame.status == status].unique()
+                notes.append(f"Another library's fits have no certificate: {', '.join(labels)}.")
+            elif status != "optimal":
                 notes.append(f'{count} of {len(self.frame)} runs have the status "{status}".')
         if tied := int((done.tied > 0).sum()):
             notes.append(
                 f"In {tied} of {len(done)} searches another cell may score as well as the "
                 "chosen one, at the exact optima. The first in the grid is taken."
             )
-        shown = (self.results.records[row] for row in self.frame.index)
-        if on_edge := sum(bool(record.get("edges")) for record in shown):
+        if on_edge := sum(bool(record.get("edges")) for record in self.records):
             notes.append(
                 f"In {on_edge} of {len(done)} searches the chosen cell is on the grid's edge."
             )
-        if len(self.labels) > 1:
+        if len(self.labels) > 1 and len(self.problems) > 1:
             notes.append(
                 f"Ranks and tests follow Demšar (2006), on the {compared} data sets that every"
                 " model finished."
             )
-        if len(self.labels) > 1 and compared < _FEWEST_FOR_SIGNIFICANCE:
-            notes.append("With under six data sets, no difference can reach p < 0.05.")
+        # The least two-sided p is that of a win on every data set, times the number of pairs.
+        if compared > 1 and comb(len(self.labels), 2) * 2 / 2**compared >= 0.05:
+            notes.append(f"On {compared} data sets, no pair of models can reach p < 0.05.")
         return notes
 
     def page(self) -> Page:
@@ -113,41 +119,62 @@ class AccuracyReport:
             rows.append([problem, *cells])
         return TextTable(["data set", *self.labels], rows, heading_width=18)
 
-    def _scores(self) -> TextTable:
+    def _scores(self, stem: str, name: str, scores: pd.Series) -> CaptionedTable:
+        is_share = name in SCORES and SCORES[name][0] is CLASSIFICATION
+        factor, style = (100, ".2f") if is_share else (1, "#.4g" if name in SCORES else ".4f")
+
         def cell(runs: pd.DataFrame) -> str:
-            scores = runs.score * (100 if self.is_share else 1)
-            digits = ".2f" if self.is_share else ".4g"
-            spread = f" ± {scores.std():{digits}}" if len(runs) > 1 else ""
-            return f"{scores.mean():{digits}}{spread}"
+            own = factor * scores[runs.index]
+            return f"{own.mean():{style}}" + (f" ± {own.std():{style}}" if len(runs) > 1 else "")
 
-        table, merit = self._by_model(cell), self.merit
-        rows, best = list(table.rows), np.argwhere(merit.eq(merit.max(axis=1), axis=0).to_numpy())
-        if len(self.labels) > 1 and len(merit.dropna()):
-            ranks = merit.dropna().rank(axis=1, ascending=False).mean()
-            rows.append(["average rank", *(f"{rank:.2f}" for rank in ranks)])
-        bold = frozenset((row, column + 1) for row, column in best.tolist())
-        return TextTable(table.header, rows, bold=bold, heading_width=18)
+        table, merit = self._by_model(cell), self._merit(name, scores)
+        caption = f"Held-out {name}{' (%)' * is_share}."
+        if len(self.frame) > merit.size:
+            caption += " Mean ± sample deviation over a data set's folds or splits."
+        # Of a user's further score, it is not known whether more is better.
+        if len(self.labels) == 1 or (name not in SCORES and name != self.score):
+            return CaptionedTable(stem, caption, table)
+        is_doubtful = self.frame.status == "inaccurate"
+        is_doubtful = is_doubtful.groupby([self.frame.problem, self.frame.label]).any().unstack()
+        is_best = merit.eq(merit.max(axis=1), axis=0) & ~is_doubtful.loc[merit.index, merit.columns]
+        bold = frozenset(
+            (row, column + 1) for row, column in np.argwhere(is_best.to_numpy()).tolist()
+        )
+        rows = list(table.rows)
+        if len(complete := merit.dropna()) and len(merit) > 1:
+            rows.append(["average rank", *(f"{r:.2f}" for r in average_ranks(complete.to_numpy()))])
+        return CaptionedTable(
+            stem, f"{caption} The best is bold.", replace(table, rows=rows, bold=bold)
+        )
 
-    def _wilcoxon(self) -> TextTable:
-        rows, merit = [], self.merit.dropna()
-        for first, second in combinations(self.labels, 2):
-            leads = (merit[first] - merit[second]).round(_DIGITS)
-            counts = [int(test.sum()) for test in (leads > 0, leads == 0, leads < 0)]
-            # Demšar splits the ranks of the ties evenly between the two sides.
-            p = wilcoxon(leads, zero_method="zsplit").pvalue if leads.any() else 1.0
-            rows.append([first, second, *map(str, counts), f"{p:.3g}"])
-        return TextTable(["model", "against", "wins", "ties", "losses", "p"], rows, 2)
+    def _tests(self) -> CaptionedTable:
+        has_unit = self.score not in SCORES or SCORES[self.score][0] is not CLASSIFICATION
+        pairs = list(combinations(self.labels, 2))
+        merit = {label: self.merit[label].to_numpy() for label in self.labels}
+        ahead = [leads(merit[first], merit[second], has_unit) for first, second in pairs]
+        corrected = holm(np.array(list(map(signed_rank_p, ahead))))
+        rows = [
+            [*pair, *(str(test.sum()) for test in (lead > 0, lead == 0, lead < 0)), f"{p:.3f}"]
+            for pair, lead, p in zip(pairs, ahead, corrected, strict=True)
+        ]
+        caption = "Wilcoxon's signed-rank test across data sets. Two-sided"
+        caption += ", on each difference as a share of its two scores" * has_unit
+        caption += f", with Holm's correction for {len(pairs)} pairs." if pairs[1:] else "."
+        if pairs[1:]:
+            statistic, p = friedman(self.merit.to_numpy())
+            caption += (
+                f" Friedman's test of all the ranks has χ² = {statistic:.2f} and p = {p:.2g}."
+            )
+        header = ["model", "against", "wins", "ties", "losses", "p"]
+        return CaptionedTable("wilcoxon", caption, TextTable(header, rows, 2))
+
+    def _commonest_choice(self, runs: pd.DataFrame) -> str:
+        choices = (self.results.records[row]["chosen"] for row in runs.index)
+        words, count = Counter(map(_in_words, choices)).most_common(1)[0]
+        return words + (f" ({count}/{len(runs)})" if len(runs) > 1 and words else "")
 
 
-def _commonest_choice(runs: pd.DataFrame) -> str:
-    names = [name for name in TUNABLE if runs[name].notna().all()]
-    values, count = Counter(map(tuple, runs[names].to_numpy())).most_common(1)[0]
-    words = ", ".join(
-        f"{_SYMBOLS.get(name, name)} = {_value(value)}"
-        for name, value in zip(names, values, strict=True)
-    )
-    return words + (f" ({count}/{len(runs)})" if len(runs) > 1 else "")
-
-
-def _value(value: Any) -> str:
-    return value if isinstance(value, str) else f"{value:.5g}"
+def _in_words(choice: dict[str, Any]) -> str:
+    names = sorted(choice, key=lambda name: (*TUNABLE, name).index(name))
+    values = (f"{v:.5g}" if isinstance(v := choice[name], float) else v for name in names)
+    return ", ".join(f"{_SYMBOLS.get(k, k)} = {v}" for k, v in zip(names, values, strict=True))

@@ -25,7 +25,7 @@ class Curve(NamedTuple):
 def curves(results: Results, answer: str, metric: str, effort: str) -> dict[str, dict[str, Curve]]:
     """Return the curves by problem and then by solver, for the problems that have any.
 
-    `metric` is "suboptimality", "gap" or "test_error", and `effort` "seconds" or "iterations".
+    `metric` is "suboptimality" or "test_error", and `effort` "seconds" or "iterations".
     """
     found: dict[str, dict[str, Curve]] = {}
     for (problem, name), runs in results.runs(answer).groupby(["problem", "name"], sort=False):
@@ -63,8 +63,6 @@ def _points(answers: pd.DataFrame, metric: str, effort: str, lower_bound: float)
     """Return the effort and the metric of the answers that have both, in order of effort."""
     if metric == "test_error":
         values = (1 - answers.accuracy).fillna(answers.rmse)
-    elif metric == "gap":
-        values = answers.gap.clip(lower=FLOOR)
     else:  # an optimum of 0 gives no finite value, and so no curve
         values = (answers.primal - lower_bound) / abs(lower_bound)
         values = values.where(np.isfinite(values)).clip(lower=FLOOR)

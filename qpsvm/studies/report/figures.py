@@ -13,14 +13,14 @@ from matplotlib.ticker import LogFormatter, NullFormatter
 
 from qpsvm.problems.parameters import NUMBERS
 from qpsvm.studies.report.curves import FLOOR, curves
-from qpsvm.studies.report.panels import Panels, logarithmic, solver_style
-from qpsvm.studies.report.tables import ANSWER_WORDS
-from qpsvm.studies.report.units import UNITS_NOTE, with_units
+from qpsvm.studies.report.panels import Panels, logarithmic, power_words, solver_style
+from qpsvm.studies.report.tables import ANSWER_WORDS, tier_words
+from qpsvm.studies.report.units import units_of, with_units
 from qpsvm.studies.results import Results
 
 _GROWTH_AXES = {"n": "rows n", "d": "features d", "multiply": "feature scale"}
 _GROWTH_AXES |= {name: parameter.symbol for name, parameter in NUMBERS.items()}
-_EFFORTS = {"seconds": "seconds", "iterations": "work, in each solver's unit"}
+_EFFORTS = {"seconds": "seconds", "iterations": "work"}
 _BAND_NOTE = ". With several seeds, a line is their median and its band is their range"
 _LEAST_MB = 1.0  # less than this is the noise of sampling the memory
 
@@ -45,13 +45,12 @@ _CONVERGENCE = (
         "the objective P against time. P* is the best certified lower bound on the optimum, so "
         "no curve understates. A grey band is what the certificates leave open about P*",
     ),
-    Convergence("gap-seconds", "gap", "seconds", "duality gap", "the relative gap against time"),
     Convergence(
-        "gap-iterations",
-        "gap",
+        "objective-iterations",
+        "suboptimality",
         "iterations",
-        "duality gap",
-        f"the relative gap against work, in the unit that the legend gives. {UNITS_NOTE}",
+        "(P − P*) / |P*|",
+        "the objective P against work. The legend gives the unit, which these solvers share",
     ),
     Convergence("test-seconds", "test_error", "seconds", "test error", "test error against time"),
 )
@@ -98,17 +97,19 @@ def _profiles(results: Results, answer: str, panels: Panels) -> Iterator[Drawn]:
                 x = [1, *steps, widest]
                 panels.draw(panel, name, x, shares, drawstyle="steps-post", markevery=marked)
             panel.set(xscale="log", xlim=(0.9, widest), ylim=(-0.03, 1.03))
-            panel.set(xlabel="time / best time", title=f"certified to {tier:g}")
+            panel.set(xlabel="time / best time", title=f"within {power_words(tier_words(tier))}")
             panel.xaxis.set_major_formatter(LogFormatter())
             panel.xaxis.set_minor_formatter(NullFormatter() if widest > 10 else LogFormatter())
         figure.supylabel("share of problems", fontsize="medium")
-        caption = "the share of problems certified within a factor of the quickest solver's time"
+        caption = "the share of problems solved within a factor of the quickest solver's time"
         yield stem, caption, figure
 
 
 def _convergence(
     results: Results, answer: str, kind: Convergence, panels: Panels
 ) -> Iterator[Drawn]:
+    if kind.effort == "iterations" and len(units_of(results, results.runs(answer))) > 1:
+        return  # counts in different units cannot share an axis
     lines_of = curves(results, answer, kind.metric, kind.effort)
     for stem, problems in _pages(f"{kind.stem}-{answer}", list(lines_of), panels.most):
         figure, axes = panels.new(len(problems))
@@ -138,35 +139,29 @@ def _shade_the_unknown(panel: Any, low: float, high: float) -> None:
 
 
 def _growth(results: Results, answer: str, panels: Panels) -> Iterator[Drawn]:
-    """Time and memory for each grid that varies one quantity; failing that, all problems by n."""
+    """Time and memory for each grid that varies one quantity."""
     tier = results.leading_tier
     runs = results.at_tier(answer, tier)
     runs["megabytes"] = runs.memory_mb.clip(lower=_LEAST_MB)
-    groups: list[tuple[str, str, pd.DataFrame, dict[str, str]]] = [
-        (family, axis, own, {})
-        for family, own in runs.groupby("family", sort=False)
-        if (axis := _varied_quantity(own))
-    ]
-    if not groups and runs.n.nunique() > 1:
-        groups = [("all problems", "n", runs, {"linestyle": ""})]
     plots = [
-        (title, axis, group, overrides, column)
-        for title, axis, group, overrides in groups
+        (title, axis, group, column)
+        for title, group in runs.groupby("family", sort=False)
+        if (axis := _varied_quantity(group))
         for column in ("time", "megabytes")
         if group[column][group.solved].notna().any()
     ]
     for stem, some in _pages(f"growth-{answer}", plots, panels.most):
         figure, axes = panels.new(len(some), across=2 if len(some) <= 6 else None)
-        for (title, axis, group, overrides, column), panel in zip(some, axes, strict=True):
+        for (title, axis, group, column), panel in zip(some, axes, strict=True):
             for name, own in group.sort_values(axis, kind="stable").groupby("name", sort=False):
                 if own.solved.any():
                     values = own[column].where(own.solved)
-                    panels.draw(panel, name, own[axis], values, markevery=1, **overrides)
+                    panels.draw(panel, name, own[axis], values, markevery=1)
             logarithmic(panel, "xy")
             panels.title(panel, title)
             panel.set_xlabel(_GROWTH_AXES[axis])
             panel.set_ylabel("seconds" if column == "time" else "MB added (1 at least)")
-        yield stem, f"time and memory of the runs certified to {tier:g}", figure
+        yield stem, f"time and memory of the runs that came within {tier_words(tier)}", figure
 
 
 def _varied_quantity(runs: pd.DataFrame) -> str | None:

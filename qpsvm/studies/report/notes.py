@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.reporting.spelling import counted
+from qpsvm.studies.report.tables import tier_words
 from qpsvm.studies.results import SHIFT_SECONDS, Results
-from qpsvm.studies.run.job import Row
 from qpsvm.studies.run.programs import COMMAND
 
-_LIMITS = {
-    "got_tolerance": "tolerance",
-    "got_iteration_limit": "iteration limit",
-    "got_time_limit": "time limit",
-}
+_LONG_ENOUGH = 0.1  # seconds. On a shorter run, the processor's time is too coarse to compare
+_APART = 1.25  # the factor by which it may differ from the clock's
 
 
 def method_notes(results: Results) -> list[str]:
@@ -25,10 +22,11 @@ def method_notes(results: Results) -> list[str]:
         f"{counted(int(settings['repeats']), 'repeat')} on "
         f"{counted(int(settings['threads']), 'thread')}, within "
         f"{settings['time_limit']:g} s and {settings['memory_limit_gb']:g} GB. Seeds: {seeds}.",
-        "An answer is certified to a tolerance when its relative duality gap and every KKT "
-        "residual are within it. Solvers mean different things by a tolerance, so a solver's time "
-        "is that of its quickest certified answer: from a run at any tolerance, or an iterate on "
-        "its path. Whether it met the very tolerance that it was asked for is counted separately.",
+        "Every solver takes one test. Its model is within a tolerance if its objective is that "
+        "near the optimum, as a share, and it breaks no constraint by more. Solvers mean different "
+        "things by a tolerance, so a solver's time is that of its quickest such model: from a run "
+        "at any tolerance, or an iterate on its path. Its own α proves that, if the duality gap "
+        "and every KKT residual are within the tolerance too.",
         f"Time holds presolve, the kernel, {compilation}the solver, and the polish for polished "
         "answers. It is the median of the repeats. The mean over problems is geometric, shifted "
         f"by {SHIFT_SECONDS:g} s, with the time limit for each failure. The best entry is in bold.",
@@ -65,12 +63,12 @@ def caveats(results: Results) -> list[str]:
             "An outside program's time includes starting it, and its own reading of the data and "
             f"writing of the model, which the others are spared: {', '.join(programs)}."
         )
-    notes += _notes_on_options(results)
+    notes += _notes_on_the_clock(results)
     notes += _note_on_the_tightest_tier(results)
     if (runs.groupby(["problem", "label"]).seed.nunique() > 1).any():
         notes.append(
-            "A solver with several seeds has the time of its median seed, so it is certified on a "
-            "problem only if most of its seeds are."
+            "A solver with several seeds has the time of its median seed, so it solves a "
+            "problem only if most of its seeds do."
         )
     if assumed := runs.problem[runs.kernel_check == ASSUMED].unique().tolist():
         notes.append(
@@ -80,16 +78,20 @@ def caveats(results: Results) -> list[str]:
     return notes
 
 
-def _notes_on_options(results: Results) -> list[str]:
-    labels_by_note: dict[str, list[str]] = {}
-    for label, runs in results.shown.groupby("label", sort=False):
-        records = [results.records[row] for row in runs.index]
-        notes = [f"Handed no {limit}" for limit in missing_limits(records)]
-        if any(record.get("solver_polish") for record in records):
-            notes.append("Polished by OSQP itself, which CVXPY turns on and OSQP alone does not")
-        for note in notes:
-            labels_by_note.setdefault(note, []).append(label)
-    return [f"{note}: {', '.join(labels)}." for note, labels in labels_by_note.items()]
+def _notes_on_the_clock(results: Results) -> list[str]:
+    """Say where the processor's time and the clock's part."""
+    runs = results.shown[results.shown.raw_seconds >= _LONG_ENOUGH]
+    shares, threads = runs.cpu_seconds / runs.raw_seconds, results.manifest["settings"]["threads"]
+    cases = {
+        "took longer than their processor time, as on a busy machine": shares < 1 / _APART,
+        "used more threads than the study gave them": shares > _APART * threads,
+    }
+    return [
+        f"{found.sum()} of the {len(runs)} runs of over {_LONG_ENOUGH:g} s {words}: "
+        f"{', '.join(runs.label[found].unique())}."
+        for words, found in cases.items()
+        if found.any()
+    ]
 
 
 def _note_on_the_tightest_tier(results: Results) -> list[str]:
@@ -100,18 +102,12 @@ def _note_on_the_tightest_tier(results: Results) -> list[str]:
         tightest = results.runs(answer).groupby("label").tolerance.min()
         best = results.counted(results.at_tier(answer, tier))
         best = best[best.got_tolerance.ne(False)]  # asking more of the others changes nothing
-        stopped_short = best[~best.solved & (best.status == "inaccurate")]
+        stopped_short = best[~best.solved & best.status.isin(["optimal", "inaccurate"])]
         names += [label for label in stopped_short.label.unique() if tightest[label] >= tier]
     if not names:
         return []
     return [
-        f"Stopped short of {tier:g}, and never asked for a tighter tolerance, which might have "
+        f"Stopped short of {tier_words(tier)}, and never asked for a tighter tolerance, "
+        "which might have "
         f"reached it (ladder = true does so): {', '.join(names)}."
-    ]
-
-
-def missing_limits(records: list[Row]) -> list[str]:
-    """Return which of a tolerance, an iteration limit and a time limit some run was not given."""
-    return [
-        words for field, words in _LIMITS.items() if any(r.get(field) is False for r in records)
     ]

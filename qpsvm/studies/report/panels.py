@@ -128,7 +128,13 @@ def _inches(names: list[str], across: int) -> float:
 
 def _power_of_ten(value: float, place: int) -> str:
     """Plain text is much quicker to draw than Matplotlib's typeset powers."""
-    return "10" + str(round(math.log10(value))).translate(_SUPERSCRIPTS)
+    return power_words(f"1e{round(math.log10(value))}")
+
+
+def power_words(number: str) -> str:
+    """Return 10⁻⁶ for 1e-6."""
+    factor, _, power = number.partition("e")
+    return f"{factor}×".removeprefix("1×") + "10" + power.lstrip("+").translate(_SUPERSCRIPTS)
 
 
 def logarithmic(panel: Axes, axes: str) -> None:

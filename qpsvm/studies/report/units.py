@@ -48,12 +48,16 @@ def unit_of(record: dict[str, Any]) -> Unit:
     return Unit(_UNITS.get(solver, "its own count"))
 
 
+def units_of(results: Results, runs: pd.DataFrame) -> list[str]:
+    counted = runs[runs.status != "unsupported"].index
+    return list(dict.fromkeys(unit_of(results.records[row]).name for row in counted))
+
+
 def with_units(results: Results) -> dict[str, str]:
     """Return each shown solver's name with its unit after it."""
     named = {}
     for name, runs in results.shown.groupby("name", sort=False):
-        counted = runs[runs.status != "unsupported"].index
-        units = dict.fromkeys(unit_of(results.records[row]).name for row in counted)
+        units = units_of(results, runs)
         named[name] = f"{name}, in {' or '.join(units)}" if units else name
     return named
 

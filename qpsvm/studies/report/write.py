@@ -20,7 +20,12 @@ from qpsvm.studies.report.folder import replace_report
 from qpsvm.studies.report.notes import caveats, method_notes
 from qpsvm.studies.report.panels import PRINT_SETTINGS, WIDTH_INCHES
 from qpsvm.studies.report.paper import CaptionedFigure, CaptionedTable
-from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
+from qpsvm.studies.report.tables import (
+    detail_tables,
+    options_tables,
+    problem_tables,
+    summary_tables,
+)
 from qpsvm.studies.results import Results
 
 _DOTS_PER_INCH = 150
@@ -49,10 +54,11 @@ def write_report(results: Results, folder: Path) -> None:
     if results.manifest.get("score"):
         tables = (report := AccuracyReport(results)).tables()
         return _write_files(folder, results, report.notes(), tables, tables[:1], {})
-    summaries = [*summary_tables(results), *options_tables(results)]
+    summaries = [*problem_tables(results), *summary_tables(results), *options_tables(results)]
     # The page opens with the summary at the leading tier, and then the figures.
     stems = [f"summary-{answer}-{results.leading_tier:g}" for answer in results.answers]
     leading = [item for item in summaries if item.stem in stems]
+    leading += [item for item in summaries if item.stem.startswith("problems")]
     notes, details = method_notes(results), list(detail_tables(results))
     _write_files(folder, results, notes, summaries, leading, _drawn(results), details)
 

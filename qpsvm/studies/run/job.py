@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -78,6 +78,15 @@ class Job(ABC):
         planned.pop("form", None)  # a row has the form that was really solved
         return contradictions_with_spec(stored, planned)
 
+    @property
+    def needs_code(self) -> bool:
+        """Whether it runs anything that the study brought with it."""
+        return bool(self.modules())
+
+    def modules(self) -> dict[str, Iterable[str]]:
+        """Return each of the user's functions that it runs, with the modules that one needs."""
+        return {}
+
     def as_it_was_run(self, stored: Row) -> Job:
         """Return the job that repeats a stored row."""
         return self
@@ -89,7 +98,7 @@ class Job(ABC):
             (problem, "data_hash", "the data differ from those that were run"),
             (problem, "test_hash", "the data differ from those that were run"),
             (problem, "build_hash", "the source of its build differs from that which was run"),
-            (label, "source_hash", "the solver's source differs from that which was run"),
+            (label, "source_hash", "the contestant's source differs from that which was run"),
         ):
             if stored.get(key) != (self.problem_entry | self.contestant_entry).get(key):
                 return name, why
@@ -108,7 +117,7 @@ def without_defaults(record: Any, default: Any) -> Row:
 
 
 def rows_of_data(data: Dataset, rows: Indices) -> Dataset:
-    return replace(data, X=data.X[np.sort(rows)], y=data.labels[np.sort(rows)], notes=())
+    return replace(data.on_rows(np.sort(rows)), notes=())
 
 
 def divided(data: Dataset, task: Task, seed: int, **size: Any) -> list[Dataset]:

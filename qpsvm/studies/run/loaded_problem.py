@@ -18,6 +18,7 @@ from qpsvm.results.answer import Answer
 from qpsvm.results.predicts import assessed_function, model_of
 from qpsvm.results.preparation import Layout
 from qpsvm.studies.data_folder import digest_of
+from qpsvm.studies.yardstick import model_error
 from qpsvm.teaching.marking.optimum import Optimum
 
 _JUDGING_TOL = 1e-10  # below any tier in use, so that rounding is settled wherever it matters
@@ -37,6 +38,11 @@ class LoadedProblem:
 
     def assess(self, answer: Answer) -> Assessment:
         return self.optimum.assess(answer, min(self.optimum.tol, _JUDGING_TOL))
+
+    def model_error(self, objective: float, infeasibility: float) -> float:
+        best = self.optimum.solution
+        figures = objective, infeasibility, best.certificate.dual, best.assessment.scale
+        return float(model_error(*figures))
 
     @cached_property
     def optimum_entry(self) -> dict[str, Any] | None:

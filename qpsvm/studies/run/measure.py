@@ -31,6 +31,7 @@ from qpsvm.studies.run.paths import Point, budget_points, in_order, reported_poi
 from qpsvm.studies.run.programs import AnotherProblemError, arguments_of, program_on
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trials
 from qpsvm.studies.run.warm_up import warm_up
+from qpsvm.studies.yardstick import model_figures, worst_condition
 from qpsvm.worker import Stopped, Untimed, note
 
 
@@ -136,11 +137,11 @@ def _answer_and_row(job: Setup, trials: list[Trial], handed: Row) -> tuple[Asses
     """Return the last trial's answer, certified, and its row with the times of all the trials."""
     last, assess = trials[-1], job.loaded.assess
     solution, final = last.solution, assess(last.answer)
-    certificates = {"raw": final.certificate}
+    assessments = {"raw": final}
     if job.contestant.polish:
         if solution is not None:  # the polish needs an α
             final = assess(Answer(solution.assessment.alpha, solution.b, solution.w))
-        certificates["polished"] = final.certificate
+        assessments["polished"] = final
     if last.out_of_time:
         status = "time_limit"
     elif final.certificate.passes(job.tolerance):
@@ -164,9 +165,13 @@ def _answer_and_row(job: Setup, trials: list[Trial], handed: Row) -> tuple[Asses
         "repeats": len(trials),
     }
     row |= handed | job.loaded.held_out_figure(final)
-    for answer, certificate in certificates.items():
-        times = [trial.seconds[answer] for trial in trials]
-        row |= {f"{answer}_gap": certificate.gap, f"{answer}_error": certificate.worst}
+    row["cpu_seconds"] = _short(statistics.median(trial.cpu_seconds for trial in trials))
+    for answer, assessment in assessments.items():
+        times, certificate = [trial.seconds[answer] for trial in trials], assessment.certificate
+        figures: Row = {"gap": certificate.gap, "error": certificate.worst}
+        figures |= model_figures(assessment, job.loaded.problem)
+        figures["condition"] = solution and worst_condition(certificate)
+        row |= {f"{answer}_{name}": value for name, value in figures.items()}
         summary = {"": statistics.median(times), "_min": min(times), "_max": max(times)}
         row |= {f"{answer}_seconds{suffix}": _short(value) for suffix, value in summary.items()}
     for phase in PHASES:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
 from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.timing import ReportedIterate, Setup, Trial, timed_trial
+from qpsvm.studies.yardstick import model_figures
 from qpsvm.worker import Untimed
 
 MOST_BUDGETS = 16  # each is a solve from the start, so a path costs several whole solves
@@ -41,20 +42,53 @@ def budget_points(setup: Setup, whole: Trial) -> Generator[Any, None, list[Point
     A solver is deterministic for one seed, so each solve ends on an iterate of the whole one.
     Unlike a callback from a compiled loop, this adds nothing to the time that is measured.
     """
-    iterations = whole.iterations
-    budgets = np.unique(np.geomspace(1, max(iterations, 1), MOST_BUDGETS + 1).round().astype(int))
+    if setup.replay:
+        budgets = sorted(setup.replay.iterations - {0})
+    else:
+        spaced = np.geomspace(1, max(whole.iterations, 1), MOST_BUDGETS + 1)
+        budgets = np.unique(spaced.round().astype(int))[:-1].tolist()
     points: list[Point] = []
-    for budget in sorted(setup.replay.iterations - {0}) if setup.replay else budgets[:-1].tolist():
-        yield None
-        try:
-            trial = timed_trial(replace(setup, max_iter=budget))
-        except QPSVMError:  # some backends have no point to show after so few iterations
-            continue
-        if trial.out_of_time or trial.iterations >= iterations:
-            break  # the second means that the budget was not kept
-        yield Untimed
-        points.append(trial_point(trial, setup.loaded))
+    for budget in budgets:
+        points += (found := (yield from _point_at(setup, whole, budget))) or []
+        if found is None:
+            break
+    for tier in setup.tiers if points and not setup.replay else ():
+        yield from _refine(setup, whole, points, tier)
     return points
+
+
+def _point_at(setup: Setup, whole: Trial, budget: int) -> Generator[Any, None, list[Point] | None]:
+    """Return the point after so many iterations, if it has one, or None if no later run will."""
+    yield None
+    try:
+        trial = timed_trial(replace(setup, max_iter=budget))
+    except QPSVMError:  # some backends have no point to show after so few iterations
+        return []
+    if trial.out_of_time or trial.iterations >= whole.iterations:
+        return None  # the second means that the budget was not kept
+    yield Untimed
+    return [trial_point(trial, setup.loaded)]
+
+
+def _refine(setup: Setup, whole: Trial, points: list[Point], tier: float) -> Iterator[Any]:
+    """Bisect, until the first point that passes the tier closely follows one that fails."""
+    while setup.loaded.optimum.is_known:
+        path = [*points, trial_point(whole, setup.loaded)]
+        errors = [setup.loaded.model_error(p["objective"], p["infeasibility"]) for p in path]
+        if not (first := next((k for k, error in enumerate(errors) if error <= tier), 0)):
+            return
+        low, high = (path[k]["iteration"] for k in (first - 1, first))
+        if is_sharp(low, high):
+            return
+        found = yield from _point_at(setup, whole, max(round(math.sqrt(low * high)), low + 1))
+        if not found or not low < found[0]["iteration"] < high:
+            return
+        points.insert(first, found[0])
+
+
+def is_sharp(before: float, after: float) -> bool:
+    """Return whether two efforts are so close that either will do for when a tier was met."""
+    return after <= 1.1 * before + 1
 
 
 def trial_point(trial: Trial, loaded: LoadedProblem) -> Point:
@@ -85,4 +119,4 @@ def _figures(answer: Answer, loaded: LoadedProblem) -> Point:
     assessment = loaded.assess(answer)
     certificate = assessment.certificate
     figures = {"primal": assessment.upper_bound, "gap": certificate.gap, "error": certificate.worst}
-    return figures | loaded.held_out_figure(assessment)
+    return figures | model_figures(assessment, loaded.problem) | loaded.held_out_figure(assessment)

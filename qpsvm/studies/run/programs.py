@@ -25,11 +25,13 @@ from qpsvm.errors import SolverFailedError
 from qpsvm.io.models.model_file import load
 from qpsvm.kernels.names import KERNELS, describe
 from qpsvm.problems.base import BaseProblem
+from qpsvm.problems.parameters import NEUTRAL
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.results.answer import Answer
 from qpsvm.results.as_answer import as_answer
+from qpsvm.results.model import Model
 from qpsvm.solvers.run import Run
-from qpsvm.worker import ProcessTree, Stopped
+from qpsvm.worker import ProcessTree, Stopped, kill_marked, new_mark
 
 COMMAND = "command"  # the solver's name in a study's rows
 ABSENT = "absent"  # the solver's status if the program is not installed
@@ -52,9 +54,12 @@ class AnotherProblemError(ValueError):
 
 
 def arguments_of(command: str, options: dict[str, Any]) -> list[str]:
-    """Split a command as a shell would, before any value is put in, or say what is wrong."""
+    """Split a command at spaces outside quotes, before any value is put in."""
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = ""  # a backslash belongs to a Windows path
     try:
-        arguments = shlex.split(command)
+        arguments = list(lexer)
     except ValueError as error:
         raise ValueError(f"{str(error).lower()} in {command!r}") from None
     used, known = _PLACEHOLDER.findall(command), [*_PLACEHOLDERS, *options]
@@ -129,10 +134,10 @@ class Program:
         """Run the program to its end, and return the last of what it printed."""
         time_limit = run.time_limit or math.inf
         with open(self.scratch / "printed", "w+b") as output:
-            started = time.perf_counter()
+            mark, before, started = new_mark(), os.times(), time.perf_counter()
             process = subprocess.Popen(
                 [self.executable, *arguments], cwd=self.folder, stdin=subprocess.DEVNULL,
-                stdout=output, stderr=subprocess.STDOUT,
+                stdout=output, stderr=subprocess.STDOUT, env=os.environ | mark,
             )  # fmt: skip
             # A wait with a timeout polls, which would round the time up.
             timer = threading.Timer(time_limit, lambda: ProcessTree(process.pid).kill())
@@ -140,6 +145,10 @@ class Program:
             code = process.wait()
             run.seconds["solver"] = time.perf_counter() - started
             timer.cancel()
+            # These two are the children's times, which Windows leaves at 0.
+            spent = sum(os.times()[2:4]) - sum(before[2:4])
+            run.cpu_seconds["solver"] = spent if os.name == "posix" else math.nan
+            kill_marked(mark)  # what it left running would disturb the next run's time
             output.seek(max(output.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             printed = output.read().decode(errors="replace")
         if run.seconds["solver"] >= time_limit:
@@ -156,20 +165,38 @@ class Program:
 
     def _answer(self, problem: BaseProblem, path: Path) -> Answer:
         try:
-            saved = load(path)
+            saved = load(path, ranges="none")
         except ValueError as error:
             raise self._failure("wrote a file that is no use", str(error)) from None
-        if problem.intercept and saved.parameters.get("intercept") is False:
-            raise AnotherProblemError("LIBLINEAR's problems have no free intercept")
-        has_intercept = any(function.b for function in saved.functions) and not problem.intercept
-        if has_intercept or "intercept_scaling" in saved.parameters:
-            raise AnotherProblemError("its model has an intercept, and the problem has none")
+        if "-R" in self.arguments and saved.parameters.get("intercept_scaling"):
+            # With this flag LIBLINEAR leaves b out of the penalty. Its file does not say so.
+            stated = {k: v for k, v in saved.parameters.items() if not k.startswith("intercept")}
+            saved = replace(saved, parameters=stated | {"intercept": True})
+        if reason := self._other_problem(problem, saved):
+            raise AnotherProblemError(reason)
         if problem.task is CLASSIFICATION:  # the data file has the labels as ±1
             problem = problem.replace(y=problem.y)
         try:
             return as_answer(problem, saved)
-        except ValueError as error:  # a slip in the command, such as -g 1 for -g {gamma}
+        except ValueError as error:
             raise self._failure("did not solve this problem", str(error)) from None
+
+    def _other_problem(self, problem: BaseProblem, saved: Model) -> str | None:
+        """Return how the problem that the model solves differs from this one, if that shows."""
+        stated, wanted = saved.parameters, problem.parameters
+        if problem.intercept and stated.get("intercept") is False:
+            return "LIBLINEAR's intercept is free only with -B 1 -R"
+        has_intercept = any(function.b for function in saved.functions) and not problem.intercept
+        if has_intercept or "intercept_scaling" in stated:
+            return "its model has an intercept, and the problem has none"
+        if saved.task is not problem.task or type(saved.kernel) is not type(problem.kernel):
+            return "its model is of another machine or kernel"
+        # LIBLINEAR's file names its loss. LIBSVM's does not, but svm-train has only the hinge.
+        if stated or Path(self.arguments[0]).stem == "svm-train":
+            for name, default in (NEUTRAL | {"squared": False}).items():
+                if stated.get(name, default) != wanted.get(name, default):
+                    return f"its loss or penalty is not the problem's, in {name}"
+        return None
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, product
 from typing import Any
@@ -28,6 +28,7 @@ from qpsvm.studies.run.measure import measure
 from qpsvm.studies.run.timing import Replay, Setup
 from qpsvm.studies.run.users_files import Code, sources_of
 from qpsvm.studies.spec import Case, Contestant, Spec, placed_at
+from qpsvm.studies.study_code import code_of
 from qpsvm.studies.verify.agreement import ScoreRule, differences, last_iteration, with_excess
 from qpsvm.studies.verify.consistency import contradictions_in_row
 from qpsvm.teaching.marking.optimum import Optimum
@@ -46,6 +47,16 @@ class SolverJob(Job, Setup):
 
     def contradictions(self, stored: Row) -> Iterator[str]:
         return chain(super().contradictions(stored), contradictions_in_row(stored))
+
+    @property
+    def needs_code(self) -> bool:
+        return bool(self.case.build or code_of(self.contestant))
+
+    def modules(self) -> dict[str, Iterable[str]]:
+        return {
+            self.contestant.solver: self.code.sources,
+            self.case.build or "": self.loaded.modules,
+        }
 
     def as_it_was_run(self, stored: Row) -> Job:
         """Return the job that repeats a stored row once, with its path at the same iterations."""
@@ -81,6 +92,8 @@ def solver_jobs(
     loaded = _load(case, folder, run_code, max(spec.time_limit, _LEAST_SECONDS))
     problem, entry = loaded.problem, {"problem": case.name, "family": case.family} | loaded.facts
     entry |= {"machine": problem.machine, "C": None} | as_written(problem.parameters)
+    if gamma := getattr(problem.kernel, "gamma", None):
+        entry["gamma_used"] = f"{gamma:.3g}"
     if case.lambda_:
         entry["lambda"] = case.lambda_
     if split := case.split:
@@ -126,6 +139,7 @@ def solver_jobs(
                 contestant=own,
                 tolerance=tolerance,
                 code=code,
+                tiers=spec.tiers,
             )
 
 

@@ -14,7 +14,7 @@ A row has its `key`, `seed`, `host` and `environment`, the measured columns of r
 
     options      All that the solver was handed. `got_tolerance` and the like say if it got each.
     points       The path of its own iterates: `iteration`, `seconds`, `compile_seconds`, `primal`,
-                 `gap`, `error` and the held-out score.
+                 `gap`, `error`, `objective`, `infeasibility` and the held-out score.
 
 Version 2 adds machines, seeds and paths. Version 3 adds commands, `lambda`, and accuracy studies.
 Those have a `score`, and a fold in place of a tolerance. Their rows have the held-out
@@ -22,6 +22,9 @@ Those have a `score`, and a fold in place of a tolerance. Their rows have the he
 
 From version 4 on, identifiers are left out and ambiguous labels are refused. `as_in_0_3` lists the
 data files that the study first read under the earlier rules, and so keeps reading under them.
+Version 4 also adds `cpu_seconds`, and each answer's `objective` and `infeasibility`, by which it is
+ranked, with the `condition` that its α is furthest from. An accuracy study's row has further
+`scores`.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,6 +30,7 @@ WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer 
 # A reported iterate is kept once the time or the count of reports has grown by this factor. So a
 # time read from a path is at most a tenth late, and a path has at most a few hundred points.
 _TIME_GROWTH, _COUNT_GROWTH = 1.1, 1.25
+_RAW_PHASES = "presolve", "kernel", "compile", "solver"
 
 
 class Replay(NamedTuple):
@@ -50,6 +51,7 @@ class Setup:
     code: Code = field(default_factory=Code)
     function: Any = None  # a user's, or a `Program`, if the contestant is one
     max_iter: int | None = None
+    tiers: Sequence[float] = ()  # where a path needs its points close together
     replay: Replay | None = None  # of a stored row that is being verified
 
 
@@ -72,6 +74,7 @@ class Trial:
     out_of_time: bool
     iterates: list[ReportedIterate]
     iterations: int
+    cpu_seconds: float  # of the processor, for the raw answer
 
 
 # It is told the solver's options, as a dict, and each `ReportedIterate`.
@@ -108,6 +111,7 @@ def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: boo
     run = new_run(setup.tolerance, settings["time_limit"], setup.max_iter, memory, entry.options)
     run.seed, run.record_options = int(settings["seed"]), _first_call_only(listener)
     run.should_stop_at = path = _PathRecorder(run, listener, only_to_warm_up, setup.replay)
+    run.cpu_seconds = dict.fromkeys(run.seconds, 0.0)
     switches = entry.form, entry.presolve, entry.decompose, entry.polish
     solution: Solution | None
     if setup.function is None and entry.solver not in BASELINES:
@@ -118,11 +122,13 @@ def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: boo
     else:
         answer = _external_answer(setup.function, problem, run)
         solution = None if answer.alpha is None else execute(problem, answer, run, *switches)
-        run.seconds["presolve"] = 0.0  # it took the problem as it is
+        run.seconds["presolve"] = run.cpu_seconds["presolve"] = 0.0  # it took the problem as it is
     seconds = dict(run.seconds)
-    seconds["raw"] = sum(seconds[name] for name in ("presolve", "kernel", "compile", "solver"))
+    seconds["raw"] = sum(seconds[name] for name in _RAW_PHASES)
     seconds["polished"] = seconds["raw"] + seconds["polish"]
-    return Trial(answer, solution, seconds, _is_out_of_time(run), path.iterates, run.iterations)
+    cpu_seconds = sum(run.cpu_seconds[name] for name in _RAW_PHASES)
+    outcome = _is_out_of_time(run), path.iterates, run.iterations
+    return Trial(answer, solution, seconds, *outcome, cpu_seconds)
 
 
 def _external_answer(function: Any, problem: BaseProblem, run: Run) -> Answer:

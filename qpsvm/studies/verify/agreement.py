@@ -15,6 +15,7 @@ import numpy as np
 
 from qpsvm.solvers.request import NATIVE
 from qpsvm.studies.run.job import Difference, Row, changed
+from qpsvm.studies.yardstick import model_error
 
 # Scaling rounds differently on other machines, which moves the optimum by far less than this.
 BRACKET_SLACK = 1e-10
@@ -78,8 +79,12 @@ def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Differenc
     if name in again and not score.allows(was := stored.get(name, math.nan), again[name]):
         yield changed(name, stored, again, not score.allows(was, again[name], error))
 
-    for name in ("raw_gap", "polished_gap", "raw_error", "polished_error"):
-        if name in again and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR:
+    for name in ("raw_gap", "polished_gap", "raw_error", "polished_error", "model_error"):
+        if (
+            name in again
+            and (name in stored or name != "model_error")
+            and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR
+        ):
             # The gap means the same in every version, so a stored one may never be far better.
             flatters = name.endswith("gap") and stored.get(name, 0.0) < again[name]
             is_far = same_count and factor > LARGEST_FACTOR
@@ -120,7 +125,7 @@ def _in_paths(stored: Row, again: Row, score: ScoreRule) -> Iterator[Difference]
         words = f"the fresh run ends before {unreached} of its path's points"
         yield Difference(words, contradicts and not fresh)
     places = np.searchsorted([p["iteration"] for p in fresh], [p["iteration"] for p in points])
-    for name in ("gap", "error", "excess", score.name):
+    for name in ("gap", "error", "excess", "model_error", score.name):
         factors = []
         for point, place in zip(points, places.tolist(), strict=True):
             if name not in point or name not in fresh[place]:
@@ -203,13 +208,20 @@ def last_iteration(row: Row) -> int:
 
 
 def with_excess(row: Row, optimum: Row | None) -> Row:
-    """Give each point of the path its distance from the optimum, which is what figures show."""
-    if optimum is None or not optimum["gap_scale"] or "points" not in row:
+    """Give the answer and its path their distances from the optimum, which a report shows."""
+    if optimum is None or not optimum["gap_scale"]:
         return row
-    points = [
-        point | {"excess": (point["primal"] - optimum["dual"]) / optimum["gap_scale"]}
-        if "primal" in point
-        else point
-        for point in row["points"]
-    ]
-    return row | {"points": points}
+    bound, scale = optimum["dual"], optimum["gap_scale"]
+
+    def with_distances(figures: Row, prefix: str = "") -> Row:
+        if "primal" in figures:
+            figures = figures | {"excess": (figures["primal"] - bound) / scale}
+        if f"{prefix}objective" in figures:
+            own = figures[f"{prefix}objective"], figures[f"{prefix}infeasibility"]
+            # The optimum itself is known only so far.
+            error = max(float(model_error(*own, bound, scale)), BRACKET_SLACK)
+            figures = figures | {"model_error": error}
+        return figures
+
+    row = with_distances(row, "polished_" if "polished_error" in row else "raw_")
+    return row | {"points": list(map(with_distances, row["points"]))} if "points" in row else row

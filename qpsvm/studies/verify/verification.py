@@ -19,7 +19,6 @@ from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store, as_stored
 from qpsvm.studies.spec import Spec, parse_spec
-from qpsvm.studies.study_code import code_of
 from qpsvm.studies.verify.agreement import bracket, last_iteration, reached_points
 
 NOT_CHECKED = (
@@ -122,7 +121,7 @@ def verify_study(
     for name in choose(list(dict.fromkeys([*stored, *due, *_unplanned_runs(spec, faults)]))):
         if name not in stored:
             outcome.missing.append(f"{name}: it has no stored row")
-        elif not run_code and name in jobs and _needs_code(jobs[name]):
+        elif not run_code and name in jobs and jobs[name].needs_code:
             outcome.not_run.append(name)
         elif _can_be_run(name, stored[name], jobs.get(name), faults, outcome):
             waiting[name] = jobs[name].as_it_was_run(stored[name])
@@ -137,10 +136,6 @@ def verify_study(
         found = job.differences(stored[name], again, accuracy_tolerance)
         outcome.add(name, stored[name], again, list(found))
     return outcome
-
-
-def _needs_code(job: Job) -> bool:
-    return isinstance(job, SolverJob) and bool(job.case.build or code_of(job.contestant))
 
 
 def _name_of(row: Row, spec: Spec) -> str:
@@ -165,7 +160,7 @@ def _can_be_run(
     if problem in faults:
         lacking, why = problem, faults[problem]
     elif label in faults:  # a backend that is not installed is no fault of the study's
-        lacking, why = label if ":" in row["solver"] else None, faults[label]
+        lacking, why = label if ":" in row.get("solver", ":") else None, faults[label]
     elif job is not None and (change := job.changed_input(row)):
         lacking, why = change
     else:
