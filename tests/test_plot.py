@@ -270,3 +270,22 @@ def test_a_marked_answer_is_drawn_beside_the_optimum():
     assert f == pytest.approx(x - 1)
     right = plot.boundary(qpsvm.explain(problem, w=[1]))
     assert not any("optimum" in line.get_label() for line in right.lines)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained", "tight"])
+def test_in_subplots_no_legend_or_label_covers_anything(layout):
+    problem = qpsvm.Problem(*qpsvm.load_data("blobs:n=30,noise=1.2"))
+    figure = Figure((10, 10), layout=layout)
+    first, second, third, fourth = panels = figure.subplots(2, 2).ravel()
+    qpsvm.plot.boundary(solution := qpsvm.solve(problem), ax=first, show_alpha=True)
+    qpsvm.plot.projection(solution, ax=second)
+    for solver in ("mvp", "interior-point"):
+        qpsvm.plot.convergence(qpsvm.trace(problem, solver), ax=third)
+    qpsvm.plot.alpha_path(qpsvm.solution_path(problem), ax=fourth)
+    figure.draw_without_rendering()
+    legends = [ax.get_legend().get_window_extent() for ax in panels]
+    assert all(figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1) for box in legends)
+    labels = [text.get_window_extent() for text in first.texts]
+    assert len(labels) == len(solution.support) > 10
+    for boxes in ([*legends, *(ax.bbox for ax in panels)], labels):
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from pandas import DataFrame
 
 from qpsvm.kernels.mercer import FULL_TEST_ROWS
-from qpsvm.plot.style import axes, expect, kernel_words, literal, series
+from qpsvm.plot.style import add_legend, axes, expect, kernel_words, literal, series
 from qpsvm.problems.base import BaseProblem, as_problem
 
 _BOUNDS_SHOWN = 2  # times the optimum's size, on each side of it
@@ -63,7 +63,7 @@ def convergence(
     measure = "relative duality gap" if columns == ["gap"] else literal(", ".join(columns))
     ax.set(xlabel=x, ylabel="objective" if bounds else measure)
     ax.grid(alpha=0.3)
-    ax.legend()
+    add_legend(ax)
     return ax
 
 
@@ -94,7 +94,7 @@ def spectrum(problem: BaseProblem, *, ax: Axes | None = None) -> Axes:
     """
     problem = as_problem(problem)
     if len(problem.y) > FULL_TEST_ROWS:
-        raise ValueError(f"the spectrum is cubic in the rows: give at most {FULL_TEST_ROWS}")
+        raise ValueError(f"the spectrum takes n³ time, so the rows can be at most {FULL_TEST_ROWS}")
     K, ax = problem.kernel_block(), axes(ax)
     values = np.linalg.eigvalsh((K + K.T) / 2)
     values = values[np.argsort(-abs(values))]
@@ -108,5 +108,5 @@ def spectrum(problem: BaseProblem, *, ax: Axes | None = None) -> Axes:
         ax.plot(ranks[negative], -values[negative], "kx", markersize=5, label="negative")
     ax.set(yscale="log", xlabel="rank j", ylabel="|λⱼ|, where above rounding")
     ax.grid(alpha=0.3)
-    ax.legend()
+    add_legend(ax)
     return ax

@@ -17,33 +17,39 @@ _ANGLES = np.radians(45 + 22.5 * np.arange(16))
 _NEEDS_A_LINE = 13  # from further away, a label would not be seen to belong to its point
 
 
-def write_beside(ax: Axes, labels: dict[tuple[float, float], str], points: Matrix) -> None:
-    """Give each label in turn the nearest free place; or if there is none, the least crowded."""
-    ax.figure.figure.draw_without_rendering()  # the layout decides where everything is
-    unit = ax.figure.dpi / 72  # pixels in a point
-    centres = ax.transData.transform(points) / unit
-    taken = np.hstack([centres - _MARK_RADIUS, centres + _MARK_RADIUS])  # boxes: x0, y0, x1, y1
-    if legend := ax.get_legend():
-        taken = np.vstack([taken, np.array(legend.get_window_extent().extents) / unit])
-    frame, lines = np.array([ax.bbox.extents]) / unit, []
-    backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0}
-    style: dict[str, Any] = {"fontsize": "small", "ha": "center", "va": "center", "bbox": backing}
-    for point, words in labels.items():
-        text = ax.annotate(words, point, (0, 0), textcoords="offset points", **style)
-        text.set_in_layout(False)
-        half = np.array(text.get_window_extent().size) / unit / 2 + _PADDING
-        origin, (offsets, gaps) = ax.transData.transform(point) / unit, _candidates(half)
-        boxes = np.hstack([origin + offsets - half, origin + offsets + half])
-        outside = 4 * half.prod() - _shared_area(boxes, frame)
-        best = np.argmin((_shared_area(boxes, taken) + outside).round(3))  # the first is nearest
-        text.xyann = tuple(offsets[best])
-        taken = np.vstack([taken, boxes[best]])
-        if np.hypot(*gaps[best]) > _NEEDS_A_LINE:
-            lines.append(
-                ax.transData.inverted().transform(np.array([origin, origin + gaps[best]]) * unit)
-            )
-    if lines:
-        ax.add_collection(LineCollection(lines, colors="0.3", linewidths=0.5), autolim=False)
+class Labels(LineCollection):
+    """The lines from points to their labels.
+
+    It places the labels each time that it is drawn, as another panel may change the layout.
+    """
+
+    def __init__(self, ax: Axes, labels: dict[tuple[float, float], str], points: Matrix) -> None:
+        super().__init__([], colors="0.3", linewidths=0.5)
+        backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0}
+        style: dict[str, Any] = {"fontsize": "small", "ha": "center", "va": "center"}
+        style |= {"textcoords": "offset points", "bbox": backing, "in_layout": False}
+        self.ax, self.points = ax, points
+        self.texts = [ax.annotate(words, point, (0, 0), **style) for point, words in labels.items()]
+
+    def draw(self, renderer: Any) -> None:
+        """Give each label in turn the nearest free place, or else the least crowded one."""
+        to_page, unit = self.ax.transData, renderer.points_to_pixels(1)
+        centres = to_page.transform(self.points) / unit
+        taken = np.hstack([centres - _MARK_RADIUS, centres + _MARK_RADIUS])  # boxes: x0, y0, x1, y1
+        frame, lines = np.array([self.ax.bbox.extents]) / unit, []
+        for text in self.texts:
+            half = np.array(text.get_window_extent(renderer).size) / unit / 2 + _PADDING
+            origin, (offsets, gaps) = to_page.transform(text.xy) / unit, _candidates(half)
+            boxes = np.hstack([origin + offsets - half, origin + offsets + half])
+            outside = 4 * half.prod() - _shared_area(boxes, frame)
+            best = np.argmin((_shared_area(boxes, taken) + outside).round(3))  # nearest first
+            text.xyann = tuple(offsets[best])
+            taken = np.vstack([taken, boxes[best]])
+            if np.hypot(*gaps[best]) > _NEEDS_A_LINE:
+                ends = np.array([origin, origin + gaps[best]]) * unit
+                lines.append(to_page.inverted().transform(ends))
+        self.set_segments(lines)
+        super().draw(renderer)
 
 
 def _candidates(half: Vector) -> tuple[Matrix, Matrix]:

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from qpsvm.numerics.arrays import Indices, Matrix
-from qpsvm.plot.labels import write_beside
+from qpsvm.plot.labels import Labels
 from qpsvm.plot.scene import Scene
-from qpsvm.plot.style import COLOURS, literal, series
+from qpsvm.plot.style import COLOURS, add_legend, literal, series
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 
 DASHED: dict[str, Any] = {"color": "k", "linestyle": "--", "linewidth": 0.8}
 _MOST_SLACKS = 40  # more would merge into a slab, and the support vectors' marks say enough
+_MOST_FULL_LABELS = 6
 _FULL_SIZE_ROWS = 150  # with more rows the marks shrink, so that they do not hide the boundary
 
 
@@ -61,15 +62,21 @@ def slack_segments(ax: Axes, starts: Matrix, ends: Matrix) -> None:
 def label_rows(ax: Axes, scene: Scene, points: Matrix, show_rows: bool, show_alpha: bool) -> None:
     """Write each row's number, and each α that is not zero. Rows in one place share a label."""
     labels: dict[tuple[float, float], list[str]] = {}
+    name = "α - α*" if scene.task is REGRESSION else "α"
+    # Beyond a few, the letter α would take most of the room, so the legend gives it once.
+    is_crowded = show_alpha and np.count_nonzero(np.asarray(scene.alpha)) > _MOST_FULL_LABELS
+    if is_crowded:
+        ax.plot([], [], " ", label=f"numbers are {'row: ' * show_rows}{name}")
+        add_legend(ax)
     for row, (across, up) in enumerate(points):
         words = [str(row)] if show_rows else []
         if show_alpha and scene.alpha is not None and scene.alpha[row]:
-            name = "α - α*" if scene.task is REGRESSION else "α"
-            words.append(f"{name} = {number_words(scene.alpha[row])}")
+            words.append(f"{name} = " * (not is_crowded) + number_words(scene.alpha[row]))
         if words:
             labels.setdefault((across, up), []).append(": ".join(words))
     if labels:
-        write_beside(ax, {point: "\n".join(texts) for point, texts in labels.items()}, points)
+        joined = {point: "\n".join(texts) for point, texts in labels.items()}
+        ax.add_collection(Labels(ax, joined, points), autolim=False)
 
 
 def number_words(value: Any) -> str:

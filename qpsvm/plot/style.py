@@ -74,34 +74,49 @@ def name_plane(ax: Axes, names: Sequence[str], X: Matrix) -> None:
 
 def finish(ax: Axes, title: Sequence[str]) -> Axes:
     """Add the title's lines and the legend, so that a plain `savefig` cuts off neither."""
-    size, figure = rcParams["font.size"], ax.figure
-    inches = ax.get_position(original=True).width * figure.bbox.width / figure.dpi
-    letters = max(int(inches * _POINTS_PER_INCH / (_LETTER_WIDTH * size)), 20)
-    lines = [part for line in title for part in _wrapped(line, letters)]
+    lines = [part for line in title for part in _wrapped(line, _letters_across(ax))]
     ax.set_title("\n".join(map(literal, lines)), fontsize="medium")
-    labels = ax.get_legend_handles_labels()[1]
+    return add_legend(ax)
+
+
+def add_legend(ax: Axes) -> Axes:
+    """Put the legend below the axes, where it covers no data."""
+    labels, figure = ax.get_legend_handles_labels()[1], ax.figure.figure
     if not labels:
         return ax
-    if not isinstance(figure.figure.get_layout_engine(), ConstrainedLayoutEngine):
-        ax.legend(fontsize="x-small")  # nothing would make room for it outside the axes
-        return ax
-    # The legend's text is smaller than the title's, and may also use the figure's margins.
-    columns = int(1.5 * letters / (max(map(len, labels)) + _LEGEND_KEY_LETTERS))
-    drop = ScaledTranslation(
-        0, -_AXIS_LABEL_HEIGHT * size / _POINTS_PER_INCH, figure.dpi_scale_trans
-    )
-    ax.legend(
+    # Its text is smaller than the title's, and without neighbours it may use the margins too.
+    letters = _letters_across(ax) * (1.5 if len(figure.axes) == 1 else 1.25)
+    columns = int(letters / (max(map(len, labels)) + _LEGEND_KEY_LETTERS))
+    inches = _AXIS_LABEL_HEIGHT * rcParams["font.size"] / _POINTS_PER_INCH
+    earlier = ax.get_legend()
+    legend = ax.legend(
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        bbox_transform=ax.transAxes + drop,
+        bbox_transform=ax.transAxes + ScaledTranslation(0, -inches, figure.dpi_scale_trans),
         ncols=min(max(columns, 1), 4),
         fontsize="small",
         frameon=False,
     )
-    # A fixed aspect and the room for text depend on each other, and settle only after a drawing.
-    if ax.get_aspect() != "auto":
-        figure.figure.draw_without_rendering()
+    if not isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine):
+        needed = legend.get_window_extent().height
+        _shorten(ax, needed - earlier.get_window_extent().height if earlier else needed)
+    elif ax.get_aspect() != "auto":
+        # A fixed aspect and the room for text depend on each other, and settle after a drawing.
+        figure.draw_without_rendering()
     return ax
+
+
+def _shorten(ax: Axes, pixels: float) -> None:
+    """Make room below the axes, in a figure that has no layout to do so."""
+    if pixels > 0 and (cell := ax.get_subplotspec()) is not None:
+        share = min(pixels / ax.figure.bbox.height / ax.get_position(original=True).height, 0.5)
+        # Unlike a new position, a part of its cell survives a later `tight_layout`.
+        ax.set_subplotspec(cell.subgridspec(2, 1, height_ratios=[1 - share, share], hspace=0)[0])
+
+
+def _letters_across(ax: Axes) -> int:
+    inches = ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+    return max(int(inches * _POINTS_PER_INCH / (_LETTER_WIDTH * rcParams["font.size"])), 20)
 
 
 def _wrapped(line: str, letters: int) -> list[str]:
