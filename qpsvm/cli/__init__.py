@@ -66,7 +66,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-            app(arguments, prog_name="qpsvm")
+            # On Windows, Click would take a pattern such as osqp* for the names of files.
+            app(arguments, prog_name="qpsvm", windows_expand_args=False)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (QPSVMError, MemoryError) as error:

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from qpsvm.cli.output import for_terminal
+from qpsvm.cli.output import print_report
 
 Mark: TypeAlias = dict[str, Any]
 UNREADABLE = "unreadable"
@@ -50,7 +50,7 @@ def mark_of_program(name: str, report: Any) -> Mark:
 
 
 def print_marks(marks: list[Mark], format: str) -> None:
-    from qpsvm.reporting.tables import TextTable, to_csv, to_json
+    from qpsvm.reporting.tables import TextTable
 
     records = [
         mark
@@ -59,17 +59,11 @@ def print_marks(marks: list[Mark], format: str) -> None:
         | {"causes": mark.get("why", ""), "findings": " ".join(mark["findings"]), "why": _why(mark)}
         for mark in marks
     ]
-    if format == "json":
-        optimal = all(mark["optimal"] for mark in marks)
-        text = to_json({"optimal": optimal, "pairs": marks}, indent=2)
-    elif format == "csv":
-        text = to_csv(records, _CSV_COLUMNS).removesuffix("\n")
-    else:
-        has_pairs = len({record["classes"] for record in records} - {""}) > 1
-        header = ["answer", *["classes"] * has_pairs, "verdict", "why"]
-        cells = [[record[key] for key in header] for record in records]
-        text = TextTable(header, cells, len(header)).text()
-    print(for_terminal(text))
+    has_pairs = len({record["classes"] for record in records} - {""}) > 1
+    header = ["answer", *["classes"] * has_pairs, "verdict", "why"]
+    table = TextTable(header, [[record[key] for key in header] for record in records], len(header))
+    whole = {"optimal": all(mark["optimal"] for mark in marks), "pairs": marks}
+    print_report(table.text(), format, records, whole, _CSV_COLUMNS)
 
 
 def _why(mark: Mark) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -26,12 +26,17 @@ def say_notes(notes: Iterable[str]) -> None:
         say(f"note: {note}")
 
 
-def print_report(report: Any, format: str, records: list[dict[str, Any]], whole: Any) -> None:
+def print_report(
+    report: Any, format: str, records: list[dict[str, Any]], whole: Any, columns: Sequence[str] = ()
+) -> None:
     """Print a `Printable`; its `records` are the CSV form, and `whole` is the JSON form."""
-    from qpsvm.reporting.tables import to_csv, to_json
+    from qpsvm.reporting.tables import for_spreadsheet, to_csv, to_json
 
     if format == "csv":
-        text = to_csv(records, list(records[0])).removesuffix("\n")
+        text = to_csv(records, columns or list(records[0])).removesuffix("\n")
+        # Elsewhere the next program in a pipe would take the mark for part of the first heading.
+        if sys.platform == "win32" and not sys.stdout.isatty():
+            text = for_spreadsheet(text)
     elif format == "json":
         text = to_json(whole, indent=2)
     else:

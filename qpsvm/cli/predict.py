@@ -34,7 +34,7 @@ def predict(
     from qpsvm.io.scores import Score, comparable
     from qpsvm.problems.tasks import REGRESSION
     from qpsvm.reporting.output_files import UNMARKED, write_text
-    from qpsvm.reporting.tables import to_csv, to_json
+    from qpsvm.reporting.tables import for_spreadsheet, to_csv, to_json
 
     if output is not None:
         check_writable(output, UNMARKED, model, data, ranges)
@@ -54,6 +54,7 @@ def predict(
         text = to_json({key: labels, saved.task.score: figure}) + "\n"
     elif output is not None and output.suffix.lower() == ".csv":  # a spreadsheet will open it
         text = to_csv(({"": label} for label in labels.tolist()), [""]).partition("\n")[2]
+        text = for_spreadsheet(text)
     else:
         text = "".join(" ".join(str(label).splitlines()) + "\n" for label in labels.tolist())
     if output is None:

@@ -250,6 +250,11 @@ def to_csv(records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> str:
     return out.getvalue()
 
 
+def for_spreadsheet(text: str) -> str:
+    """Without a byte-order mark, Excel reads UTF-8 in the local code page. ASCII needs none."""
+    return text if text.isascii() else "\ufeff" + text
+
+
 def to_json(value: Any, indent: int | None = None) -> str:
     """Return strict JSON: an infinity is the text "inf" or "-inf", and NaN is null."""
 

@@ -4,11 +4,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import qpsvm
+from qpsvm.cli import main
 from tests.helpers import BACKENDS, HERE, public
 
 COMMANDS = ["", "compare", "train", "tune", "predict", "check", "explain", "convert", "experiment"]
@@ -198,3 +200,20 @@ def test_help_is_grouped_by_problem_data_and_output(cli):
     ]
     places = [text.index(f"\n  {word}" if word[0] == "-" else word) for word in order]
     assert places == sorted(places)
+
+
+def test_on_windows_a_csv_has_its_byte_order_mark_and_a_pattern_is_no_file(cli, monkeypatch):
+    command = "check four-points --hard -w 1,0 -b -1 --format csv"  # its feedback has a °
+    assert cli(command)[1].startswith("answer,")
+    with monkeypatch.context() as patch:
+        patch.setattr("qpsvm.cli.output.sys", SimpleNamespace(platform="win32", stdout=sys.stdout))
+        assert cli(command)[1].startswith("\ufeffanswer,")
+    Path("t.csv").write_text("x,label\n0,été\n2,α\n", encoding="utf-8")
+    cli("train t.csv --model m")
+    cli("predict t.csv --model m --output labels.csv")
+    assert Path("labels.csv").read_bytes().split() == "été α".encode("utf-8-sig").split()
+
+    asked = {}
+    monkeypatch.setattr("typer.core.TyperGroup.main", lambda *_, **options: asked.update(options))
+    main([])
+    assert asked["windows_expand_args"] is False

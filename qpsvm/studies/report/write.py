@@ -12,7 +12,7 @@ from typing import Any
 from matplotlib import rc_context
 
 from qpsvm.reporting.output_files import FIGURE_METADATA
-from qpsvm.reporting.tables import Page, TextTable, markdown_text, to_csv
+from qpsvm.reporting.tables import Page, TextTable, for_spreadsheet, markdown_text, to_csv
 from qpsvm.studies.report import paper
 from qpsvm.studies.report.accuracy import AccuracyReport
 from qpsvm.studies.report.figures import figures
@@ -77,7 +77,7 @@ def _write_files(
     title, tables = manifest["title"], [*summaries, *details]
     others = [item for item in tables if item not in leading]
     texts = {
-        "results.csv": to_csv(results.records, results.columns),
+        "results.csv": for_spreadsheet(to_csv(results.records, results.columns)),
         "tables.md": _markdown(title, notes, tables),
         "tables.tex": paper.all_tables(tables),
         "page.tex": paper.page(title, notes, [*leading, *drawn, *others], math),
