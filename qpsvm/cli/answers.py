@@ -8,7 +8,7 @@ from qpsvm.cli.options import as_number, load, option
 
 ALPHA_HELP = "An α for each row; in regression α and α*, or α - α*."
 W_HELP = "The weights: numbers such as -1,2 or 1/3,2/3, or a file."
-B_HELP = "The intercept, such as -2 or 1/3; by default the best."
+B_HELP = "The intercept, such as -2 or 1/3; by default the best for that w."
 PassMark = Annotated[
     float | None,
     option(

@@ -32,7 +32,7 @@ def run(
         bool, option("With --dry-run, call the spec's build functions too.", "--run-code")
     ] = False,
     only: Only = None,
-    rerun: Annotated[bool, option("Do the chosen runs even if DIR holds them.", "--rerun")] = False,
+    rerun: Annotated[bool, option("Run again even what is already stored.", "--rerun")] = False,
     workers: Workers = 1,
     scheduler: Scheduler = None,
     format: Format = "table",

@@ -63,7 +63,8 @@ def reading_options(
         option("Columns whose numbers are codes of categories.", metavar="COLUMNS"),
     ] = None,
     missing: Annotated[
-        Literal["drop", "median"] | None, option("Leave out rows with a gap, or fill it in.")
+        Literal["drop", "median"] | None,
+        option("Leave out rows with a missing value, or fill it in."),
     ] = None,
     header: Annotated[
         bool | None, option("Whether the first row names the columns.", "--header/--no-header")
@@ -106,7 +107,8 @@ def problem_options(
     ] = None,
     squared: Annotated[bool, option("Pay for the squares of the slacks.", "--squared")] = False,
     huber: Annotated[
-        float | None, option("Pay for slacks as squares up to this width.", metavar="DELTA")
+        float | None,
+        option("The Huber loss: squared up to this slack, then linear.", metavar="DELTA"),
     ] = None,
     pinball: Annotated[
         float | None, option("For svc: a margin above 1 costs TAU × C.", metavar="TAU")

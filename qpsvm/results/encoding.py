@@ -92,7 +92,7 @@ class RawTable:
             if new := sorted(counts.keys() - set(known[j] or ())):
                 rows = counted(sum(counts[word] for word in new), "row")
                 parts.append(f"{names[j]} in {rows}, such as {new[0]!r}")
-        start = "a category that training never saw has no indicator set: "
+        start = "a category that training never saw gets 0 in every indicator: "
         return [start + "; ".join(parts)] if parts else []
 
 

@@ -58,7 +58,7 @@ def write_bundle(folder: Path, archive: Path, with_data: bool) -> list[str]:
     if archive.suffix != ".zip":
         raise ValueError(f"{archive}: a bundle's name must end in .zip")
     if fixed := [name for name in code if not _is_relative(name)]:
-        raise ValueError(f"{fixed[0]} cannot travel: name it relative to the spec")
+        raise ValueError(f"{fixed[0]} cannot go into a bundle: name it relative to the spec")
     packed = [name for name in data if with_data and _is_relative(name)]
 
     # Files keep their places relative to the spec, also those in a folder above it.

@@ -222,7 +222,7 @@ def _notes_on(setup: Setup, row: Row) -> Iterator[str]:
     elif solver not in ("", *NATIVE) and not (solver in BACKENDS and BACKENDS[solver].tolerances):
         yield f"{name} was given no tolerance, and ran at its own default."
     if row["support"] is None:
-        yield f"{name} gives w and no α, so it is not polished, and proves nothing itself."
+        yield f"{name} gives w and no α, so it is not polished, and has no proof of its own."
     elif setup.function and not setup.contestant.polish:
         yield f"{name} is judged as it stands, and is not polished."
 

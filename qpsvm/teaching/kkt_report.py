@@ -223,7 +223,7 @@ class KKTReport:
             which = f": {named_rows(wrong, _MOST_ERRORS)}" if len(wrong) else ""
             lines.append(f"Misclassified: {len(wrong)} of {len(rows)} training rows{which}.")
         if answer is not None and answer.alpha is None:
-            lines.insert(0, "No α was given, so w and b are held against an optimal one.")
+            lines.insert(0, "No α was given, so w and b are checked with an optimal α.")
         return lines
 
     def sentences(self, rows: list[dict[str, Any]]) -> list[str]:

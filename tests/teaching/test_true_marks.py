@@ -87,5 +87,5 @@ def test_mistakes_that_give_one_answer_are_all_listed_and_none_is_stated():
     problem = qpsvm.Problem([[-1], [1]], [0, 1], C=0.2)  # w = 2C
     report = qpsvm.explain(problem, w=[0.2], b=0)
     assert {"C/n for C", "missing ½"} <= set(report.causes)
-    assert report.why.startswith("perhaps ") and "cannot show which" in report.findings[1]
+    assert report.why.startswith("perhaps ") and "this same answer" in report.findings[1]
     assert all(text.startswith("If it is ") for text in report.findings[2 : 2 + len(report.causes)])

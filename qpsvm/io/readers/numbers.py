@@ -97,5 +97,5 @@ def _fault(cell: str, settled: str) -> str:
         return f"the decimal mark of {cell!r} does not agree with {settled}"
     return (
         f"{cell[:40]!r} is not a number. Correct it, name the labels' column with --label, "
-        "leave a column out with --ignore, or make it one of categories with --categorical."
+        "leave a column out with --ignore, or read it as categories with --categorical."
     )

@@ -91,7 +91,7 @@ def _check_request(dual: GeneralDual, request: Request) -> None:
         )
     if solver not in NATIVE and request.decompose is True:
         raise ValueError(
-            'a backend takes constraints and custom terms only whole: "auto", "smo" and '
+            'a backend takes constraints and custom terms only undecomposed: "auto", "smo" and '
             '"interior-point" can decompose them'
         )
     if solver == "coordinate" and dual.features is None:

@@ -27,7 +27,7 @@ def method_notes(results: Results) -> list[str]:
         "things by a tolerance, so a solver's time is that of its quickest such model: from a run "
         "at any tolerance, or an iterate on its path. Its own α proves that, if the duality gap "
         "and every KKT residual are within the tolerance too.",
-        f"Time holds presolve, the kernel, {compilation}the solver, and the polish for polished "
+        f"Time includes presolve, the kernel, {compilation}the solver, and the polish for polished "
         "answers. It is the median of the repeats. The mean over problems is geometric, shifted "
         f"by {SHIFT_SECONDS:g} s, with the time limit for each failure. The best entry is in bold.",
         *caveats(results),

@@ -31,7 +31,7 @@ _CONVERGED = 1e-3  # a model this near the optimum predicts as the optimum does,
 _FAILURES = {"failed": "error", "crashed": "error"}
 _MARKS = {
     "≤": " A figure after ≤ is an upper bound, since the path has no point shortly before it.",
-    "stall": " At a stall the solver stopped by itself, and its least error follows.",
+    "stall": " A stall is a solver that stopped by itself, short of that; its least error follows.",
 }
 _LIMITS = {
     "got_tolerance": "tolerance",

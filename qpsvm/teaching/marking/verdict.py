@@ -66,7 +66,7 @@ def in_doubt(names: Sequence[str]) -> str:
 def _sentences_on(guesses: list[Mistake]) -> list[str]:
     if len(guesses) == 1:
         return [guesses[0].sentence]
-    opening = f"Any of {len(guesses)} mistakes would give this answer, which cannot show which."
+    opening = f"Each of {len(guesses)} mistakes would give this same answer."
     return [opening, *(f"If it is {guess.name}: {guess.sentence}" for guess in guesses)]
 
 

@@ -164,7 +164,7 @@ def mercer(kernel: Any, X: Any) -> MercerMap:
     kernel, points = as_kernel(kernel), as_features(X, copy=True)
     rows = np.arange(points.shape[0])
     if len(rows) > FULL_TEST_ROWS:
-        raise ValueError(f"the spectrum is cubic in the rows: give at most {FULL_TEST_ROWS}")
+        raise ValueError(f"the spectrum takes n³ time, so the rows can be at most {FULL_TEST_ROWS}")
     gram = kernel._gram(points, points)
     if gram.shape != (len(rows), len(rows)):
         raise ValueError(f"a precomputed kernel must be square, not {gram.shape}")
