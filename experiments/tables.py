@@ -16,7 +16,14 @@ from qpsvm.studies.run.store import Store
 HERE = Path(__file__).parent
 PAGES = (HERE.parent / "README.md", HERE / "README.md")
 NAMES = {"smo": "SMO", "osqp": "OSQP", "ecos": "ECOS", "scs": "SCS", "clarabel": "Clarabel"}
-HEADLINE = "smo (decomposed)", "svm-train", "osqp dual", "ecos dual", "scs dual", "clarabel dual"
+HEADLINE = (
+    "smo (decomposed)",
+    "svm-train",
+    "osqp primal",
+    "ecos primal",
+    "scs primal",
+    "clarabel primal",
+)
 # Hsu, Chang and Lin, "A practical guide to support vector classification", appendix A.1.
 PUBLISHED = {
     "raw": ("Raw", "66.925%"),
