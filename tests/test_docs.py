@@ -8,7 +8,9 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ from PIL import Image
 from experiments import tables
 from qpsvm import experiment
 from tests.helpers import HERE
+from tests.io.test_categories import people
 
 ROOT = HERE.parent
 PAGES = [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -87,12 +90,15 @@ def test_commands_run(page, cli):
             subprocess.run(line, shell=True, check=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*indicator")
 def test_the_example_specs_are_valid(tmp_path):
     counts = []
+    (tmp_path / "mine.py").write_text(blocks(ROOT / "docs/experiments.md", "python")[0])
+    people(gaps=False).to_csv(tmp_path / "loans.csv", index=False)
     for spec in (spec for page in PAGES for spec in blocks(page, "toml")):
         (tmp_path / "study.toml").write_text(spec)
         counts.append(len(experiment.planned_runs(tmp_path / "study.toml")))
-    assert counts == [3, 10, 5]
+    assert counts == [3, 10, 10, 5]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -106,7 +112,35 @@ def test_links_lead_to_files(page):
 
 
 def test_the_readme_tables_are_those_of_the_stored_studies():
-    for page, count in zip(tables.PAGES, (1, 3), strict=True):
+    for page, count in zip(tables.PAGES, (1, 5), strict=True):
         text = page.read_text(encoding="utf-8")
         assert text.count("<!-- experiments/tables.py") == count
         assert tables.updated(text) == text, "run python -m experiments.tables"
+
+
+@pytest.mark.slow
+def test_the_lecture_runs_without_compiling_a_solver(tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    book = nbclient.execute(nbformat.read(ROOT / "docs/lecture.ipynb", 4), cwd=str(tmp_path))
+    outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 5
+    assert not [output for output in outputs if output.get("name") == "stderr"]
+    assert "missing ½" in outputs[-1]["data"]["text/plain"]
+    assert (
+        len(list(tmp_path.rglob("*.nbi"))) <= 2
+    )  # short loops that evaluate f on a picture's grid
+
+
+@pytest.mark.slow
+def test_a_broken_link_fails_the_sites_build(tmp_path):
+    pytest.importorskip("mkdocs")
+    shutil.copytree(ROOT / "docs/site", tmp_path / "docs/site")
+    settings = (ROOT / "mkdocs.yml").read_text().partition("nav:")[0]
+    (tmp_path / "mkdocs.yml").write_text(f"{settings}nav: [README.md]\n")
+    command = [sys.executable, "-m", "mkdocs", "build"]
+    for target, code in (("docs/site/hooks.py", 0), ("docs/absent.md", 1), ("#absent", 1)):
+        (tmp_path / "README.md").write_text(f"# Home\n\n[A link]({target}) and $`x_i`$")
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == code
+    assert "<msub>" in (tmp_path / "site/index.html").read_text(encoding="utf-8")
