@@ -16,7 +16,7 @@ from qpsvm.studies.run.plan import plan
 from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store, line_of
 from qpsvm.studies.run.users_files import module_path, own_files
-from qpsvm.studies.spec import parse_spec
+from qpsvm.studies.spec.parse import parse_spec
 from qpsvm.studies.study_code import code_in
 
 _README = """\

@@ -24,7 +24,9 @@ from qpsvm.studies.run.job import Job
 from qpsvm.studies.run.plan import manifest_of, optima, plan
 from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store
-from qpsvm.studies.spec import Spec, parse_spec, placed_at
+from qpsvm.studies.spec.entries import placed_at
+from qpsvm.studies.spec.parse import parse_spec
+from qpsvm.studies.spec.records import Spec
 from qpsvm.studies.study_code import announce_code
 from qpsvm.studies.verify.verification import Verification, verify_study
 from qpsvm.upgrades.studies import key_before_0_4

@@ -28,7 +28,7 @@ from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.measure import measure
 from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.timing import Setup
-from qpsvm.studies.spec import Contestant
+from qpsvm.studies.spec.records import Contestant
 from qpsvm.teaching.marking.optimum import Optimum
 from qpsvm.worker import Stopped, Worker, hard_cap
 

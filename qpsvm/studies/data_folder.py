@@ -26,7 +26,7 @@ from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.io.readers.array_file import load_arrays
 from qpsvm.problems.tasks import ONE_CLASS
 from qpsvm.results.preparation import Layout
-from qpsvm.studies.spec_keys import READING_KEYS
+from qpsvm.studies.spec.keys import READING_KEYS
 
 _HOLD_OTHER_THINGS = (".xlsx", ".mat", ".npz")  # other sheets or arrays, and their author's name
 _COMMENT = re.compile("[#%]")  # in LIBSVM's format and in ARFF

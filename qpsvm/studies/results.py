@@ -17,7 +17,7 @@ from qpsvm.solvers.run import PHASES
 from qpsvm.studies.presentation import Presentation, chosen
 from qpsvm.studies.run.paths import is_sharp
 from qpsvm.studies.run.store import Store, with_infinities
-from qpsvm.studies.spec import parse_report, parse_spec
+from qpsvm.studies.spec.parse import parse_report, parse_spec
 from qpsvm.studies.yardstick import model_error
 from qpsvm.upgrades.studies import upgraded_record
 

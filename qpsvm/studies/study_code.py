@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from qpsvm.studies.run.programs import arguments_of, find_program
-from qpsvm.studies.spec import Contestant, parse_spec
+from qpsvm.studies.spec.parse import parse_spec
+from qpsvm.studies.spec.records import Contestant
 
 
 def code_of(contestant: Contestant, home: Path | None = None) -> str | None:

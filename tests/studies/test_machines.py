@@ -9,7 +9,7 @@ import pytest
 from qpsvm import experiment
 from qpsvm.kernels.mercer import ASSUMED
 from qpsvm.studies.report import write as report
-from qpsvm.studies.report.tables import detail_tables
+from qpsvm.studies.report.details import detail_tables
 from qpsvm.studies.report.write import summary_page
 from qpsvm.studies.results import Results
 from qpsvm.studies.run import dispatch

@@ -11,12 +11,13 @@ import pytest
 
 from qpsvm import experiment
 from qpsvm.studies.report.curves import curves
+from qpsvm.studies.report.details import detail_tables
 from qpsvm.studies.report.figures import figures
 from qpsvm.studies.report.notes import caveats
 from qpsvm.studies.report.panels import solver_style
-from qpsvm.studies.report.tables import detail_tables, options_tables, summary_tables
+from qpsvm.studies.report.summaries import options_tables, summary_tables
 from qpsvm.studies.results import Results
-from qpsvm.studies.spec import parse_spec
+from qpsvm.studies.spec.parse import parse_spec
 from tests.helpers import HERE
 
 SPEC = 'solvers = ["smo"]\nproblems = ["xor"]\n'

@@ -1,7 +1,7 @@
 import pytest
 
 from qpsvm import experiment
-from qpsvm.studies.spec import parse_spec
+from qpsvm.studies.spec.parse import parse_spec
 
 GOOD = 'tiers = [1e-3]\n[[problems]]\ndata = "moons"\n[[solvers]]\nsolver = "smo"\n'
 

@@ -15,17 +15,13 @@ from qpsvm.reporting.output_files import FIGURE_METADATA
 from qpsvm.reporting.tables import Page, TextTable, for_spreadsheet, markdown_text, to_csv
 from qpsvm.studies.report import paper
 from qpsvm.studies.report.accuracy import AccuracyReport
+from qpsvm.studies.report.details import detail_tables
 from qpsvm.studies.report.figures import figures
 from qpsvm.studies.report.folder import replace_report
 from qpsvm.studies.report.notes import caveats, method_notes
 from qpsvm.studies.report.panels import PRINT_SETTINGS, WIDTH_INCHES
 from qpsvm.studies.report.paper import CaptionedFigure, CaptionedTable
-from qpsvm.studies.report.tables import (
-    detail_tables,
-    options_tables,
-    problem_tables,
-    summary_tables,
-)
+from qpsvm.studies.report.summaries import options_tables, problem_tables, summary_tables
 from qpsvm.studies.results import Results
 
 _DOTS_PER_INCH = 150

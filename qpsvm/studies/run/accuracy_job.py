@@ -37,7 +37,7 @@ from qpsvm.studies.run.job import (
     without_defaults,
 )
 from qpsvm.studies.run.users_files import sources_of
-from qpsvm.studies.spec import Case, Spec, TunedModel
+from qpsvm.studies.spec.records import Case, Spec, TunedModel
 
 _SUPPORT_TOLERANCE = 0.05  # α need not be unique, as where rows repeat
 

@@ -16,7 +16,7 @@ from qpsvm.numerics.arrays import Indices
 from qpsvm.problems.labels import label_keys
 from qpsvm.problems.tasks import CLASSIFICATION, Task
 from qpsvm.studies.run.store import as_stored
-from qpsvm.studies.spec import Case
+from qpsvm.studies.spec.records import Case
 
 Row = dict[str, Any]
 LIMITS = ("time_limit", "memory_limit", "crashed")

@@ -13,7 +13,7 @@ from qpsvm.studies.run.job import Job, Row
 from qpsvm.studies.run.solver_job import SolverJob, solver_jobs
 from qpsvm.studies.run.store import environment
 from qpsvm.studies.run.users_files import read_code
-from qpsvm.studies.spec import Spec
+from qpsvm.studies.spec.records import Spec
 
 
 def plan(

@@ -27,7 +27,8 @@ from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.measure import measure
 from qpsvm.studies.run.timing import Replay, Setup
 from qpsvm.studies.run.users_files import Code, sources_of
-from qpsvm.studies.spec import Case, Contestant, Spec, placed_at
+from qpsvm.studies.spec.entries import placed_at
+from qpsvm.studies.spec.records import Case, Contestant, Spec
 from qpsvm.studies.study_code import code_of
 from qpsvm.studies.verify.agreement import ScoreRule, differences, last_iteration, with_excess
 from qpsvm.studies.verify.consistency import contradictions_in_row

@@ -24,7 +24,7 @@ from qpsvm.solvers.run import IterateStep, Run, new_run
 from qpsvm.studies.run.contestants import BASELINES, solve_by_scikit_learn
 from qpsvm.studies.run.loaded_problem import LoadedProblem
 from qpsvm.studies.run.users_files import Code
-from qpsvm.studies.spec import Contestant
+from qpsvm.studies.spec.records import Contestant
 
 WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer one hardly gains
 # A reported iterate is kept once the time or the count of reports has grown by this factor. So a

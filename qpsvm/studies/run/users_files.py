@@ -14,7 +14,7 @@ from qpsvm.solvers.request import SEEDED, check_request
 from qpsvm.studies.data_folder import digest_of
 from qpsvm.studies.run.contestants import BASELINES
 from qpsvm.studies.run.programs import arguments_of
-from qpsvm.studies.spec import Contestant
+from qpsvm.studies.spec.records import Contestant
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,8 @@ from qpsvm.studies.run.plan import plan
 from qpsvm.studies.run.programs import ABSENT
 from qpsvm.studies.run.solver_job import SolverJob
 from qpsvm.studies.run.store import Store, as_stored
-from qpsvm.studies.spec import Spec, parse_spec
+from qpsvm.studies.spec.parse import parse_spec
+from qpsvm.studies.spec.records import Spec
 from qpsvm.studies.verify.agreement import bracket, last_iteration, reached_points
 
 NOT_CHECKED = (

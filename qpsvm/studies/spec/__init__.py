@@ -1,0 +1,1 @@
+"""A study's TOML spec, checked and expanded into problems and contestants."""
