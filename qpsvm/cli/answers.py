@@ -11,10 +11,7 @@ W_HELP = "The weights: numbers such as -1,2 or 1/3,2/3, or a file."
 B_HELP = "The intercept, such as -2 or 1/3; by default the best for that w."
 PassMark = Annotated[
     float | None,
-    option(
-        "The largest relative error that passes. By default 0.05.",
-        metavar="ERROR",
-    ),
+    option("The largest relative error that passes. By default 0.05.", metavar="ERROR"),
 ]
 
 

@@ -92,14 +92,11 @@ def check(
         problem = load_exercise(data, stated, reading, course, class_weight)
         if not (answers or counts):
             return print(for_terminal("\n".join(_hidden(problem, marking) or [_NONE_HIDDEN])))
-        marks = _on_command_line(
-            problem, zip_longest(alpha or [], w or [], b or []), encoding, marking
-        )
+        given = zip_longest(alpha or [], w or [], b or [])
+        marks = _on_command_line(problem, given, encoding, marking)
     if answers:
-        limits = (
-            positive(time_limit, "--time-limit"),
-            1e9 * positive(memory_limit_gb, "--memory-limit-gb"),
-        )
+        memory = 1e9 * positive(memory_limit_gb, "--memory-limit-gb")
+        limits = positive(time_limit, "--time-limit"), memory
         run = partial(_run, problem, data, exercises, limits, marking) if run_code else None
         marks = _in_folder(answers, problem, encoding, run, marking)
 

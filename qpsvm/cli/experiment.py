@@ -48,9 +48,8 @@ def run(
 
     if dry_run:
         names = experiment.planned_runs(spec, only=only or (), run_code=run_code)
-        print(
-            to_json(names) if format == "json" else "\n".join([*names, counted(len(names), "run")])
-        )
+        lines = [*names, counted(len(names), "run")]
+        print(to_json(names) if format == "json" else "\n".join(lines))
         return
     if out is None:
         raise ValueError("give --out DIR, or --dry-run")

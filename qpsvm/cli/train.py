@@ -84,8 +84,7 @@ def _cross_validated(trainer: Any, prepared: Any, count: int) -> tuple[Any, bool
         training.warn()
         return [Scored(Score.of(task, y[path.fold.held], training.model.predict(path.X_held)))]
 
-    outcomes = prepared.search(
-        [Cell(0, {}, trainer)], shuffled_folds(task, prepared.y, count), score
-    )
+    folds = shuffled_folds(task, prepared.y, count)
+    outcomes = prepared.search([Cell(0, {}, trainer)], folds, score)
     first, *others = (outcome.scored.score for outcome in outcomes.table[0])
     return sum(others, start=first), outcomes.statuses[0] == "optimal"

@@ -138,9 +138,8 @@ class SharedSearch:
         weights = scoring.rows(scoring.score_params.get("sample_weight"), fold.held)
         weights = None if weights is None else np.asarray(weights, float)
         # scikit-learn has rules of its own for the R² of equal targets.
-        if name is None or (
-            name == "r2" and np.ptp(truth if weights is None else truth[weights > 0]) == 0
-        ):
+        counted = truth if weights is None else truth[weights > 0]
+        if name is None or (name == "r2" and np.ptp(counted) == 0):
             yield from (Scored(scoring.scores(fitted, fold)) for fitted in self._fitted(path))
             return
         by_scorer = self._fitted(path)

@@ -35,7 +35,7 @@ def train_crammer_singer(task: TrainingTask, classes: NDArray[Any]) -> list[Pair
         status = run.limit_reached() or Status.INACCURATE
         complaint = (
             f"{run.solvers[0]} is not certified at tol={run.tol:g} ({status}): the gap is "
-            f"{certificate.gap:.2g} ± {certificate.rounding:.1g}, and undiluted gap is "
+            f"{certificate.gap:.2g} ± {certificate.rounding:.1g}, and the undiluted gap is "
             f"{certificate.residuals[UNDILUTED_GAP]:.2g}. Scale the features, lower C, or look for "
             "an extreme weight."
         )

@@ -51,18 +51,15 @@ def held_out_values(
         values = Predictor(data.kernel, data.X, functions, _RELATIVE_ERROR)(X)
     else:
         functions = replace(functions, rows=fold.training[functions.rows])
-        values = Predictor(data.kernel, None, functions, _RELATIVE_ERROR).on_rows_of(
-            whole, fold.held
-        )
+        predictor = Predictor(data.kernel, None, functions, _RELATIVE_ERROR)
+        values = predictor.on_rows_of(whole, fold.held)
     radius, below, above = np.vstack([t.pairs.records["error_bound"] for t in trainings]).T
     sizes = np.ones(X.shape[0])
     if np.isfinite(radius).any():
         sizes = lengths(TrainingSet.from_input(X, data.kernel, None, copy=False).gram) + 1e-300
     error = np.outer(sizes, radius) + (PLAIN_ERROR + 2 * _RELATIVE_ERROR * abs(values))
-    parts = (
-        np.hsplit(m, len(trainings))
-        for m in (values, values - error - below, values + error + above)
-    )
+    low, high = values - error - below, values + error + above
+    parts = (np.hsplit(table, len(trainings)) for table in (values, low, high))
     return list(map(HeldOut, *parts))
 
 
@@ -76,10 +73,8 @@ def held_out_score(
     if name == "accuracy":
         return Scored(*_accuracies(model, found, y, weights))
     if name == "balanced_accuracy":  # it is the accuracy when each class weighs the same
-        classes, weights = (
-            np.unique(y, return_inverse=True)[1],
-            np.ones(len(y)) if weights is None else weights,
-        )
+        classes = np.unique(y, return_inverse=True)[1]
+        weights = np.ones(len(y)) if weights is None else weights
         totals = np.bincount(classes, weights)[classes]
         return Scored(*_accuracies(model, found, y, weights / np.where(totals > 0, totals, 1.0)))
     if name in FROM_SQUARED_ERROR:
@@ -96,9 +91,8 @@ def held_out_score(
         return Scored(metrics.f1_score(y, predicted, zero_division=0, **which))
     columns = model.shaped(found.values, "ovr").reshape(len(y), -1).T
     each = zip(classes[-len(columns) :], columns, strict=True)
-    return Scored(
-        np.mean([metrics.roc_auc_score(y == label, f) for label, f in each if label in y])
-    )
+    areas = [metrics.roc_auc_score(y == label, f) for label, f in each if label in y]
+    return Scored(np.mean(areas))
 
 
 def _accuracies(model: Model, found: HeldOut, y: Any, weights: Vector | None) -> list[float]:

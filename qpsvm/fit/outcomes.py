@@ -116,9 +116,8 @@ class Outcomes:
         if counts[UNFINISHED] and counts[UNFINISHED] + counts[NO_MODEL] == total:
             raise TimeoutError("time_limit ran out before any cell was finished on every fold")
         if len(errors) == len(outcomes):
-            raise ValueError(f"all {len(errors)} fits failed. The first: {errors[0]}") from errors[
-                0
-            ]
+            first = errors[0]
+            raise ValueError(f"all {len(errors)} fits failed. The first: {first}") from first
         if errors:
             message = (
                 f"{len(errors)} of {len(outcomes)} fits have no model, and score {error_score}"

@@ -254,9 +254,8 @@ class _Follower:
             ones = np.ones((len(free), 1))
             system, targets = np.block([[system, ones], [ones.T, 0]]), np.append(targets, 0)
         # Least squares, since a solver's free rows may depend on one another.
-        unknowns = lstsq(system, targets, cond=len(system) * UNIT_ROUNDOFF, lapack_driver="gelsy")[
-            0
-        ]
+        cutoff = len(system) * UNIT_ROUNDOFF
+        unknowns = lstsq(system, targets, cond=cutoff, lapack_driver="gelsy")[0]
         beta, b = unknowns[: len(free)] / self.kernel_size, unknowns[len(free) :].sum()
         alpha[free] = beta * self.y[free]
         margins = self.y * (beta @ self.K[free] + b)

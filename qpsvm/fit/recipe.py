@@ -43,9 +43,8 @@ NOT_GIVEN: dict[str, Any] = {
 
 def flag_of(parameter: str) -> str:
     """Return the command line's option for a parameter."""
-    return {"C": "-C", "intercept": "--no-intercept"}.get(
-        parameter, f"--{parameter.replace('_', '-')}"
-    )
+    irregular = {"C": "-C", "intercept": "--no-intercept"}
+    return irregular.get(parameter, f"--{parameter.replace('_', '-')}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +150,10 @@ class Recipe:
             {k: defaults[k].default if v is None else v for k, v in given.items()}
         )
 
+    @property
+    def kernel_numbers(self) -> dict[str, Any]:
+        return {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+
     def with_lambda(self, lambda_: float, n_rows: int) -> Recipe:
         """Return the recipe with the same optimum as λ/2 ‖w‖² + the mean loss over the rows."""
         if "C" not in MACHINES[self.machine].parameter_names:
@@ -159,7 +162,7 @@ class Recipe:
 
     def unused(self) -> list[str]:
         """Return the parameters that were given, but that this kernel or machine does not have."""
-        given = [key for key in ("gamma", "degree", "coef0") if getattr(self, key) is not None]
+        given = [key for key, value in self.kernel_numbers.items() if value is not None]
         given += [key for key, default in NOT_GIVEN.items() if getattr(self, key) != default]
         known = (*parameters_of(self.kernel), *MACHINES[self.machine].parameter_names)
         return [key for key in given if key not in known]
@@ -176,8 +179,7 @@ class Recipe:
         data = selection.apply(data) if selection else data
         encoding, scaling = learn(data.X, data.layout, self.scale)
         X = self.transform(data.X, encoding, scaling)
-        numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-        kernel = named_kernel(self.kernel, X, None, **numbers)
+        kernel = named_kernel(self.kernel, X, None, **self.kernel_numbers)
         plus = None if self.positive is None else positive_class(self.positive, data.labels)
         return Prepared(data, selection, encoding, scaling, X, kernel, plus)
 
@@ -201,16 +203,8 @@ class Recipe:
         by_row = row_weights(self.machine, class_weight, prepared.y)
         if class_weight not in (None, "balanced"):
             factors = dict(zip(prepared.y_to_solve.tolist(), by_row, strict=True))
-        numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-        trainer = Trainer(
-            MACHINES[self.machine],
-            self.parameters,
-            self.kernel,
-            numbers,
-            factors,
-            multiclass,
-            **solving,
-        )
+        trainer = Trainer(MACHINES[self.machine], self.parameters, self.kernel, self.kernel_numbers)
+        trainer = replace(trainer, class_weight=factors, multiclass=multiclass, **solving)
         if multiclass != "crammer_singer":
             return trainer
         parameters = {"C": self.C, "intercept": False, "crammer_singer": True}
@@ -227,9 +221,8 @@ class Recipe:
             )
         keywords = self.parameters | {"kernel": prepared.kernel, "sample_weight": weights}
         problem = named_problem(self.machine, prepared.X, prepared.y_to_solve, **keywords)
-        if (
-            names := prepared.layout.names_under(prepared.encoding)
-        ) is None or self.reading.precomputed:
+        names = prepared.layout.names_under(prepared.encoding)
+        if names is None or self.reading.precomputed:
             return problem
         data = replace(problem.data, feature_names=tuple(names))
         return problem.on(data, problem.labels, problem.parameters)

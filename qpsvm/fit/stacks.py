@@ -122,10 +122,8 @@ def _groups(members: list[Indices], n_costs: int) -> list[list[int]]:
     groups: list[list[int]] = [[]]
     for label in sorted(range(len(members)), key=lambda label: len(members[label])):
         size, count = len(members[label]), len(groups[-1]) + 1
-        is_small = 2 * size <= FEW_ROWS
-        if 2 * size * count**2 * n_costs > _STACK_ENTRIES or (
-            is_small and size * count > _GROUP_ROWS
-        ):
+        has_too_many_rows = 2 * size <= FEW_ROWS and size * count > _GROUP_ROWS
+        if has_too_many_rows or 2 * size * count**2 * n_costs > _STACK_ENTRIES:
             groups.append([])
         groups[-1].append(label)
     return list(filter(None, groups))

@@ -134,9 +134,8 @@ def sweep(
 
     def figures(solution: Solution, fold: Fold) -> dict[str, Any]:
         if cv is None:
-            return _figures(
-                solution, test and (in_column_order(test[0], problem.feature_names), test[1])
-            )
+            held_out = test and (in_column_order(test[0], problem.feature_names), test[1])
+            return _figures(solution, held_out)
         X = input_rows(problem.X, fold.held, fold.training, isinstance(problem.kernel, Precomputed))
         truth = None if problem.task is ONE_CLASS else problem.labels[fold.held]
         return _figures(solution, (X, truth))

@@ -59,9 +59,8 @@ def train_along(
     classes, subproblems = task.classes_and_subproblems()
     if task.trainer.multiclass == "crammer_singer":
         for each in map(task.with_cost, costs):
-            yield _assembled(
-                each, classes, Pairs.of(dict(enumerate(train_crammer_singer(each, classes))))
-            )
+            by_class = dict(enumerate(train_crammer_singer(each, classes)))
+            yield _assembled(each, classes, Pairs.of(by_class))
         return
     if earlier is not None and (
         len(earlier.pairs) != len(subproblems) or earlier.support.max(initial=0) >= task.data.n_rows
@@ -146,9 +145,8 @@ def _solve_pairs(
 
 def _start_from(old: Pair, problem: BaseProblem, rows: Indices, n: int, growth: float) -> Any:
     """Return a warm start, given the answer at a C that was `growth` times smaller."""
-    if (
-        old.solution is not None or problem.constraints
-    ):  # α alone lacks the constraints' multipliers
+    # α alone lacks the constraints' multipliers.
+    if old.solution is not None or problem.constraints:
         return old.solution
     alpha = from_model(problem, summed_by(old.function.rows, old.function.coef, n)[rows]).alpha
     # In regression, scaling α overshoots the tube.
@@ -182,9 +180,8 @@ def _assembled(task: TrainingTask, classes: NDArray[Any], pairs: Pairs) -> Train
     if "constraints" in task.parameters and (solution := pairs[0].solution):
         # The constraints' points are support vectors too.
         vectors, functions = solution._model.vectors, Functions.of(solution._model.functions)
-        pairs = (
-            pairs if trainer.keeps_solutions else Pairs.of({0: replace(pairs[0], solution=None)})
-        )
+        if not trainer.keeps_solutions:
+            pairs = Pairs.of({0: replace(pairs[0], solution=None)})
     elif not isinstance(task.data.kernel, Precomputed):
         vectors, position = X[support], np.zeros(X.shape[0], dtype=np.intp)
         position[support] = np.arange(len(support))

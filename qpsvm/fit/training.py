@@ -83,14 +83,12 @@ class Pairs(Pickled, Sequence[Pair]):
         if (number := range(len(self))[number]) in self.alone:
             return self.alone[number]
         _, iterations, bound, is_final, figures, used, seconds = self.records[number].item()
-        solver, by_phase = (
-            "smo+newton" if used[0] else "smo",
-            zip(PHASES, seconds.tolist(), strict=True),
-        )
+        solver = "smo+newton" if used[0] else "smo"
+        by_phase = dict(zip(PHASES, seconds.tolist(), strict=True))
         return Pair(
             self.functions[number], certificate_from(figures),
             Status.OPTIMAL if is_final else Status.INACCURATE,
-            Stats(solver, "dual", bool(used[1]), iterations, 0, dict(by_phase)),
+            Stats(solver, "dual", bool(used[1]), iterations, 0, by_phase),
             None, (), DecisionErrorBound(*bound),
         )  # fmt: skip
 

@@ -94,14 +94,13 @@ class Tuning:
     def whole_grid(self, y: Any) -> dict[str, list[Any]]:
         """Return the grid, by default LIBSVM's. Regression's follows the targets' spread."""
         recipe, unit = self.recipe, 1.0
-        costs = parse_values("2^-5..2^15:2")
+        costs, shares = parse_values("2^-5..2^15:2"), [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
         if recipe.task is REGRESSION:
             unit, costs = 2.0 ** round(np.log2(np.std(y) or 1.0)), parse_values("2^-3..2^7:2")
+            shares = [0.2, 0.5, 0.8]
         defaults = {
             "C": [unit * C for C in costs],
-            "nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
-            if recipe.task is CLASSIFICATION
-            else [0.2, 0.5, 0.8],
+            "nu": shares,
             "epsilon": [unit / 64, unit / 16, unit / 4],
         }
         grid = {k: v for k, v in defaults.items() if k in MACHINES[recipe.machine].parameter_names}

@@ -178,9 +178,8 @@ def _read_source(source: str, reading: Reading, folder: Path) -> Dataset:
 def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
-        return read_table(
-            CellTable.of_lines(sheet_lines(path, reading.sheet), reading.header), reading
-        )
+        lines = sheet_lines(path, reading.sheet)
+        return read_table(CellTable.of_lines(lines, reading.header), reading)
     if suffix in _NOT_READ:
         raise ValueError(_NOT_READ[suffix])
     if suffix in (".npz", ".mat"):

@@ -167,9 +167,8 @@ class CachedGram(Gram):
         missing = np.unique(missing)
         new = missing[: len(self.cache) - self.used]
         # Expensive values are copied from earlier strips, so only half of K is ever computed.
-        for span in spans(
-            len(new), self.source.tile_shape[0] if self.is_expensive else len(new) + 1
-        ):
+        height = self.source.tile_shape[0] if self.is_expensive else len(new) + 1
+        for span in spans(len(new), height):
             strip = self.cache[self.used : self.used + len(new[span])]
             if self.is_expensive:
                 self._fill_by_symmetry(new[span], strip)

@@ -71,9 +71,8 @@ def as_alpha(problem: BaseProblem, values: Any, name: str, multipliers: Any = No
             "flattened, an α for each finite bound in order"
         )
     parts = [_own_alpha(problem, values, name)]
-    for (constraint, terms, rows), prices in zip(
-        places, () if multipliers is None else multipliers, strict=True
-    ):
+    given = () if multipliers is None else multipliers
+    for (constraint, terms, rows), prices in zip(places, given, strict=True):
         prices = as_vector(np.ravel(prices), "a constraint's multipliers", constraint.A.shape[0])
         parts.append(np.maximum(sign[terms] * prices[rows], 0.0))
     return np.concatenate(parts)

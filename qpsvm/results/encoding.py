@@ -50,10 +50,8 @@ class RawTable:
                 coded = [np.nan if str(v).strip().lower() in MISSING else v for v in distinct]
             else:
                 gaps = {word for word in words if word.lower() in MISSING_AMONG_WORDS} - set(own)
-                coded, categories[j] = (
-                    [np.nan if w in gaps else k for k, w in enumerate(words)],
-                    words,
-                )
+                coded = [np.nan if word in gaps else k for k, word in enumerate(words)]
+                categories[j] = words
             try:
                 values[:, j] = np.array([*coded, np.nan], np.float64)[codes]
             except (TypeError, ValueError) as error:
@@ -74,9 +72,8 @@ class RawTable:
     def counts(self, column: int) -> dict[str, int]:
         """Return how many rows have each category that occurs, with the categories in order."""
         words, found = self.categories[column] or (), dict[str, int]()
-        for word, count in zip(
-            words, np.bincount(self.codes(column) + 1)[1:].tolist(), strict=False
-        ):
+        counts = np.bincount(self.codes(column) + 1)[1:].tolist()
+        for word, count in zip(words, counts, strict=False):
             found[word] = found.get(word, 0) + count
         order = sorted(found, key=lambda word: (isinstance(key := as_label(word), str), key))
         return {word: found[word] for word in order if found[word]}

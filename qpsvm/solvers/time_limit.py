@@ -92,10 +92,8 @@ def _best_subsample(terms: TermList, request: Request, run: Run) -> Vector | Non
 
 
 def _solve_subsample(dual: Dual, rows: Indices, request: Request, run: Run) -> Vector | None:
-    part, own_run = (
-        dual.on_rows(rows),
-        Run(_SUBSAMPLE_TOL, run.seconds_left, None, run.memory_limit),
-    )
+    part = dual.on_rows(rows)
+    own_run = Run(_SUBSAMPLE_TOL, run.seconds_left, None, run.memory_limit)
     part = replace(part, gram=cached(part.gram, own_run))
     answer = solve_in_blocks(part, smo_method(part, request, own_run), own_run, None)
     return None if answer.limit else answer.alpha

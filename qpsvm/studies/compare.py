@@ -83,9 +83,8 @@ def compare(
     )
     contestants = list(_contestants(common, solvers, forms, decompose, bool(polish)))
     loaded = LoadedProblem(Optimum(problem.without_cache(), tol, time_limit))
-    reference = (
-        loaded.optimum.solution
-    )  # raises if the problem has no answer, or its kernel is invalid
+    # This raises if the problem has no answer, or its kernel is invalid.
+    reference = loaded.optimum.solution
     notes = caveats(reference)
     if not reference.certificate.passes(tol):
         notes.insert(0, "The answer from which differences are measured is itself not certified.")
@@ -133,10 +132,8 @@ def _contestants(
         raise ValueError(f'compare needs solvers, and forms among "primal" and "dual", not {forms}')
     for solver in solvers:
         if callable(solver):
-            yield (
-                replace(common, label=name_of(solver), solver="", polish=polishes_functions),
-                solver,
-            )
+            entry = replace(common, label=name_of(solver), solver="", polish=polishes_functions)
+            yield entry, solver
             continue
         solver = solver.lower()
         # With its own polish, OSQP's raw answer would not be what OSQP gives by itself.
@@ -145,9 +142,8 @@ def _contestants(
         if solver in ("auto", *BASELINES, *ONE_FORM):
             yield replace(entry, form=own_form(solver) if solver in ONE_FORM else "auto"), None
             continue
-        if not how_to_install(
-            solver
-        ):  # an absent backend gets a row, but a misspelt one is refused
+        # An absent backend gets a row, but a misspelt one is refused.
+        if not how_to_install(solver):
             check_request(solver, "auto", "auto", None)
         for form in forms:
             yield replace(entry, form=form, decompose=decompose and form == "dual"), None
@@ -181,12 +177,10 @@ def _row(setup: Setup, items: list[Any]) -> Row:
     if final is None:
         is_excused = row["status"] in ("time_limit", "unsupported")
         return row | {"status": row["status"] if is_excused else "failed", "options": None}
-    for answer, prefix in (
-        ("raw", "raw_"),
-        ("polished" if "polished_error" in found else "raw", ""),
-    ):
+    last = "polished" if "polished_error" in found else "raw"
+    for column, answer in (("raw_model_error", "raw"), ("model_error", last)):
         own = found[f"{answer}_objective"], found[f"{answer}_infeasibility"]
-        row[f"{prefix}model_error"] = setup.loaded.model_error(*own)
+        row[column] = setup.loaded.model_error(*own)
     figures, reference = final.certificate, setup.loaded.optimum.solution
     row |= {"gap": figures.gap, "objective": figures.primal, "b": final.offsets.b}
     row["seconds"] = found.get("polished_seconds", found["raw_seconds"])

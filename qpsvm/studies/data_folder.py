@@ -64,10 +64,8 @@ class DataFolder:
         return test
 
     def _dataset(self, source: str, reading: Reading, training: str | None) -> Dataset:
-        file, stated = (
-            split_array_names(source)[0],
-            {k: getattr(reading, k) for k in (*READING_KEYS, "attributes")},
-        )
+        file = split_array_names(source)[0]
+        stated = {key: getattr(reading, key) for key in (*READING_KEYS, "attributes")}
         stated = {key: value for key, value in stated.items() if value not in (None, ())}
         key = digest_of([source, stated, reading.task.name, reading.precomputed, training])
         copy = f"{file}.{key[:8]}.npz"

@@ -23,6 +23,7 @@ from qpsvm.upgrades.studies import upgraded_record
 
 NOT_RUN = "not run"
 SHIFT_SECONDS = 0.01  # keeps the geometric mean from being ruled by the tiniest problems
+_SOON_AFTER = 1.15  # a path keeps a point each time that the clock has grown by a tenth
 _CLAIMS = ("optimal", "converged")
 _NO_OPTIMUM = ("not_separable", "trivial")
 _ANSWER_FIELDS = ("gap", "error", "seconds", "seconds_min", "seconds_max")
@@ -209,9 +210,8 @@ class Results:
         rows["met"] = rows.groupby(keys).met.transform("any")
         rows["proved"] = rows.groupby(keys).proved.transform("any") & rows.has_alpha
         tightest = rows.sort_values("tolerance").groupby(keys)
-        rows["cause"], rows["fails"] = (
-            tightest[k].transform("first") for k in ("status", "condition")
-        )
+        rows["cause"] = tightest.status.transform("first")
+        rows["fails"] = tightest.condition.transform("first")
         rows["solved"] = np.isfinite(rows.time)
         rows["off_tier"] = rows.tolerance != tier
         best = rows.sort_values(["time", "closest", "off_tier"]).drop_duplicates(keys)
@@ -281,7 +281,7 @@ class Results:
 def _is_coarse(path: pd.DataFrame, first: int) -> bool:
     """Return whether a tier may have been met well before the first point that shows it."""
     before = path.iloc[first - 1] if first else pd.Series({"iterations": 0, "seconds": 0.0})
-    is_soon_after = path.seconds[first] <= 1.15 * before.seconds
+    is_soon_after = path.seconds[first] <= _SOON_AFTER * before.seconds
     return not (is_sharp(before.iterations, path.iterations[first]) or is_soon_after)
 
 

@@ -43,9 +43,7 @@ class TuningReport(Printable):
             "best": self.best,
             f"cross_validation_{self.score.replace('-', '_')}": best["mean"],
             "fold_scores": [value for key, value in best.items() if key.startswith("fold_")],
-            "tied": None
-            if tied is None
-            else [{k: records[cell][k] for k in self.best} for cell in tied],
+            "tied": tied and [{k: records[cell][k] for k in self.best} for cell in tied],
             "edges": self.tuned.edges,
             "cells": records,
         }
@@ -59,8 +57,7 @@ class TuningReport(Printable):
         worst = np.nanmax(self.tuned.outcomes.worst_certificates)
         head = (
             f"The best {len(rows)} of {len(records)} cells, by {self.score} over {len(folds)} "
-            "folds. "
-            f"The worst certificate of any fit is {worst:.1e}."
+            f"folds. The worst certificate of any fit is {worst:.1e}."
         )
         return Page([head, table, " ".join(self._verdicts())])
 

@@ -107,11 +107,8 @@ class Explanation(Printable, Predicts):
             return assessed_function(self.problem, self._report.assessment)
         report = self._report  # its numbers are in our scale, whatever the course's is
         w = None if report.w is None else np.array(report.w, float)
-        coef = (
-            np.zeros(1)
-            if self.coef is None
-            else self.problem.row_coef(np.array(report.alpha, float))
-        )
+        alpha = np.array(report.alpha, float)
+        coef = np.zeros(1) if self.coef is None else self.problem.row_coef(alpha)
         return function_of(self.problem, coef, w, float(report.offsets.b), self.rho)
 
     def _page(self) -> Page:
@@ -257,11 +254,8 @@ def _submission(optimum: Optimum, given: Answer, multipliers: Any, course: Cours
     if not (isinstance(given.alpha, Model) or hasattr(given.alpha, "fit")):  # a model has no scale
         answer = answer.scaled(alpha=1 / unit)
     count = problem.variables_per_row
-    if (
-        count == 1
-        or np.shape(given.alpha) != (count * len(problem.y),)
-        or problem.declaration.is_general
-    ):
+    is_one_list = count > 1 and np.shape(given.alpha) == (count * len(problem.y),)
+    if not is_one_list or problem.declaration.is_general:
         return answer
     stacked = replace(answer, alpha=answer.alpha.reshape(count, -1).T.ravel())
     return min(answer, stacked, key=lambda each: each.error)

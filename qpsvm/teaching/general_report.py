@@ -19,17 +19,11 @@ class GeneralReport(KKTReport):
     def rows(self) -> list[dict[str, Any]]:
         if not self.problem.declaration.custom_terms:
             return super().rows()
+        columns = self._variables(), self.declared.level.tolist(), self.shortfall.tolist()
         return [
             {"row": term, "target": target, "alpha": variable.alpha, "value": target - shortfall}
             | {"slack": max(shortfall, 0.0), "role": variable.role, "violation": variable.violation}
-            for term, (variable, target, shortfall) in enumerate(
-                zip(
-                    self._variables(),
-                    self.declared.level.tolist(),
-                    self.shortfall.tolist(),
-                    strict=True,
-                )
-            )
+            for term, (variable, target, shortfall) in enumerate(zip(*columns, strict=True))
         ]
 
     def constraint_parts(self) -> list[Any]:
@@ -40,9 +34,8 @@ class GeneralReport(KKTReport):
         sign, sizes = form.primal.sign, np.ones(len(form.primal.sign))
         if form.hard:
             sizes[form.kept] = form.hard_term_size(model.scale, model.norm)
-        for number, (place, prices) in enumerate(
-            zip(form.places, form.multipliers(model.alpha), strict=True)
-        ):
+        multipliers = form.multipliers(model.alpha)
+        for number, (place, prices) in enumerate(zip(form.places, multipliers, strict=True)):
             for term, row in enumerate(place.rows.tolist(), place.terms.start):
                 bound, shortfall = form.primal.level[term], model.shortfall[term]
                 price = prices[row] if sign[term] * prices[row] > 0 else 0.0
@@ -51,9 +44,8 @@ class GeneralReport(KKTReport):
                     value = bound - sign[term] * shortfall if is_missed else bound
                     words = f"{'≥' if sign[term] > 0 else '≤'} {format_number(bound)}"
                     cells = [str(number), str(row), words, "missed" if is_missed else "binds"]
-                    lines.append(
-                        (not is_missed, -abs(price), [*cells, *map(format_number, (value, price))])
-                    )
+                    cells += [format_number(value), format_number(price)]
+                    lines.append((not is_missed, -abs(price), cells))
         if not lines:
             return ["No constraint binds, so none changes the model."]
         shown = [cells for *_, cells in sorted(lines)[:_MOST_BINDING]]

@@ -36,10 +36,8 @@ ROW_TOLERANCE = 1e-6
 NOISE = 1e-7
 _OF_ALPHA = "dual_feasibility"
 _MOST_ERRORS = 30  # misclassified rows that are named
-ALL_WEIGHTS, _LARGEST_WEIGHTS = (
-    20,
-    10,
-)  # the longest w that is printed whole, and how much of others
+ALL_WEIGHTS = 20  # the longest w that is printed whole
+_LARGEST_WEIGHTS = 10  # how many entries are printed of a longer one
 
 
 class _Variable(NamedTuple):
@@ -166,9 +164,8 @@ class KKTReport:
     def _variables(self) -> list[_Variable]:
         loss, size, variables = self.declared.loss, float(abs(self.alpha).max()) or 1.0, []
         columns = self.alpha, self._snapped_alpha(), self.shortfall, loss.upper, loss.ridge
-        for index, (alpha, snapped, shortfall, upper, ridge) in enumerate(
-            zip(*(column.tolist() for column in columns), strict=True)
-        ):
+        by_variable = zip(*(column.tolist() for column in columns), strict=True)
+        for index, (alpha, snapped, shortfall, upper, ridge) in enumerate(by_variable):
             if not 0 <= snapped <= upper:
                 role, violation = "infeasible", max(-snapped, snapped - upper)
             elif upper == 0:
@@ -214,9 +211,8 @@ class KKTReport:
         bounded = sum(row["role"] == "bounded" for row in rows)
         lines = [f"Support vectors: {len(free)} free, {bounded} bounded."]
         if self.problem.squared and not self.problem.hard:
-            costs = " or ".join(dict.fromkeys(f"2·{t.cost}·ξ" for t in notation.terms)).replace(
-                "·C·", "C"
-            )
+            formulas = (f"2·{term.cost}·ξ".replace("·C·", "C") for term in notation.terms)
+            costs = " or ".join(dict.fromkeys(formulas))
             lines = [f"Support vectors: {len(free)}, each with α = {costs} and no upper bound."]
         if self.problem.task is CLASSIFICATION:
             wrong = np.array([row["row"] for row in rows if self.is_misclassified(row)])
@@ -260,12 +256,10 @@ class KKTReport:
         upper = f"Primal P = {primal} = {format_number(self.unit * self.primal, 12)}"
         lower = f"Dual D = {dual} = {format_number(self.unit * self.dual, 12)}"
         lower += ", from qpsvm's own α" * is_ours
+        is_infeasible = self.certificate.residuals.get("primal_feasibility", 0) > NOISE
         if notation.is_hard_margin and self.primal == math.inf:
             upper = "There is no primal P: a hard margin needs every m to be positive."
-        elif (
-            not notation.is_hard_margin
-            and self.certificate.residuals.get("primal_feasibility", 0) > NOISE
-        ):
+        elif is_infeasible and not notation.is_hard_margin:
             return [upper, lower, "P is no upper bound here, since the model misses a constraint."]
         if self.certificate.dual == -math.inf and not _is_feasible(self.certificate):
             return [upper, lower, "D is no lower bound here, since α misses a constraint."]

@@ -60,18 +60,9 @@ from qpsvm.results.preparation import Layout, Scaling
 
 FORMAT, VERSION = "qpsvm-model", 4
 _MODEL_KEYS = (
-    *("machine", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout"),
-    *(
-        "selection",
-        "scaling",
-        "certificates",
-        "machines",
-        "vectors",
-        "sigmoids",
-        "task",
-        "encoding",
-    ),
-)
+    "machine", "task", "one_vs_rest", "classes", "tie_order", "kernel", "parameters", "layout",
+    "selection", "encoding", "scaling", "vectors", "machines", "sigmoids", "certificates",
+)  # fmt: skip
 # With these parameters, a model need not be what LIBSVM makes of its support vectors.
 _NOT_ITS_VECTORS = ("l1_ratio", "constraints", "terms", "crammer_singer")
 _SAME_DECISION = 1e-12  # decision values that differ by less differ only by rounding
@@ -234,11 +225,8 @@ def _decode(body: dict[str, Any]) -> Model:
         if not ((rows >= 0) & (rows < (d if vectors is None else vectors.shape[0]))).all():
             raise ValueError("a function refers to a support vector that is not there")
         w = None if entry["w"] is None else as_vector(entry["w"], "w", d)
-        functions.append(
-            DecisionFunction(
-                rows, as_vector(entry["coef"], "coef", len(rows)), float(entry["b"]), w
-            )
-        )
+        coef = as_vector(entry["coef"], "coef", len(rows))
+        functions.append(DecisionFunction(rows, coef, float(entry["b"]), w))
     scaling = body["scaling"] and Scaling(
         body["scaling"]["method"],
         *(as_vector(body["scaling"][k], k, d) for k in ("centre", "spread")),
@@ -264,17 +252,13 @@ def _decode(body: dict[str, Any]) -> Model:
 
 
 def _encoding(stored: dict[str, Any], layout: Layout) -> Encoding:
-    arrays: dict[str, Any] = {
-        "columns": np.array(stored["columns"], np.intp),
-        "fills": np.array(stored["fills"], float),
-    }
-    encoding, known = Encoding(**stored | arrays), layout.categories or ()
-    for column, category, _ in zip(
-        encoding.columns, encoding.categories, encoding.fills, strict=True
-    ):
+    _refuse_unknown(stored, (field.name for field in fields(Encoding)))
+    columns, categories = np.array(stored["columns"], np.intp), stored["categories"]
+    fills, known = np.array(stored["fills"], float), layout.categories or ()
+    for column, category, _ in zip(columns, categories, fills, strict=True):
         if len(known) != layout.n_features or (category is None) != (known[column] is None):
             raise ValueError("its encoding does not fit its columns")
-    return encoding
+    return Encoding(columns, categories, fills)
 
 
 def _vectors(stored: Any, d: int) -> Features | None:

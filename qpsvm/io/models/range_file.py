@@ -25,12 +25,10 @@ def range_file_of(model: Path) -> Path:
 
 def to_ranges(scaling: Scaling) -> str:
     """Return the file that makes `svm-scale -r` apply this scaling."""
-    ends = zip(
-        (scaling.centre - scaling.spread).tolist(),
-        (scaling.centre + scaling.spread).tolist(),
-        strict=True,
-    )
-    lines = [f"{j} {low!r} {high!r}" for j, (low, high) in enumerate(ends, 1) if low < high]
+    ends = np.column_stack([scaling.centre - scaling.spread, scaling.centre + scaling.spread])
+    lines = [
+        f"{j} {low!r} {high!r}" for j, (low, high) in enumerate(ends.tolist(), 1) if low < high
+    ]
     return "\n".join(["x", "-1 1", *lines]) + "\n"
 
 

@@ -34,15 +34,11 @@ def read_alpha(
     heading = ""
     if lines and lines[0][1][0].isalpha() and lines[0][1].lower() not in MISSING:
         heading = lines.pop(0)[1]
-    if len(lines) == n and per_row == 2 and (pairs := _two_columns(path, heading, lines)):
+    may_have_pairs = len(lines) == n and per_row == 2
+    if may_have_pairs and (pairs := _two_columns(path, heading, lines)):
         columns = written_numbers(path, pairs).reshape(n, 2)
         return columns[:, ::-1] if _STARRED_FIRST.match(heading) else columns
-    if (
-        len(lines) == n
-        and per_row == 2
-        and _STARRED.search(heading)
-        and not _is_difference(heading)
-    ):
+    if may_have_pairs and _STARRED.search(heading) and not _is_difference(heading):
         raise ValueError(f"{path}: under the heading {heading!r}, each line needs α and α*")
     if len(lines) != n:  # several a line
         mark = ";" if ";" in text else ","

@@ -99,9 +99,8 @@ class AnswerReader:
         bare = _PRINTED_AROUND_NUMBERS.sub(" ", bare).replace("'", "")
         pieces = _ASSIGNMENT.split(bare)
         if any(map(self.part_named, pieces[1::2])):  # such as "w = [1, 2]" and "b = 3"
-            decimal_commas = bool(re.search(r"\d *; *[-−\d]", bare)) and not re.search(
-                r"\d\.\d", bare
-            )
+            has_semicolons = bool(re.search(r"\d *; *[-−\d]", bare))
+            decimal_commas = has_semicolons and not re.search(r"\d\.\d", bare)
             return list(self._assigned(path, pieces, decimal_commas))
         if re.search(r"(?m)^[^#]*(f\(x\)|\d *\*? *x_?\d.*=)", text[:1000]):
             raise ValueError("an equation is not read. Give the numbers, as in w = 1, -2 and b = 3")
@@ -114,9 +113,8 @@ class AnswerReader:
                 raise ValueError(
                     "its first 0 could be a heading or a weight. Name the numbers: w = ..."
                 )
-            return [
-                ("", written_numbers(path, [(n, cell) for n, row in lines[1:] for cell in row]))
-            ]
+            below = [(number, cell) for number, row in lines[1:] for cell in row]
+            return [("", written_numbers(path, below))]
         if is_indexed or (has_names and max(len(row) for _, row in lines) > 1 and _is_even(lines)):
             return self._of_table(path, lines)
         if has_names and self.part_named(cells[0]) == "w":
@@ -182,9 +180,8 @@ class AnswerReader:
             own |= {"index": "index", "": ""}
             return own.get(name.casefold(), own.get(re.sub(r"[_\d]+$", "", name.casefold())))
         letters = re.sub(r"[\W\d_]", "", name.lower().replace("*", "star"))
-        return _PART_OF.get(
-            letters, _PART_OF.get(re.sub(r"(?<=.)(star|opt|optimal|hat)$", "", letters))
-        )
+        unadorned = re.sub(r"(?<=.)(star|opt|optimal|hat)$", "", letters)
+        return _PART_OF.get(letters, _PART_OF.get(unadorned))
 
 
 def _has_numbered_heading(lines: list[Line]) -> bool:

@@ -86,9 +86,8 @@ def coded_values(
         (column if has_words or column.default == "0" else column.whole(), has_words)
         for column, has_words in zip(columns, is_categorical, strict=True)
     ]
-    numbers = iter(
-        _numbers(table, [column for column, has_words in pairs if not has_words], decimal)
-    )
+    numeric = [column for column, has_words in pairs if not has_words]
+    numbers = iter(_numbers(table, numeric, decimal))
     vectors, categories = zip(
         *(_codes(column) if has_words else (next(numbers), None) for column, has_words in pairs),
         strict=True,

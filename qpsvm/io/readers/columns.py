@@ -48,9 +48,8 @@ class Column:
         """The different cells that stand for a missing value."""
         markers = MISSING_AMONG_WORDS if self.words else MISSING
         short = (cell for cell in self._distinct if len(cell) <= 4)
-        return frozenset(cell for cell in short if cell.lower() in markers) - {
-            *(self.declared or ())
-        }
+        gaps = frozenset(cell for cell in short if cell.lower() in markers)
+        return gaps.difference(self.declared or ())
 
     @cached_property
     def values(self) -> frozenset[str]:

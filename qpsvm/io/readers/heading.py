@@ -117,8 +117,7 @@ def _trimmed(lines: list[Line]) -> tuple[list[Line], int]:
         if len(cells) < end or any(cells[end:]):
             raise ValueError(
                 f"line {number} has {counted(len(cells), 'cell')} where others have {end}. "
-                "If the lines were "
-                "split wrongly, use --delimiter."
+                "If the lines were split wrongly, use --delimiter."
             )
     return [(number, cells[start:end]) for number, cells in lines], start
 

@@ -30,9 +30,8 @@ def _holds_classes(column: Column) -> bool:
     """Return whether it has two values at most, or words or whole numbers that recur."""
     if len(column.values) <= 2:
         return True
-    return len(column.values) <= max(column.n_rows // 2, _FEW_CLASSES) and not _has_fractions(
-        column
-    )
+    recur = len(column.values) <= max(column.n_rows // 2, _FEW_CLASSES)
+    return recur and not _has_fractions(column)
 
 
 def guess_label_column(table: CellTable, not_labels: list[int], reading: Reading) -> int | None:
@@ -123,10 +122,8 @@ def _classes(columns: list[Column], named: list[Column], reading: Reading) -> li
     if chosen in named:
         rivals = [column for column in rivals if column in named]
     elif chosen is last:  # small whole numbers are also common as features
-        most = max(
-            len(chosen.values), _USUAL_CLASSES if chosen.name and not _is_text(chosen) else 0
-        )
-        most = min(most, (chosen.n_rows + 1) // 2)  # classes recur
+        usual = _USUAL_CLASSES if chosen.name and not _is_text(chosen) else 0
+        most = min(max(len(chosen.values), usual), (chosen.n_rows + 1) // 2)  # classes recur
         rivals = [column for column in rivals if len(column.values) <= most]
         if len(chosen.values) > 2 and not _is_text(chosen):  # it may be a count or a grade
             rivals += filter(_holds_classes, text)

@@ -93,9 +93,8 @@ def _as_classes(labels: list[str]) -> NDArray[Any]:
 
 def _stray_word(labels: list[str]) -> str | None:
     words = [label for label in labels if not label.lstrip("+-.")[:1].isdigit()]
-    return (
-        words[0] if words and 2 * len(words) < len(labels) and labels.count(words[0]) == 1 else None
-    )
+    is_stray = words and 2 * len(words) < len(labels) and labels.count(words[0]) == 1
+    return words[0] if is_stray else None
 
 
 def parse_rows(text: str) -> Any:

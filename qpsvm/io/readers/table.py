@@ -37,9 +37,8 @@ _FILL = "--missing median fills in each column's median, or its commonest catego
 
 def read_table(table: CellTable, reading: Reading) -> Dataset:
     names, width, like = table.names, len(table.columns), reading.like
-    categorical = (
-        [] if like else _listed_columns(reading.categorical, names, width, "--categorical")
-    )
+    asked = () if like else reading.categorical  # a model knows its own
+    categorical = _listed_columns(asked, names, width, "--categorical")
     position, positions = _chosen_columns(table, reading, categorical)
     features = [table.columns[j] for j in positions]
     label = None if position is None else table.columns[position].whole()

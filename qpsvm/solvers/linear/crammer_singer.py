@@ -77,9 +77,8 @@ class _NewtonSystem:
             products = (roots[rows, :, None] * X[rows, None, :]).reshape(-1, k * d)
             matrix -= products.T @ products
         # A class's own block would cancel if it were left as a difference, so it is formed anew.
-        for own, weights in zip(
-            spans(k * d, d), (theta * (self.shares @ (1 - np.eye(k)))).T, strict=True
-        ):
+        others_share = self.shares @ (1 - np.eye(k))
+        for own, weights in zip(spans(k * d, d), (theta * others_share).T, strict=True):
             matrix[own, own] = np.eye(d) + (X.T * weights) @ X
         self.factor = cholesky(matrix)
 

@@ -109,10 +109,8 @@ def solve_each(stack: ProblemStack, run: Run) -> tuple[Matrix, Indices]:
     own_row = np.arange(len(stored[0]) if stored else 0)
 
     def solve(span: slice) -> None:
-        scratch, k = (
-            _Scratch.of_size(dual.n_variables, min(dual.n_variables, n + FEW_ROWS)),
-            span.start,
-        )
+        scratch = _Scratch.of_size(dual.n_variables, min(dual.n_variables, n + FEW_ROWS))
+        k = span.start
         if stored:
             K, slots = stored[0], own_row
         else:
@@ -201,16 +199,11 @@ def _choose_block(
     n_free, _, norm = survey_variables(*dual, alpha, v[_SCORES], every, spare, gradient, is_free)
     compare_with_partners(sign, upper, alpha, gradient, settings.n_groups, rising, falling, ends)
 
-    violation, scale, free_cost, diagonal, objective = (
-        -math.inf,
-        settings.target_scale,
-        0.0,
-        0.0,
-        0.0,
-    )
+    violation, scale = -math.inf, settings.target_scale
     for top, bottom in ends:
         violation = max(violation, top - bottom)
         scale = max(scale, min(abs(top), abs(bottom)))
+    free_cost = diagonal = objective = 0.0
     for i in range(n):
         taken[i], last_chosen[i], column = n <= FEW_ROWS, 0.0, columns[settings.row[i]]
         objective += sign[i] * alpha[i] * (target[i] + gradient[i]) / 2
@@ -246,11 +239,9 @@ def _form_block(
     start, gradient = v[_BLOCK_ALPHA], v[_BLOCK_GRADIENT]
     for i in range(len(alpha)):
         if scratch.is_taken[i]:
-            sign[size], upper[size], ridge[size] = (
-                problem.sign[i],
-                problem.upper[i],
-                problem.ridge[i],
-            )
+            sign[size] = problem.sign[i]
+            upper[size] = problem.upper[i]
+            ridge[size] = problem.ridge[i]
             start[size], gradient[size] = alpha[i], v[_GRADIENT, i]
             chosen[size] = problem.columns[settings.row[i]]
             size += 1

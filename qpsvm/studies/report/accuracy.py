@@ -33,9 +33,8 @@ _NO_CERTIFICATE = "no_certificate"
 class AccuracyReport:
     def __init__(self, results: Results) -> None:
         self.results, self.score, self.frame = results, results.manifest["score"], results.shown
-        self.labels, self.problems = (
-            list(self.frame[key].unique()) for key in ("label", "problem")
-        )
+        self.labels = list(self.frame.label.unique())
+        self.problems = list(self.frame.problem.unique())
         self.records = [results.records[row] for row in self.frame.index]
         self.merit = self._merit(self.score, self.frame.score).dropna()  # what the tests compare
 

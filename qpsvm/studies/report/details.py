@@ -95,9 +95,9 @@ def _phase_tables(results: Results, answer: str, runs: pd.DataFrame) -> Iterator
         rows.append([TableCell(text) for text in cells])
     caption = (
         f"{ANSWER_WORDS[answer]}: total seconds by phase, of the runs that were asked for "
-        f"{tier_words(results.manifest['tiers'][-1])}. "
-        "A run that was stopped or failed has no times by "
-        "phase and is left out, so a total over fewer runs understates. Seeds are averaged."
+        f"{tier_words(results.manifest['tiers'][-1])}. A run that was stopped or failed has no "
+        "times by phase and is left out, so a total over fewer runs understates. Seeds are "
+        "averaged."
     )
     header = ["solver", "runs counted", *phases]
     yield from page_sized_tables(results, f"phases-{answer}", caption, [(header, rows)])
@@ -132,8 +132,7 @@ def _seed_tables(results: Results, answer: str, tier: float) -> Iterator[Caption
             cells[key] = TableCell(f"{len(times)}/{len(seeds)}{spread}")
     caption = (
         f"{ANSWER_WORDS[answer]}: how many seeds came within {tier_words(tier)}, "
-        "and the seconds of "
-        "the quickest and the slowest of them."
+        "and the seconds of the quickest and the slowest of them."
     )
     yield from by_problem(results, f"seeds-{answer}-{tier:g}", caption, cells)
 
@@ -166,8 +165,6 @@ def _score_tables(
         caption += " The ± is the standard deviation over a row's splits, or if it has none, seeds."
     if any(exact.values()):
         caption += f" The first column is proven to hold the exact optimum's {heading}."
-    else:
-        exact = {}
     yield from by_problem(results, f"{score}-{answer}", caption, cells, exact)
 
 

@@ -108,6 +108,5 @@ def _note_on_the_tightest_tier(results: Results) -> list[str]:
         return []
     return [
         f"Stopped short of {tier_words(tier)}, and never asked for a tighter tolerance, "
-        "which might have "
-        f"reached it (ladder = true does so): {', '.join(names)}."
+        f"which might have reached it (ladder = true does so): {', '.join(names)}."
     ]

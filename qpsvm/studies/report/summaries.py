@@ -136,7 +136,7 @@ def options_in_words(records: list[Row]) -> list[str]:
     words = []
     for name in dict.fromkeys(name for record in with_options for name in record["options"]):
         runs = [record for record in with_options if name in record["options"]]
-        values = [record["options"][name] for record in runs]
+        values = [with_infinities(record["options"])[name] for record in runs]
         if name.startswith("time_limit"):  # a backend gets what compilation has left of it
             values = [float(f"{v:.2g}") if isinstance(v, float) else v for v in values]
         is_tolerance = values == [record["tolerance"] for record in runs]

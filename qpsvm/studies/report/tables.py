@@ -54,15 +54,10 @@ def by_problem(
     names = [name for name in results.shown.name.unique() if name in present]
     leads, rows = [], []
     for problem in problems:
-        leads.append(
-            [TableCell(problem), TableCell(exact.get(problem, ""))]
-            if exact
-            else [TableCell(problem)]
-        )
-        rows.append(
-            with_best_in_bold([cells.get((problem, name), TableCell("")) for name in names])
-        )
-    heading = ["problem", "exact optimum"] if exact else ["problem"]
+        leads.append([TableCell(problem), TableCell((exact or {}).get(problem, ""))])
+        row = [cells.get((problem, name), TableCell("")) for name in names]
+        rows.append(with_best_in_bold(row))
+    heading = ["problem", "exact optimum"]  # a blank column is left out
     if not names:
         return
     names = [headings[name] for name in names] if headings else names

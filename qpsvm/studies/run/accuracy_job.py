@@ -109,12 +109,10 @@ def accuracy_jobs(spec: Spec, case: Case, folder: DataFolder) -> Iterator[Job]:
         divisions[f"split {split.seed}"] = divided(
             data, task, split.seed, test_size=split.test_share
         )
-    for number, fold in enumerate(
-        shuffled_folds(task, data.labels, case.folds, seed) if case.folds else [], 1
-    ):
-        divisions[f"fold {number}"] = [
-            rows_of_data(data, rows) for rows in (fold.training, fold.held)
-        ]
+    folds = shuffled_folds(task, data.labels, case.folds, seed) if case.folds else []
+    for number, fold in enumerate(folds, 1):
+        parts = fold.training, fold.held
+        divisions[f"fold {number}"] = [rows_of_data(data, rows) for rows in parts]
     if case.test:
         test = folder.test(case.test, recipe)
         test = prepared.selection.apply(test) if prepared.selection else test
@@ -177,12 +175,9 @@ def _tuned_and_scored(job: AccuracyJob, functions: dict[str, Any]) -> Row:
     }
     worst = np.fmax.reduce([*tuned.outcomes.worst_certificates, row.pop("worst")])
     is_certified = row.pop("is_certified") and "inaccurate" not in statuses
+    status = "optimal" if is_certified else "inaccurate"
     return row | {
-        "status": "no_certificate"
-        if np.isnan(worst)
-        else "optimal"
-        if is_certified
-        else "inaccurate",
+        "status": "no_certificate" if np.isnan(worst) else status,
         "score": scores.pop(job.scores[0]),
         "scores": scores or None,
         "cross_validated": sign_of(job.scores[0]) * float(tuned.scores[tuned.best.number].mean()),
@@ -214,9 +209,7 @@ def _with_estimator(
     folds = shuffled_folds(tuning.recipe.task, y, tuning.folds, tuning.seed)
     tuned = search_estimator(make, job.model.grid, prepared, folds, score, limits)
     model = fitted(make(), tuned.best.setting, prepared.X, y, prepared.data.attributes)
-    support, (worst, is_certified) = (
-        getattr(last_step(model)[1], "support_", None),
-        certificate_of(model),
-    )
+    support = getattr(last_step(model)[1], "support_", None)
+    worst, is_certified = certificate_of(model)
     row = {"support": None if support is None else len(support)}
     return tuned, model, row | {"worst": worst, "is_certified": is_certified}

@@ -91,9 +91,8 @@ def estimator_for(problem: BaseProblem, options: dict[str, Any]) -> tuple[Any, d
 
 def solve_by_scikit_learn(problem: BaseProblem, run: Run) -> Answer:
     """The run's tolerance is the estimator's `tol`."""
-    options: dict[str, Any] = {"tol": run.tol} | (
-        {} if problem.intercept else {"random_state": run.seed}
-    )
+    options: dict[str, Any] = {"tol": run.tol}
+    options |= {} if problem.intercept else {"random_state": run.seed}
     options |= run.options | ({} if run.max_iter is None else {"max_iter": run.max_iter})
     estimator, given = estimator_for(problem, options)
     run.record_options(given)

@@ -146,10 +146,10 @@ def _answer_and_row(job: Setup, trials: list[Trial], handed: Row) -> tuple[Asses
         status = "time_limit"
     elif final.certificate.passes(job.tolerance):
         status = "optimal"
+    elif solution is None or solution.status == "optimal":
+        status = "inaccurate"
     else:
-        status = (
-            "inaccurate" if not solution or solution.status == "optimal" else solution.status.value
-        )
+        status = solution.status.value
     row: Row = {
         "status": status,
         "solver_status": last.answer.status,
@@ -175,9 +175,8 @@ def _answer_and_row(job: Setup, trials: list[Trial], handed: Row) -> tuple[Asses
         summary = {"": statistics.median(times), "_min": min(times), "_max": max(times)}
         row |= {f"{answer}_seconds{suffix}": _short(value) for suffix, value in summary.items()}
     for phase in PHASES:
-        row[f"{phase}_seconds"] = _short(
-            statistics.median(trial.seconds[phase] for trial in trials)
-        )
+        times = [trial.seconds[phase] for trial in trials]
+        row[f"{phase}_seconds"] = _short(statistics.median(times))
     return final, row
 
 

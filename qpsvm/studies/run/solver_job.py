@@ -111,9 +111,8 @@ def solver_jobs(
             k: v for k, v in asdict(contestant).items() if k not in ("key", "options", "path")
         }
         switches |= {"traces_path": contestant.path, "source_hash": code.digest}
-        for tolerance, seed in product(
-            spec.tolerances(contestant), spec.seeds[: None if takes_seed else 1]
-        ):
+        seeds = spec.seeds if takes_seed else spec.seeds[:1]
+        for tolerance, seed in product(spec.tolerances(contestant), seeds):
             settings = spec.settings | {"seed": float(seed)}
             # A function reports its own path. Any other's is found once, at the tightest tier.
             own = replace(

@@ -134,9 +134,9 @@ def timed_trial(setup: Setup, listener: Listener = _ignore, only_to_warm_up: boo
 def _external_answer(function: Any, problem: BaseProblem, run: Run) -> Answer:
     if function is None:
         return solve_by_scikit_learn(problem, run)
-    return (
-        call_solver(function, problem, run) if callable(function) else function.solve(problem, run)
-    )
+    if callable(function):
+        return call_solver(function, problem, run)
+    return function.solve(problem, run)
 
 
 def _is_out_of_time(run: Run) -> bool:

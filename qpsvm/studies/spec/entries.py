@@ -129,9 +129,8 @@ def contestants_of(key: str, entry: dict[str, Any], shared: dict[str, Any]) -> I
     grid = entry.pop("grid", {})
     entry["grid"] = [dict(zip(grid, choice, strict=True)) for choice in product(*grid.values())]
     for values, varied in _grid(shared | entry):
-        solver = values["solver"] = (
-            values["solver"] if ":" in values["solver"] else values["solver"].lower()
-        )
+        written = values["solver"]
+        solver = values["solver"] = written if ":" in written else written.lower()
         one_form = solver in (*ONE_FORM, *BASELINES, COMMAND) or ":" in solver
         for switch in _switches_lacking(solver):
             if entry.get(switch) is True:
@@ -177,8 +176,5 @@ def _tag(key: str, value: Any) -> str:
         return " ".join(f"{name}={setting}" for name, setting in value.items())
     if key in ("form", "machine", "kernel", "data", "solver") or value == "hard":
         return str(value)
-    return (
-        f"{key}={value:g}"
-        if is_number(value) and float(f"{value:g}") == value
-        else f"{key}={value}"
-    )
+    is_short = is_number(value) and float(f"{value:g}") == value
+    return f"{key}={value:g}" if is_short else f"{key}={value}"

@@ -21,9 +21,7 @@ def is_number(value: Any) -> bool:
 
 
 def whole_number(least: int) -> tuple[Callable[[Any], bool], str]:
-    return (
-        lambda v: is_number(v) and isinstance(v, int) and v >= least
-    ), f"a whole number from {least}"
+    return (lambda v: type(v) is int and v >= least), f"a whole number from {least}"
 
 
 def one_of(*words: Any) -> tuple[Callable[[Any], bool], str]:
@@ -39,6 +37,7 @@ NAMES = (
     lambda v: isinstance(v, list | tuple) and all(isinstance(name, str) for name in v),
     "a list of names",
 )
+_FUNCTION = (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:make"')
 _COLUMN = (lambda v: type(v) in (str, int), "a column's name or position")
 # Each key's test, and the words for what it must be.
 SWITCHES = {
@@ -82,7 +81,7 @@ PROBLEM_KEYS |= {
     "name": _TEXT,
     "data": _TEXT,
     "test": _TEXT,
-    "build": (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:fair"'),
+    "build": _FUNCTION,
     "split": whole_number(0),
     "test_share": _SHARE,
     "classes": (_TEXT[0], 'text such as "1,5" or "3,rest"'),
@@ -102,7 +101,6 @@ _OF_EITHER = {"scale": PROBLEM_KEYS["scale"], "class_weight": _TEXT}
 ACCURACY_KEYS = {
     k: STUDY_KEYS[k] for k in ("title", "seed", "threads", "time_limit", "memory_limit_gb")
 }
-_FUNCTION = (lambda v: isinstance(v, str) and ":" in v, 'a function, as in "mine:make"')
 _SCORE = (
     lambda v: _FUNCTION[0](v) or one_of(*SCORES)[0](v),
     f"{one_of(*SCORES)[1]}, or a function",

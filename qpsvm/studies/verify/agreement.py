@@ -80,11 +80,8 @@ def _in_answers(stored: Row, again: Row, score: ScoreRule) -> Iterator[Differenc
         yield changed(name, stored, again, not score.allows(was, again[name], error))
 
     for name in ("raw_gap", "polished_gap", "raw_error", "polished_error", "model_error"):
-        if (
-            name in again
-            and (name in stored or name != "model_error")
-            and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR
-        ):
+        is_due = name in again and (name in stored or name != "model_error")
+        if is_due and (factor := _factor(stored.get(name), again[name])) > USUAL_FACTOR:
             # The gap means the same in every version, so a stored one may never be far better.
             flatters = name.endswith("gap") and stored.get(name, 0.0) < again[name]
             is_far = same_count and factor > LARGEST_FACTOR

@@ -82,9 +82,8 @@ class Verification(Printable):
             self.failed.append(f"{name}: {contradictions[0]}")
         elif {stored["status"], again["status"]} & set(LIMITS) and not is_replayed:
             checked = "only its bracket is" if "tolerance" in stored else "nothing is"
-            checked = (
-                f"{len(reached)} of its path's {len(points)} points are" if points else checked
-            )
+            if points:
+                checked = f"{len(reached)} of its path's {len(points)} points are"
             self.hit_limit.append(f"{name}: {statuses}; {checked} checked")
         elif stored["status"] not in (again["status"], *LIMITS):
             self.changed_status.append(f"{name}: {statuses}")

@@ -41,9 +41,8 @@ def common_mistakes(answer: Submission) -> list[list[Mistake]]:
     """Return each usual mistake in a wrong answer, as a list of the guesses that fit it equally."""
     if answer.error <= USUAL_ACCURACY or answer.is_off_by_its_last_digit():
         return []
-    if answer.problem.declaration.is_general or (
-        answer.alpha is not None and not answer.alpha.any()
-    ):
+    is_all_zeros = answer.alpha is not None and not answer.alpha.any()
+    if is_all_zeros or answer.problem.declaration.is_general:
         return []
     if signed := _signed_alpha(answer):  # LIBSVM's users often make a second mistake too
         if _makes_right(signed, answer):
@@ -137,11 +136,8 @@ def _scales(answer: Submission) -> Iterator[Mistake]:
             sentence = f"α is {word} the optimum: check the ½ in front of the quadratic term."
             for undone in _with_alpha_scaled(answer, factor):
                 yield Mistake("missing ½", sentence, undone, max(factor, 1))
-    if (
-        alpha is not None
-        and answer.course.is_usual
-        and 1 != (C := problem.parameters.get("C", 1)) < math.inf
-    ):
+    C = problem.parameters.get("C", 1)
+    if alpha is not None and answer.course.is_usual and C not in (1, math.inf):
         sentence = f"α was divided by C: multiply it by {C:g}. Here α lies between 0 and C, not 1."
         for undone in _with_alpha_scaled(answer, C):
             yield Mistake("α/C for α", sentence, undone, C)

@@ -128,10 +128,8 @@ def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
     length, best_length = math.hypot(*w), math.hypot(*best)  # which cannot underflow
     if not (0 < length < math.inf and best_length > 0):
         return
-    angle, factor = (
-        math.acos(np.clip((w / length) @ (best / best_length), -1, 1)),
-        length / best_length,
-    )
+    angle = math.acos(np.clip((w / length) @ (best / best_length), -1, 1))
+    factor = length / best_length
     faults = []
     if angle > USUAL_ACCURACY:
         faults.append(f"points the wrong way, by {math.degrees(angle):.0f}°")
@@ -178,10 +176,9 @@ def _faults_of_the_model(answer: Submission, report: KKTReport) -> Iterator[str]
             yield f"A hard margin needs m ≥ 1, which fails in {_rows(kept[inside])}."
         elif margins.min() > 1 + ROW_TOLERANCE:
             yield f"No row is on the margin: the least m is {margins.min():.6g}, not 1."
-    elif (
-        broken := problem.dual.loss.is_hard
-        & (report.shortfall > ROW_TOLERANCE * report.decision_scale)
-    ).any():
+        return
+    has_slack = report.shortfall > ROW_TOLERANCE * report.decision_scale
+    if (broken := has_slack & problem.dual.loss.is_hard).any():
         yield f"No slack is allowed, but there is some in {_rows(problem.dual.row[broken])}."
 
 

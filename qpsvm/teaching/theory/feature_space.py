@@ -96,9 +96,8 @@ def polynomial_map(kernel: Polynomial) -> FeatureMap:
         columns = []
         for factors in combinations_with_replacement(range(U.shape[1]), kernel.degree):
             repeats = math.prod(map(math.factorial, Counter(factors).values()))
-            columns.append(
-                math.sqrt(math.factorial(kernel.degree) / repeats) * U[:, factors].prod(1)
-            )
+            orderings = math.factorial(kernel.degree) / repeats
+            columns.append(math.sqrt(orderings) * U[:, factors].prod(1))
         return np.column_stack(columns)
 
     return FeatureMap(phi)

@@ -66,10 +66,9 @@ class RKHSFunction:
     def __add__(self, other: RKHSFunction) -> RKHSFunction:
         self._check_same_space(other)
         parts = [self.points, other.points]
+        is_sparse = any(map(sparse.issparse, parts))
         points = (
-            sparse.vstack(list(map(sparse.csr_array, parts)))
-            if any(map(sparse.issparse, parts))
-            else np.vstack(parts)
+            sparse.vstack(list(map(sparse.csr_array, parts))) if is_sparse else np.vstack(parts)
         )
         return RKHSFunction(self.kernel, points, np.append(self.coef, other.coef))
 
