@@ -15,6 +15,7 @@ from qpsvm.numerics.arrays import Vector
 # How a missing value is written, in lower case. Among words, "none" or "-" may well be a category.
 MISSING_AMONG_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 MISSING = MISSING_AMONG_WORDS | {"none", "-", "."}
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 
 def clean(text: str) -> str:

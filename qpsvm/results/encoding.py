@@ -6,6 +6,9 @@ have that category, and 0 in the others.
 
 from __future__ import annotations
 
+import re
+import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -15,12 +18,30 @@ from scipy import sparse
 
 from qpsvm.numerics.arrays import Features, Indices, Mask, Vector, as_features, compact, dense
 from qpsvm.pickling import Pickled
-from qpsvm.problems.labels import MISSING, MISSING_AMONG_WORDS, as_label, label_keys
+from qpsvm.problems.labels import MISSING, MISSING_AMONG_WORDS, TRUTH_VALUES, as_label, label_keys
 from qpsvm.reporting.spelling import counted
 
 Categories: TypeAlias = Sequence[Sequence[str] | None]  # for each column; None for numbers
 
 _MOST_DENSE_FEATURES = 128  # with more, indicators are kept sparse
+_AS_NUMBER = dict.fromkeys(MISSING, np.nan) | TRUTH_VALUES
+_NAN_TO_PANDAS = frozenset({"None", "NA", "N/A", "n/a", "NULL", "null"})
+
+
+def spelt_as_known(words: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the words, with a number or a truth value spelt as the known category that equals it.
+
+    On the way here, pandas or a spreadsheet may have turned 01 into 1, or True into TRUE or 1.
+    """
+    by_value = defaultdict(list)
+    for word in known:
+        by_value[_value_of(re.sub(r"^0+(?=\d+$)", "", word))].append(word)
+    equal = {value: found[0] for value, found in by_value.items() if len(found) == 1}
+    return [equal.get(_value_of(word), word) for word in words]
+
+
+def _value_of(word: str) -> Any:
+    return TRUTH_VALUES.get(word.lower(), as_label(word))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +68,17 @@ class RawTable:
             codes, distinct = pd.factorize(column)  # the code of NaN or None is -1
             words, own = label_keys(np.asarray(distinct, object)).tolist(), known[j]
             if own is None:
-                coded = [np.nan if str(v).strip().lower() in MISSING else v for v in distinct]
+                coded = [_AS_NUMBER.get(str(value).strip().lower(), value) for value in distinct]
             else:
                 gaps = {word for word in words if word.lower() in MISSING_AMONG_WORDS} - set(own)
                 coded = [np.nan if word in gaps else k for k, word in enumerate(words)]
-                categories[j] = words
+                categories[j] = spelt_as_known(words, own)
+                if (codes < 0).any() and (lost := _NAN_TO_PANDAS.intersection(own) - set(words)):
+                    warnings.warn(
+                        f"NaN in the column {name!r} is taken as missing, but pandas also reads "
+                        f"its category {min(lost)!r} as NaN. Give read_csv keep_default_na=False.",
+                        stacklevel=5,
+                    )
             try:
                 values[:, j] = np.array([*coded, np.nan], np.float64)[codes]
             except (TypeError, ValueError) as error:

@@ -106,3 +106,34 @@ def test_a_category_that_is_spelt_like_a_gap_stays_a_category(cli):
     rows.assign(other=1).to_csv("new.csv", index=False)
     assert cli("predict new.csv --model m --header")[1] == "1\n0\n1\n0\n"
     assert qpsvm.load("m").predict(rows).tolist() == [1, 0, 1, 0]
+
+
+FILLED = [SimpleImputer(strategy="most_frequent"), one_hot()]
+
+
+@pytest.mark.parametrize("kind", [object, "boolean"])
+@pytest.mark.parametrize("beside", [{}, {"grade": X.grade}])
+def test_truth_values_keep_their_categories(cli, kind, beside):
+    flags = (X.sex == "male").astype(kind).mask(X.age.isna(), np.nan)
+    table = pd.DataFrame({"flag": flags} | beside)
+    pipeline = make_pipeline(*FILLED, qpsvm.SVC()).fit(table, Y)
+    qpsvm.save(pipeline, "m")
+    expected = pipeline.decision_function(table)
+    np.testing.assert_allclose(qpsvm.load("m").decision_function(table), expected, atol=1e-12)
+    table.to_csv("t.csv", index=False)
+    assert cli("predict t.csv --model m")[1].split() == list(map(str, pipeline.predict(table)))
+
+
+@pytest.mark.parametrize(
+    ("values", "first", "words"),
+    [
+        (pd.to_datetime(["2020-01-01", "2020-02-01"] * 60), 1, "into text first"),
+        (np.float32([0.1, 0.2] * 60), 1, "into text first"),
+        (pd.Series([None, "a", "a"] * 40, dtype=object), 0, "Replace None"),
+        (pd.Series([None, None, "a"] * 40, dtype=object), 0, "Replace None"),
+    ],
+)
+def test_categories_that_a_file_would_change_are_refused(tmp_path, values, first, words):
+    pipeline = make_pipeline(*FILLED[first:], qpsvm.SVC()).fit(pd.DataFrame({"c": values}), Y)
+    with pytest.raises(ValueError, match=words):
+        qpsvm.save(pipeline, tmp_path / "m")

@@ -30,6 +30,10 @@ from qpsvm.results.model import Model
 from qpsvm.results.preparation import Layout, Scaling
 
 _NO_CATEGORY = ""  # that of an indicator of missing values. No cell has it, so only a gap sets it
+_NONE_IS_NO_GAP = (
+    "SimpleImputer fills in NaN but not None, and a model file cannot tell the two apart. "
+    "Replace None first, as with fillna(numpy.nan), and fit again."
+)
 
 
 class _Feature(NamedTuple):
@@ -130,9 +134,12 @@ def _scaling_of(step: Any) -> tuple[Any, Any] | None:
 
 def _filled(step: SimpleImputer, features: list[_Feature]) -> Iterator[_Feature]:
     for feature, value in zip(features, step.statistics_, strict=True):
+        if value is None:
+            raise ValueError(_NONE_IS_NO_GAP)
         if pd.isna(value):  # the column was empty, and is dropped
             continue
-        fill = value if isinstance(value, str) else feature.centre + feature.spread * value
+        is_scaled = (feature.centre, feature.spread) != (0, 1)
+        fill = feature.centre + feature.spread * value if is_scaled else value
         yield feature._replace(fill=fill) if pd.isna(feature.fill) else feature
 
 
@@ -145,6 +152,13 @@ def _indicators(
     dropped = [None] * len(features) if step.drop_idx_ is None else step.drop_idx_
     for feature, values, drop in zip(features, step.categories_, dropped, strict=True):
         words, filled = list(map(key, values)), key(feature.fill)
+        if filled != _NO_CATEGORY and _NO_CATEGORY in words:
+            raise ValueError(_NONE_IS_NO_GAP)
+        if odd := [value for value in values if not _has_one_spelling(value)]:
+            raise ValueError(
+                f"a model file cannot hold the category {odd[0]!r} of {step!r}. Turn that column "
+                "into text first, as with astype(str)."
+            )
         if len(set(words)) < len(words) or feature.column in known:
             raise ValueError(
                 f"a model file cannot tell apart the categories {list(values)[:10]} of {step!r}"
@@ -153,3 +167,10 @@ def _indicators(
         has_fill = filled in words or step.handle_unknown != "error"
         for word in (word for k, word in enumerate(words) if k != drop):
             yield _Feature(feature.column, word, word == filled if has_fill else math.nan)
+
+
+def _has_one_spelling(value: Any) -> bool:
+    """A date does not. Nor does float32's 0.1, which is 0.10000000149 as a float64."""
+    if isinstance(value, float | np.floating):
+        return math.isnan(value) or float(f"{value:.12g}") == float(value)
+    return isinstance(value, str | int | np.integer | np.bool_) or pd.isna(value)

@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from qpsvm.numerics.arrays import Matrix
-from qpsvm.problems.labels import MISSING
-
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+from qpsvm.problems.labels import MISSING, TRUTH_VALUES
 
 
 class TypedNumber(str):
@@ -30,7 +28,7 @@ _PLAIN = {
 
 
 def is_truth_value(cell: str) -> bool:
-    return cell.lower() in _TRUTH_VALUES
+    return cell.lower() in TRUTH_VALUES
 
 
 def looks_numeric(cell: str) -> bool:
@@ -86,7 +84,7 @@ def _needs_decimal_mark(cell: str) -> bool:
 
 def _value(cell: str, mark: str) -> float:
     if is_truth_value(cell):
-        return _TRUTH_VALUES[cell.lower()]
+        return TRUTH_VALUES[cell.lower()]
     return float(cell if isinstance(cell, TypedNumber) else cell.translate(_PLAIN[mark]))
 
 
