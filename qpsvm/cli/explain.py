@@ -15,7 +15,7 @@ from qpsvm.cli.options import (
     option,
     with_shared_options,
 )
-from qpsvm.cli.output import NOT_CERTIFIED, print_report
+from qpsvm.cli.output import NOT_CERTIFIED, print_report, say
 
 
 @with_shared_options
@@ -55,6 +55,8 @@ def explain(
         raise ValueError("--exact finds the optimum; leave it out to mark --alpha or -w")
     check_plot(plot, data, alpha)
     problem = load_exercise(data, stated, reading, course)
+    if reading.missing == "drop":
+        say("note: rows are numbered from 0, without any that were left out")
     shown: dict[str, Any] = {"tol": tol, "max_rows": max_rows, "course": course}
     if has_answer and plot is not None and not _fits_in_a_plane(problem):
         raise ValueError("--plot draws your own answer only on two features, or one in regression")

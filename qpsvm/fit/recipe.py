@@ -221,11 +221,7 @@ class Recipe:
             )
         keywords = self.parameters | {"kernel": prepared.kernel, "sample_weight": weights}
         problem = named_problem(self.machine, prepared.X, prepared.y_to_solve, **keywords)
-        names = prepared.layout.names_under(prepared.encoding)
-        if names is None or self.reading.precomputed:
-            return problem
-        data = replace(problem.data, feature_names=tuple(names))
-        return problem.on(data, problem.labels, problem.parameters)
+        return problem.with_feature_names(prepared.layout.names_under(prepared.encoding))
 
 
 def row_weights(machine: str, class_weight: str | None, y: Any) -> Vector:

@@ -62,6 +62,7 @@ def load_data(
     machine: str = "svc",
     precomputed: bool = False,
     like: str | PathLike[str] | None = None,
+    as_frame: bool = False,
 ) -> tuple[Any, Any]:
     """Return X and y from a file or a named data set. What the reader skips comes as a warning.
 
@@ -80,6 +81,8 @@ def load_data(
         precomputed: The rows are kernel values, so LIBSVM's row numbers at index 0 are dropped.
         like: The training file, when `source` holds test rows. X then has that file's columns,
             categories and medians, and y is None if there are no labels.
+        as_frame: X is then a pandas DataFrame, whose columns have names such as `age` and
+            `sex=male`.
 
     >>> X, y = load_data("iris", classes="0,rest", positive=0)
     >>> X.shape, y[[0, -1]].tolist()
@@ -101,7 +104,12 @@ def load_data(
         text = classes if isinstance(classes, str) else ",".join(map(str, classes))
         selection = Selection.parse(text, data.labels)
         data, training = selection.apply(data), training and selection.apply(training)
-    X = transformed(data.X, *learn((training or data).X, data.layout, None))
+    learnt, _ = learn((training or data).X, data.layout, None)
+    X = transformed(data.X, learnt, None)
+    if as_frame:
+        import pandas as pd
+
+        X = pd.DataFrame(dense(X), columns=(training or data).layout.names_under(learnt))
     if positive is not None:
         return X, np.where(data.y == positive_class(str(positive), data.labels), 1, -1)
     return X, data.y
@@ -179,7 +187,7 @@ def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
     suffix = path.suffix.lower()
     if suffix == ".xlsx":
         lines = sheet_lines(path, reading.sheet)
-        return read_table(CellTable.of_lines(lines, reading.header), reading)
+        return read_table(CellTable.of_lines(lines, reading), reading)
     if suffix in _NOT_READ:
         raise ValueError(_NOT_READ[suffix])
     if suffix in (".npz", ".mat"):
@@ -192,4 +200,4 @@ def _read_file(path: Path, reading: Reading, arrays: list[str]) -> Dataset:
     if reading.delimiter is None and is_sparse_text(text):
         return read_sparse_text(text, reading)
     lines, delimiter = text_lines(text, reading.delimiter)
-    return read_table(CellTable.of_lines(lines, reading.header, delimiter == ";"), reading)
+    return read_table(CellTable.of_lines(lines, reading, delimiter == ";"), reading)

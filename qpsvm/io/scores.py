@@ -62,7 +62,8 @@ def comparable(model: Model, data: Dataset, predicted: NDArray[Any]) -> tuple[An
     if is_classifier and not np.isin(label_keys(truth), label_keys(model.classes)).any():
         raise ValueError(
             f"none of the data's labels {np.unique(data.labels)[:6].tolist()} is among the "
-            f"model's classes {model.classes[:6].tolist()}"
+            f"model's classes {model.classes[:6].tolist()}. Correct them, or to predict without a "
+            "score, remove their column."
         )
     return truth, predicted
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qpsvm.kernels.definitions import Kernel, Linear
+from qpsvm.kernels.definitions import Kernel, Linear, Precomputed
 from qpsvm.numerics.arrays import Features, Indices, Matrix, Vector
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.declaration import Declaration
@@ -168,6 +169,12 @@ class BaseProblem(TermList, Frozen):
     def weight_names(self) -> tuple[str, ...] | None:
         """The names of the entries of w. Under a feature map they are not the columns'."""
         return self.feature_names if isinstance(self.kernel, Linear) else None
+
+    def with_feature_names(self, names: Sequence[str] | None) -> BaseProblem:
+        if names is None or isinstance(self.kernel, Precomputed):
+            return self
+        data = dataclasses.replace(self.data, feature_names=tuple(names))
+        return self.on(data, self.labels, self.parameters)
 
     def __repr__(self) -> str:
         n, d = self.X.shape

@@ -77,6 +77,11 @@ class Model(Pickled):
     def task(self) -> Task:
         return task_of(self.machine) if self.task_name is None else TASKS[self.task_name]
 
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """scikit-learn's name for `classes`, so that one score function serves any model."""
+        return self.classes
+
     def predict(self, X: Any, break_ties: bool | None = None) -> NDArray[Any]:
         """Return each row's class; f(x) in regression; for one-class, +1 inside and -1 outside."""
         if break_ties is None:
@@ -116,7 +121,11 @@ class Model(Pickled):
         if self.encoding is None:
             X = Points.of(X) if isinstance(self.vectors, Points) else as_features(X)
         elif not isinstance(X, RawTable):
-            self._check_width(np.shape(X)[-1], self.layout.n_features)
+            if np.shape(X)[-1] != self.layout.n_features:
+                raise ValueError(
+                    f"the model takes the raw table's {counted(self.layout.n_features, 'column')}, "
+                    f"not {np.shape(X)[-1]}. It encodes them itself, so give it a data frame."
+                )
             X = RawTable.of(X, known := self.layout.categories or ())
             for note in X.unseen(known, self.layout.column_names):
                 warnings.warn(note, stacklevel=4)

@@ -142,6 +142,77 @@ def test_prediction_keeps_a_line_for_each_row(cli):
     assert cli("predict new.csv --model plain --missing drop")[1] == "NA\n"
 
 
+@pytest.mark.parametrize("name", ["new.csv", "new.xlsx"])
+@pytest.mark.parametrize(("missing", "second"), [("drop", "NA"), ("median", "stay")])
+def test_a_row_with_no_value_at_all_keeps_its_line(cli, name, missing, second):
+    Path("t.csv").write_text(SHIFTS)
+    cli(f"train t.csv --model m --missing {missing}")
+    rows = pd.read_csv("t.csv").iloc[:3, :3].mask(np.eye(3)[[1] * 3].T == 1)
+    (rows.to_csv if name.endswith("csv") else rows.to_excel)(name, index=False)
+    assert cli(f"predict {name} --model m")[1].split() == ["stay", second, "stay"]
+    rows.iloc[[1, 0, 1]].to_csv("ends.csv", index=False, header=False)
+    assert cli("predict ends.csv --model m")[1].split() == [second, "stay", second]
+
+
+def test_with_no_rule_for_gaps_only_empty_rows_at_the_end_are_skipped(cli):
+    Path("t.csv").write_text(SHIFTS)
+    cli("train t.csv --model m")
+    Path("new.csv").write_text("hours,shift,site\n30,day,north\n\n  \n37,night,south\n,,\n")
+    assert cli("predict new.csv --model m")[1] == "stay\nleave\n"
+    Path("new.csv").write_text("hours,shift,site\n30,day,north\n,,\n37,night,south\n")
+    assert "line 3, column 1 (hours): a value is missing" in cli("predict new.csv --model m")[2]
+
+
+def test_a_line_of_the_models_own_column_names_is_the_header(cli):
+    Path("t.csv").write_text("smoker,site,y\n" + "smoker,north,ill\nno,south,well\n" * 5)
+    cli("train t.csv --model m --header")
+    Path("new.csv").write_text("smoker,site\nno,south\nsmoker,north\n")
+    assert cli("predict new.csv --model m")[1] == "well\nill\n"
+
+
+def test_a_frame_that_pandas_read_predicts_as_the_file_does(cli):
+    rows = [f"0{k % 3},{[True, False, '?'][k % 5 % 3]},{int(k % 3 == 1)}\n" for k in range(30)]
+    Path("t.csv").write_text("code,flag,y\n" + "".join(rows))
+    cli("train t.csv --model m --missing median --categorical code")
+    assert qpsvm.load("m").predict(frame := pd.read_csv("t.csv")).tolist() == frame.y.tolist()
+    with pytest.raises(ValueError, match="raw table's 2 columns, not 4"):
+        qpsvm.load("m").predict(qpsvm.load_data("t.csv", missing="median", categorical="code")[0])
+
+
+def test_none_may_be_the_commonest_category(cli):
+    Path("t.csv").write_text("dose,y\n" + "None,0\nNone,0\nNone,0\nLow,1\nHigh,1\n" * 4)
+    assert "dose=None" in cli("train t.csv --model m --missing median")[1]
+    with pytest.warns(UserWarning, match="pandas also reads its category 'None' as NaN"):
+        qpsvm.load("m").predict(pd.read_csv("t.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "words"),
+    [
+        (["1", "-", "3", "1.o"], {}, "line 5.*'1.o' is not a number"),
+        (["<0.5"] * 40 + [f"1.{k}" for k in range(15)], {}, "'<0.5' is not a number"),
+        (["250.1", "250.10", "401"], {"categorical": "c"}, "may be two categories"),
+        (["EU", "NA", "AS", "EU"], {}, r"missing \('NA'\)"),
+    ],
+)
+def test_the_error_names_the_cell_that_is_in_doubt(read, cells, options, words):
+    with pytest.raises(ValueError, match=words):
+        read("c,y\n" + "".join(f"{cell},{k % 2}\n" for k, cell in enumerate(cells)), **options)
+
+
+def test_a_last_column_with_gaps_is_not_taken_for_the_labels_unasked(read):
+    rows = [f"{'abc'[k % 3]},{k}.5,{['male', 'female', 'male', ''][k % 4]}\n" for k in range(24)]
+    with pytest.raises(ValueError, match="could both hold the labels"):
+        read("species,mass,sex\n" + "".join(rows), missing="median")
+
+
+def test_a_frame_names_the_indicators(tmp_path):
+    (path := tmp_path / "t.csv").write_text(SHIFTS)
+    frame, _ = qpsvm.load_data(path, as_frame=True)
+    assert list(frame)[:3] == ["hours", "shift=day", "shift=night"]
+    np.testing.assert_array_equal(frame, qpsvm.load_data(path)[0])
+
+
 def test_test_rows_take_the_training_files_categories_and_medians(read, tmp_path):
     read("n,c,y\n1,red,0\n2,red,1\n9,blue,0\n", "train.csv")
     like = {"like": tmp_path / "train.csv", "missing": "median"}

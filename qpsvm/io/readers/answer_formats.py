@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from qpsvm.io.files import read_text
 from qpsvm.io.readers.alpha_file import read_alpha, written_numbers
 from qpsvm.io.readers.array_file import load_arrays
-from qpsvm.io.readers.cells import Line, sheet_lines, text_lines
+from qpsvm.io.readers.cells import Line, filled, sheet_lines, text_lines
 from qpsvm.io.readers.numbers import looks_numeric
 from qpsvm.numerics.arrays import Vector
 from qpsvm.problems.base import BaseProblem
@@ -69,7 +69,7 @@ class AnswerReader:
         if suffix in (".pdf", ".docx", ".zip", ".png", ".jpg", ".pkl"):
             raise ValueError(f"{suffix} is not read. An answer is {_FORMATS}")
         if suffix == ".xlsx":
-            return self._of_table(path, sheet_lines(path, None, 8 * text_limit))
+            return self._of_table(path, filled(sheet_lines(path, None, 8 * text_limit)))
         text = read_text(path, self.encoding, text_limit)
         if suffix == ".json" or text.lstrip().startswith('{"'):
             return self._of_json(json.loads(text))
@@ -104,7 +104,7 @@ class AnswerReader:
             return list(self._assigned(path, pieces, decimal_commas))
         if re.search(r"(?m)^[^#]*(f\(x\)|\d *\*? *x_?\d.*=)", text[:1000]):
             raise ValueError("an equation is not read. Give the numbers, as in w = 1, -2 and b = 3")
-        lines, _ = text_lines(text, None)
+        lines = filled(text_lines(text, None)[0])
         cells = [cell for _, row in lines for cell in row if cell]
         has_names = any(self.part_named(cell) for cell in cells if not looks_numeric(cell))
         is_indexed = len(lines) > 1 and lines[0][1][0] == "" and len(lines[0][1]) > 1

@@ -22,12 +22,16 @@ _SAMPLE_LINES = 50
 
 
 def text_lines(text: str, delimiter: str | None) -> tuple[list[Line], str]:
-    """Return the lines that hold anything, and the delimiter that cut them."""
+    """Return the lines, and the delimiter that cut them. One of empty cells is still a line."""
     delimiter = DELIMITERS.get(delimiter or "", "\t" if delimiter == r"\t" else delimiter)
     if delimiter is not None and len(delimiter) != 1:
         raise ValueError(f"--delimiter takes one character or one of {', '.join(DELIMITERS)}")
     delimiter = delimiter or _delimiter_of(text)
     return _split(text.rstrip("\x1a\n"), delimiter), delimiter
+
+
+def filled(lines: list[Line]) -> list[Line]:
+    return [(number, cells) for number, cells in lines if any(cells)]
 
 
 def _split(text: str, delimiter: str) -> list[Line]:
@@ -36,7 +40,7 @@ def _split(text: str, delimiter: str) -> list[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-        return [(number, cells) for number, cells in lines if any(cells)]
+        return [(number, cells) for number, cells in lines if cells]
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}; is a quote left open?") from None
 
@@ -46,7 +50,7 @@ def _delimiter_of(text: str) -> str:
     sample = "\n".join(text.rstrip().rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:])
 
     def merit(delimiter: str) -> tuple[bool, float]:
-        rows = [cells for _, cells in _split(sample, delimiter)]
+        rows = [cells for _, cells in filled(_split(sample, delimiter))]
         widths = Counter(map(len, rows)).most_common(1)
         if not widths or widths[0][0] < 2:
             return False, 0.0
@@ -75,7 +79,7 @@ def as_cell(value: object) -> str:
 
 
 def _holds_numbers(lines: list[Line]) -> bool:
-    return sum(any(map(looks_numeric, cells)) for _, cells in lines[-_SAMPLE_LINES:]) > 1
+    return sum(any(map(looks_numeric, cells)) for _, cells in filled(lines)[-_SAMPLE_LINES:]) > 1
 
 
 def sheet_lines(path: Path, sheet: str | None, limit: int | None = None) -> list[Line]:
@@ -94,10 +98,10 @@ def sheet_lines(path: Path, sheet: str | None, limit: int | None = None) -> list
         if str(path) in str(error):
             raise
         raise ValueError(f"not a readable .xlsx workbook: {error}") from None
-    filled = [lines for lines in sheets if _holds_numbers(lines) or len(sheets) == 1]
-    if len(filled) != 1:
+    tables = [lines for lines in sheets if _holds_numbers(lines) or len(sheets) == 1]
+    if len(tables) != 1:
         raise ValueError(f"choose one of the sheets {names} with --sheet")
-    return filled[0]
+    return tables[0]
 
 
 def _page_lines(page: Any, path: Path, limit: int | None) -> list[Line]:
@@ -109,5 +113,7 @@ def _page_lines(page: Any, path: Path, limit: int | None) -> list[Line]:
         refuse_if_large(path, 8 * width * (len(lines) + 1) + 8 * number, limit)
         if any(cells := [as_cell(value) for value in row]):
             lines.append((number, cells))
-    width = max((len(cells) for _, cells in lines), default=0)
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in lines]
+    empty = [""] * (width := max((len(cells) for _, cells in lines), default=0))
+    cells_of = {number: cells + [""] * (width - len(cells)) for number, cells in lines}
+    numbers = range(min(cells_of, default=0), max(cells_of, default=-1) + 1)
+    return [(number, cells_of.get(number, empty)) for number in numbers]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from qpsvm.io.readers.cells import Line
+from qpsvm.io.dataset import Reading
+from qpsvm.io.readers.cells import Line, filled
 from qpsvm.io.readers.heading import body, has_header
 from qpsvm.io.readers.numbers import looks_numeric
 from qpsvm.numerics.arrays import Indices
@@ -94,15 +96,25 @@ class CellTable(NamedTuple):
     has_labels_last: bool = False  # whether its format says so, as ARFF does
 
     @classmethod
-    def of_lines(
-        cls, lines: list[Line], header: bool | None, semicolons: bool = False
-    ) -> CellTable:
+    def of_lines(cls, every: list[Line], reading: Reading, semicolons: bool = False) -> CellTable:
         notes: list[str] = []
-        lines, margin = body(lines, notes, header)
-        is_headed = has_header(lines) if header is None else header
+        lines, margin = body(filled(every), notes, reading.header)
+        (top, first), is_headed, like = lines[0], reading.header, reading.like
+        if is_headed is None:
+            known = {name.casefold() for name in (like and like.feature_names) or ()}
+            names_them = bool(known) and known <= {clean(cell).casefold() for cell in first}
+            is_headed = (names_them and not any(map(looks_numeric, known))) or has_header(lines)
         names = [clean(cell) for cell in lines.pop(0)[1]] if is_headed else None
         if not lines:
             raise ValueError("there is a header but no rows")
+        if like and reading.keeps_unlabelled:  # a row to predict may lack every value
+            # Spreadsheets also leave empty rows around a table, so those count only if gaps may.
+            has_gaps = reading.missing or like.missing
+            top = 0 if has_gaps and not (is_headed or notes) else top
+            end = math.inf if has_gaps else lines[-1][0]
+            empty = [""] * len(first)
+            numbered = (n for n, cells in every if len(cells) >= len(empty) and not any(cells))
+            lines = sorted([*lines, *((n, empty) for n in numbered if top < n < end)])
         numbers, rows = zip(*lines, strict=True)
         columns = [
             Column(j, names[j] if names else None, len(rows), cells)

@@ -124,7 +124,8 @@ def _classes(columns: list[Column], named: list[Column], reading: Reading) -> li
     elif chosen is last:  # small whole numbers are also common as features
         usual = _USUAL_CLASSES if chosen.name and not _is_text(chosen) else 0
         most = min(max(len(chosen.values), usual), (chosen.n_rows + 1) // 2)  # classes recur
-        rivals = [column for column in rivals if len(column.values) <= most]
+        if not (chosen.gaps and _is_text(chosen)):  # labels are seldom missing
+            rivals = [column for column in rivals if len(column.values) <= most]
         if len(chosen.values) > 2 and not _is_text(chosen):  # it may be a count or a grade
             rivals += filter(_holds_classes, text)
     return [chosen, *rivals]

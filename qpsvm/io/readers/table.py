@@ -28,6 +28,7 @@ from qpsvm.numerics.arrays import Mask, dense
 from qpsvm.problems.labels import as_label, as_labels, clean
 from qpsvm.problems.tasks import ONE_CLASS, REGRESSION
 from qpsvm.reporting.spelling import counted
+from qpsvm.results.encoding import spelt_as_known
 from qpsvm.results.preparation import Layout
 
 _MOST_LISTED = 30  # columns in a note
@@ -141,6 +142,9 @@ def _dataset(
         values, y = both[:, :-1], dense(both[:, [-1]])[:, 0]
     else:
         values, categories = coded_values(table, features, is_categorical, reading.decimal)
+    if known := reading.like and reading.like.categories:
+        pairs = zip(categories, known, strict=False)
+        categories = [words and spelt_as_known(words, own or ()) for words, own in pairs]
     if any(is_categorical) or (reading.like or layout).missing == "median":
         layout = replace(layout, categories=categories[: len(features)])
 
@@ -162,8 +166,8 @@ def _dataset(
             notes.append("some labels differ only in case, and count as different classes")
 
     X = as_table_of(values if is_kept.all() else values[np.flatnonzero(is_kept)], layout)
-    if reading.like and reading.like.categories:
-        notes += X.unseen(reading.like.categories, reading.like.column_names)
+    if reading.like and known:
+        notes += X.unseen(known, reading.like.column_names)
     elif any(is_categorical):
         notes.append(_note_on_categories(layout.column_names, X.categories_in_use()))
     return Dataset(X, y, layout, notes, is_kept, ~lacks_label[is_kept])
@@ -258,7 +262,7 @@ def _columns_like(
             known = (_find(name, names) for name in (layout.label_name, *LABEL_NAMES))
             label = next((j for j in known if j is not None and j not in features), None)
         if spare := [name for j, name in enumerate(names) if j not in (label, *features, *ignored)]:
-            notes.append(f"the model does not use the columns {spare}")
+            notes.append(f"the model does not use the columns {', '.join(map(repr, spare))}")
         return label, features
 
     trained = layout.n_features + len(layout.ignored_columns)

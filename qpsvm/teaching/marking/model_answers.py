@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qpsvm.fit.recipe import NOT_GIVEN, Recipe, flag_of, row_weights
 from qpsvm.io.dataset import Reading
 from qpsvm.io.prepare import Selection, positive_class
-from qpsvm.io.read import read_data
+from qpsvm.io.read import read_data, warn_of_notes
 from qpsvm.kernels.definitions import Precomputed
 from qpsvm.kernels.names import describe
 from qpsvm.numerics.arrays import Indices, Vector, summed_by, with_column
@@ -37,6 +37,7 @@ def answers_in_model(
     machine = _machine_to_check(model, stated)
 
     data = read_data(source, reading.for_model(model))
+    warn_of_notes(data, source)
     data = Selection(model.class_groups).apply(data) if model.class_groups else data
     scale = None if model.scaling else stated.get("scale")
     classes = None if model.class_groups else stated.get("classes")
@@ -54,6 +55,7 @@ def answers_in_model(
         own = input_rows(X, rows, rows, isinstance(model.kernel, Precomputed))
         given = {"kernel": model.kernel, "sample_weight": weights[rows]}
         problem = named_problem(machine, own, labels[rows], **given, **parameters)
+        problem = problem if constant else problem.with_feature_names(model.feature_names)
         alone = replace(model, classes=getattr(problem, "classes", model.classes))
         if model.vectors is None:  # its rows are those of the whole data
             coef = summed_by(function.rows, function.coef, X.shape[0])[rows]
