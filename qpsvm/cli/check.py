@@ -137,7 +137,8 @@ def _hidden(problem: Any, marking: dict[str, Any]) -> list[str]:
         names = hidden_mistakes(
             problem, given, pass_mark=marking["pass_mark"], course=marking["course"]
         )
-        lines += [f"On this problem, {words} would pass with: {'; '.join(names)}."] * bool(names)
+        start = f"On this problem, an answer of {words} still passes with any of these mistakes"
+        lines += [f"{start}: {'; '.join(names)}."] * bool(names)
     return lines
 
 

@@ -41,8 +41,9 @@ def mark_of_program(name: str, report: Any) -> Mark:
         report.rows, key=lambda row: (not row["passed"], math.isnan(row["error"]), row["error"])
     )
     findings = list(worst["findings"])
-    if len(report.rows) > 1 and not report.passed:
+    if len(report.rows) > 1 and worst["verdict"] != "optimal":
         findings.append(f'This was on the problem "{worst["problem"]}".')
+    findings += filter(None, [report.note])
     mark = {key: worst[key] for key in ("verdict", "passed", "error", "not_checked")}
     mark |= {"causes": report.causes, "why": report.why, "findings": findings}
     optimal = all(row["verdict"] == "optimal" for row in report.rows)

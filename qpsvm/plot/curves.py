@@ -28,12 +28,13 @@ def convergence(
     """Draw the gap at each iteration of a `qpsvm.trace`, or of several.
 
     Args:
-        trace: The DataFrame of steps; or a list of them, or a dict by their labels. Values that
-            are 0 or infinite are left out.
+        trace: The DataFrame of steps; or a list of them, or a dict by their labels. A gap of 0
+            is drawn at 2e-16. Other values that are 0 or infinite are left out.
         ax: The axes to draw on, which are returned; by default new ones.
         label: The curve's name; by default the solver's.
         bounds: Draw P and D closing in on the optimum, in place of their gap.
-        x: "iteration" or "seconds". Solvers' iterations differ in cost.
+        x: "iteration" or "seconds". Solvers' iterations differ in cost. A trace of "smo" has no
+            seconds, so for those take "mvp", its textbook form.
         y: The column to draw, or a list of them, such as residuals that your solver reported.
 
     >>> import qpsvm
@@ -54,6 +55,8 @@ def convergence(
         if bounds:
             _draw_bounds(ax, table[x], table, name)
         for column in () if bounds else columns:
+            if column == "gap":  # a solver that ends exactly must not seem to stop short
+                table[column] = table[column].clip(lower=np.finfo(float).eps)
             shown = table[(table[column] > 0) & np.isfinite(table[column])]
             words = f"{name}: {literal(column)}" if len(columns) > 1 else name
             if column == "gap" and not each.attrs.get("has_alpha", True):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -16,13 +17,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import cloudpickle
 
 from qpsvm.io.readers.answer_file import B_IS_NAN, ReadAnswer
+from qpsvm.kernels.definitions import RBF
 from qpsvm.numerics.arrays import positive
 from qpsvm.problems.base import BaseProblem, as_problem
 from qpsvm.reporting.tables import Page, Printable, TextTable
 from qpsvm.teaching.explain import Explanation, explain
 from qpsvm.teaching.marking import programs
 from qpsvm.teaching.marking.calling import arguments_for, read_result
-from qpsvm.teaching.marking.course import USUAL, Course, kind_of_b
+from qpsvm.teaching.marking.course import USUAL, Course, kind_of_b, plain_kernel
 from qpsvm.teaching.marking.exercises import exercises
 from qpsvm.teaching.marking.optimum import Optimum
 from qpsvm.teaching.marking.other_problems import OTHER_COSTS
@@ -47,6 +49,7 @@ class ProgramReport(Printable):
     Attributes:
         passed: Whether the program passed on every problem.
         causes, why: The usual mistakes that fit all of its wrong answers, and those as one phrase.
+        note: Says so if the program's arguments chose a hard margin or a kernel for the exercises.
         rows: For each problem: its name, `verdict`, `passed`, `error`, `causes` and `findings`. The
             verdicts are those of `explain`; or else "raised", "timed out", "out of memory",
             "crashed", "unreadable" for a result of the wrong shape, or "not run".
@@ -55,6 +58,7 @@ class ProgramReport(Printable):
     rows: list[Row]
     causes: list[str]
     why: str
+    note: str = ""
 
     @property
     def passed(self) -> bool:
@@ -73,6 +77,7 @@ class ProgramReport(Printable):
         count = sum(row["passed"] for row in self.rows)
         summary = f"It passed on {count} of {len(self.rows)} problems."
         summary += f" The cause is {self.why}." if self.why else ""
+        summary += f" {self.note}" if self.note else ""
         details = [
             f"{row['problem']}: {' '.join(row['findings'])}"
             for row in self.rows
@@ -146,19 +151,28 @@ def mark_program(
     course, rows = marking["course"], list[Row]()
     problems = {name: course.restated(as_problem(each)) for name, each in problems.items()}
     with _runner(program, limits, data_file) as run:
-        names = ["loading"]
+        names, note = ["loading"], ""
         try:
             if isinstance(parameters := run(None), Raised):
                 return ProgramReport([_failure(names[0], RAISED, parameters.message)], [], "")
-            problems |= exercises(parameters, course) if adds_exercises else {}
+            if adds_exercises:
+                problems |= (ours := exercises(parameters, course))
+                note = _note_on(next(iter(ours.values())))
             names = list(problems)
             for name, problem in problems.items():
                 rows.append(_marked_run(run, parameters, problem, marking) | {"problem": name})
         except Stopped as stop:  # the others would most likely be stopped too
             first, *others = names[len(rows) :]
-            rows.append(_failure(first, _STOPS[stop.status], f"It was stopped: {stop}."))
+            rows.append(_failure(first, _STOPS[stop.status], f"It ended early: {stop}."))
             rows += [_failure(name, NOT_RUN, "") for name in others]
-    return _report(rows)
+    return replace(_report(rows), note=note)
+
+
+def _note_on(exercise: BaseProblem) -> str:
+    """A program may take gamma as a step size, or have C written into it."""
+    notes = ["It takes no C, so the exercises have a hard margin."] * exercise.hard
+    has_rbf = isinstance(plain_kernel(exercise), RBF)
+    return " ".join(notes + ["It takes gamma, so the exercises have the RBF kernel."] * has_rbf)
 
 
 @contextmanager
@@ -195,9 +209,15 @@ def _marked_run(
         result = run(arguments_for(parameters, problem, marking["course"], _TOL))
         if isinstance(result, Raised):
             return _failure("", RAISED, result.message)
-        return row_of(*explained(problem, read_result(result, problem, marking["course"]), marking))
+        answer = read_result(result, problem, marking["course"])
+        row = row_of(*explained(problem, answer, marking))
+        if not row["passed"] and result[1:] and result[0][0] is None:
+            parts = " and ".join(name for name, part in answer.given.items() if part is not None)
+            row["findings"].append(f"By their sizes, its tuple's values were read as {parts}.")
+        return row
     except ValueError as error:
-        row = _failure("", UNREADABLE, f"{str(error)[:1].upper()}{str(error)[1:]}.")
+        sentence = re.sub(r"^[a-z](?=[a-z])", lambda first: first[0].upper(), str(error))
+        row = _failure("", UNREADABLE, sentence.removesuffix(".") + "." * (sentence[-1] != "?"))
         if str(error) == B_IS_NAN and not len(Optimum(problem, _TOL).solution.free):
             advice = "b is NaN. Here no α lies strictly between its bounds, so no row fixes b."
             return row | {"causes": ["b needs a free support vector"], "findings": [advice]}
@@ -242,6 +262,8 @@ def _report(rows: list[Row]) -> ProgramReport:
     if len(with_cause) < min(n_wrong, 2):
         common = []
     why = next((row["why"] for row in with_cause if row["causes"] == common), in_doubt(common))
+    if why and len(with_cause) < n_wrong:  # it does not explain the other wrong answers
+        why = f"perhaps {why.removeprefix('perhaps ')}"
     for row in with_cause:
         if row["causes"] != common:
             row |= {"findings": _narrowed(row["findings"], row["causes"], common), "causes": common}

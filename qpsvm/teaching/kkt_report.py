@@ -258,7 +258,7 @@ class KKTReport:
         lower += ", from qpsvm's own α" * is_ours
         is_infeasible = self.certificate.residuals.get("primal_feasibility", 0) > NOISE
         if notation.is_hard_margin and self.primal == math.inf:
-            upper = "There is no primal P: a hard margin needs every m to be positive."
+            upper = "There is no primal P: some m is not positive, so no rescaling gives m ≥ 1."
         elif is_infeasible and not notation.is_hard_margin:
             return [upper, lower, "P is no upper bound here, since the model misses a constraint."]
         if self.certificate.dual == -math.inf and not _is_feasible(self.certificate):

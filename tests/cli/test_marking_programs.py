@@ -132,4 +132,4 @@ def test_the_courses_scale_on_the_command_line(cli):
 
 def test_with_no_answer_it_says_what_the_problem_cannot_expose(cli):
     code, out, _ = cli("check four-points -C 1")
-    assert code == 0 and "w and b would pass with" in out and "ten times C" in out
+    assert code == 0 and "w and b still passes with" in out and "ten times C" in out

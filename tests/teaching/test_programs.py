@@ -1,6 +1,7 @@
 """`qpsvm.check`, a course's own notation, and traces of students' programs."""
 
 import importlib.util
+import json
 import sys
 
 import cvxpy as cp
@@ -85,6 +86,55 @@ def test_the_report_says_what_went_wrong(solve, verdict, words):
 def test_what_is_not_checked_is_listed():
     report = check(lambda X, y, C: dict(zip("wb", students.by_cvxpy(X, y, C), strict=True), xi=-y))
     assert report.passed and "Not checked: xi." in repr(report)
+
+
+def test_slacks_in_a_tuple_are_not_taken_for_alpha():
+    def solve(X, y, C):
+        w, b = students.by_cvxpy(X, y, C)
+        return w, b, np.maximum(1 - y * (X @ w + b), 0)
+
+    report = check(solve)
+    assert report.passed and "Not checked: the slacks." in repr(report)
+
+
+def test_a_right_w_beside_a_wrong_alpha_is_not_blamed_on_the_norm():
+    report = check(lambda X, y, C: (*students.by_cvxpy(X, y, C), np.arange(len(y)) * C / 99))
+    assert (report.passed, report.causes) == (False, [])
+    assert "were read as alpha and w and b" in repr(report)
+
+
+def test_a_cause_that_leaves_some_failures_unexplained_is_not_stated_as_a_fact():
+    def least_squares(X, y, C):
+        w, b = cp.Variable(X.shape[1]), cp.Variable()
+        cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum_squares(X @ w + b - y))).solve()
+        return w.value, b.value
+
+    assert check(least_squares).why == "perhaps squared hinge"
+
+
+def test_the_report_says_how_the_arguments_chose_the_problems():
+    assert "takes no C" in repr(check(lambda X, y: students.by_cvxpy(X, y, 1e4)))
+    assert "takes gamma" in repr(check(lambda X, y, C, gamma=0.1: students.by_cvxpy(X, y, C)))
+    report = check(lambda X, y, K=500, **more: students.by_cvxpy(X, y, more["C"] + 0 * K))
+    assert report.passed and not report.note
+    course = qpsvm.Course("lambda/2", "mean")
+    assert not check(lambda X, y, reg=1: students.by_cvxpy(X, y, reg), course=course).passed
+
+
+def test_a_notebook_may_have_the_lines_that_only_jupyter_knows(tmp_path):
+    source = [
+        "pip install numpy\nget_ipython().run_line_magic('matplotlib', 'inline')\nnp.dot?\n",
+        "%time from tests.teaching.student_programs import by_cvxpy as solve\n",
+    ]
+    cells = [{"cell_type": "code", "source": source}]
+    (tmp_path / "n.ipynb").write_text(json.dumps({"cells": cells}))
+    assert check(tmp_path / "n.ipynb").passed
+
+
+def test_a_gap_of_zero_is_drawn():
+    steps = qpsvm.trace(qpsvm.Problem([[0], [2]], [-1, 1]))
+    assert steps.gap.tolist() == [0]
+    assert qpsvm.plot.convergence(steps, ax=Figure().add_subplot()).lines[0].get_ydata() < 1e-15
 
 
 def test_a_program_from_an_autograders_module_is_stopped_if_it_hangs(tmp_path, monkeypatch):

@@ -90,7 +90,7 @@ def test_cvxopts_answer_and_decimals_that_were_cut_off_are_correct():
     for seed, w, b in ((7, [0.85, 0.89], -0.04), (1, [1.57, 1.31], 0.13)):
         report = qpsvm.explain(noisy(seed), w=w, b=b)
         assert (report.verdict, report.causes) == ("correct to about two decimals", [])
-        assert "cut off, not rounded" in report.findings[0]
+        assert "within one unit of the last digit" in report.findings[0]
 
 
 def test_the_causes_of_a_class():

@@ -72,6 +72,8 @@ def _named_by_size(values: list[Any], problem: BaseProblem) -> Returned:
     found = [None if each is None else np.size(each) for each in values]
     if sizes["alpha"] & sizes["w"] & set(found):
         raise ValueError("α and w are equally long here, so return a dict that names them")
+    if found == [None]:
+        raise ValueError("it returned no numbers. Is its return statement missing?")
     if not (sizes["alpha"] | sizes["w"]) & set(found):
         shapes = ", ".join("no numbers" if v is None else f"shape {np.shape(v)}" for v in values)
         raise ValueError(f"it returned {shapes}; but α has {n} entries, and w has {d}")
@@ -83,7 +85,18 @@ def _named_by_size(values: list[Any], problem: BaseProblem) -> Returned:
         left = [other for other in left if other != part]
         if part or (each is not None or number > 1):
             named.append((part or f"value {number} of the tuple", each if part else None))
+    if _holds_slacks(dict(named), problem):
+        return [("the slacks", None) if part[0] == "alpha" else part for part in named]
     return named
+
+
+def _holds_slacks(parts: dict[Any, Any], problem: BaseProblem) -> bool:
+    """A primal method may return (w, b, ξ), and ξ is as long as α."""
+    if not parts.keys() >= {"alpha", "w"} or np.size(parts["w"]) != problem.X.shape[1]:
+        return False
+    f = problem.X @ np.ravel(parts["w"]) + np.ravel(parts.get("b", 0.0))
+    slacks, given = np.maximum(1 - problem.y * f, 0.0), np.ravel(parts["alpha"])
+    return len(given) == len(f) and np.allclose(given, slacks, rtol=1e-3, atol=1e-3)
 
 
 def as_solver(function: Callable[..., Any], course: Course) -> Callable[..., Any]:

@@ -41,7 +41,7 @@ def exercises(parameters: Collection[str], course: Course) -> dict[str, BaseProb
     takes K and no `gamma`, one more has the RBF kernel.
     """
     asked, problems = {name.lower() for name in parameters}, {}
-    is_soft = bool(asked & {"c", "problem", *LAMBDAS})
+    is_soft = course.letter == "λ" or bool(asked & {"c", "problem", *LAMBDAS})
     kernel = RBF(_GAMMA) if "gamma" in asked else None
     for seed, (name, (sizes, apart, middle, C)) in enumerate(_EXERCISES.items()):
         if is_soft:

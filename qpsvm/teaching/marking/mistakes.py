@@ -206,12 +206,14 @@ def _misstated_problems(answer: Submission) -> Iterator[Mistake]:
     for name, sentence, other, alpha_factor in other_problems(problem, answer.course):
         undone = answer.to_problem(other)
         if other.declaration.l1_ratio:  # its α would be that of a linear program
+            if answer.w is None or replace(answer, alpha=None).error <= USUAL_ACCURACY:
+                continue  # w is right as it stands, so any fault is in α
             undone = replace(undone, alpha=None)
         if undone.w is not None and len(undone.w) != other.data.features.shape[1]:
             continue  # a penalised b that was not given
         if not other.intercept and undone.alpha is not None:  # b may have been found afterwards
             undone = replace(undone, b=None)
-        if (undone.alpha is None and undone.w is None) or (undone.b and not other.intercept):
+        if undone.b and not other.intercept:
             continue
         yield Mistake(name, sentence, undone)
         if answer.alpha is not None and alpha_factor != 1:

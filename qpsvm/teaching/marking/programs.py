@@ -25,7 +25,11 @@ Returned: TypeAlias = list[tuple[str | None, Any]]  # arrays by name, or with No
 _MOST_BYTES = 2**26  # of a program. A notebook holds its pictures too
 _MOST_NUMBERS = 10**7  # in one array that is sent back
 _FITTED = ("dual_coef_", "support_", "coef_", "intercept_")
-_SHELL_OR_MAGIC = re.compile(r"(?m)^([ \t]*)(?:%|!)[%a-zA-Z].*$")
+_TIMED = re.compile(r"(?m)^([ \t]*)%time[ \t]+")  # the statement after it does run
+# A magic, a shell command, an installation, or a request for help such as np.dot?
+_ONLY_FOR_JUPYTER = re.compile(
+    r"(?m)^([ \t]*)(?:(?:[%!][%a-zA-Z]|(?:pip|conda) install |get_ipython\(\)).*|[\w.]+\?+)$"
+)
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time|capture)")
 
 
@@ -36,11 +40,14 @@ class Raised(NamedTuple):
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """Return whether each named parameter is required."""
     named = inspect.signature(function).parameters.values()
-    return {
+    found = {
         each.name: each.default is each.empty
         for each in named
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        and not (each.name == "K" and isinstance(each.default, int))  # a count, and no matrix
     }
+    takes_any = "y" in found and any(each.kind is each.VAR_KEYWORD for each in named)
+    return {"C": False} | found if takes_any else found
 
 
 def plain_result(result: Any) -> Returned:
@@ -111,11 +118,12 @@ def _function_in(path: Path) -> Callable[..., Any]:
     return function
 
 
-def _cells(text: str, name: str) -> dict[str, str]:
+def _cells(notebook: str, name: str) -> dict[str, str]:
     """Return a notebook's Python, without the lines that only Jupyter understands."""
-    cells = ("".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code")
+    every = json.loads(notebook)["cells"]
+    cells = ("".join(cell["source"]) for cell in every if cell["cell_type"] == "code")
     return {
-        f"{name}, code cell {number}": _SHELL_OR_MAGIC.sub(r"\1pass", source)
-        for number, source in enumerate(cells, 1)
-        if not _OTHER_LANGUAGE.match(source)
+        f"{name}, code cell {number}": _ONLY_FOR_JUPYTER.sub(r"\1pass", _TIMED.sub(r"\1", text))
+        for number, text in enumerate(cells, 1)
+        if not _OTHER_LANGUAGE.match(text)
     }

@@ -74,7 +74,11 @@ def _verdict_by_error(figures: Certificate, error: float, tol: float, mark: floa
     measure = "duality gap" if figures.worst <= 2 * figures.gap else "largest KKT residual"
     uncertified = f" The {measure} is {figures.worst:.2g}, above the tolerance of {tol:g}."
     if not math.isfinite(figures.worst):
-        uncertified = " It misses a constraint, so it has no duality gap."
+        part, name = "α", "dual_feasibility"
+        if figures.residuals.get(name, 0.0) <= NOISE:
+            part, name = "model", "primal_feasibility"
+        miss = figures.residuals.get(name, math.inf)
+        uncertified = f" Its {part} misses a constraint by {miss:.2g}, so it has no duality gap."
     if error > mark:
         missed = f"Not optimal: its error is {error:.2g}, above the pass mark of {mark:g}."
         return Verdict(
@@ -92,7 +96,10 @@ def _verdict_by_decimals(answer: Submission) -> Verdict | None:
         if answer.is_within(0.5 * 10.0**-decimals):
             words, how = f"correct to {_decimal_words(decimals)}", "rounded"
         elif decimals > 1 and answer.is_within(10.0**-decimals):
-            words, how = f"correct to about {_decimal_words(decimals)}", "cut off, not rounded"
+            words, how = (
+                f"correct to about {_decimal_words(decimals)}",
+                "to within one unit of the last digit",
+            )
         else:
             continue
         why = f"these are an optimum's numbers, {how}. A certificate would need more digits"
@@ -105,7 +112,7 @@ def _verdict_by_decimals(answer: Submission) -> Verdict | None:
 
 def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
     if answer.is_off_by_its_last_digit():
-        yield "Each number is right but for its last digit. It has too few digits to pass."
+        yield "Each number is right but for its last digit. Give more decimals to pass."
         return
     yield from _broken_dual_constraints(answer, report)
     if report.w is not None and answer.optimum.is_known:
