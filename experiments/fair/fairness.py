@@ -4,10 +4,12 @@ import numpy as np
 
 import qpsvm
 
+HIGH = ">50K"
+
 
 def equal_opportunity(X, y, attributes):
     """Among the rows that earn more, f has the same mean for women as for men."""
-    women, men = (X[(y == 1) & (attributes == sex)].mean(axis=0) for sex in ("Female", "Male"))
+    women, men = (X[(y == HIGH) & (attributes == sex)].mean(axis=0) for sex in ("Female", "Male"))
     return [qpsvm.WeightConstraint(women - men, low=0, high=0)]
 
 
@@ -16,6 +18,8 @@ def fair_svm():
 
 
 def gap_in_true_positive_rate(model, X, y, attributes):
-    is_found = model.predict(X) == 1
-    women, men = (np.mean(is_found[(y == 1) & (attributes == sex)]) for sex in ("Female", "Male"))
+    is_found = model.predict(X) == HIGH
+    women, men = (
+        np.mean(is_found[(y == HIGH) & (attributes == sex)]) for sex in ("Female", "Male")
+    )
     return abs(women - men)

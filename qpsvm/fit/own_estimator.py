@@ -41,15 +41,18 @@ def certificate_of(estimator: Any) -> tuple[float, bool]:
     return worst, math.isnan(worst) or last.fit_status_ == 0
 
 
-def named_score(name: str, model: Any, X: Any, y: Any, _: Any) -> float:
-    """Return one of `SCORES`, for our model or any estimator, so that more is better."""
+def named_score(name: str, positive: Any, model: Any, X: Any, y: Any, _: Any) -> float:
+    """Return one of `SCORES`, for our model or any estimator, so that more is better.
+
+    `positive` is the label of the positive class, if the user named one.
+    """
     key, classes = SCORES[name][1], list(getattr(model, "classes_", ()))
     if isinstance(model, Model):
-        return float(
-            held_out_score(key, model, HeldOut.unbounded(model.decision_values(X)), y).score
-        )
+        found = HeldOut.unbounded(model.decision_values(X))
+        return float(held_out_score(key, model, found, y).score)
     if key == "f1":
-        which = {"pos_label": classes[1]} if len(classes) == 2 else {"average": "macro"}
+        positive = classes[-1] if positive is None else positive
+        which = {"pos_label": positive} if len(classes) == 2 else {"average": "macro"}
         return float(metrics.f1_score(y, model.predict(X), zero_division=0, **which))
     key = "roc_auc_ovr" if key == "roc_auc" and len(classes) > 2 else key
     return float(metrics.get_scorer(key)(model, X, y))
@@ -61,7 +64,7 @@ def search_estimator(
 ) -> Tuned:  # fmt: skip
     """`score` takes a fitted estimator and its held-out X, y and attributes."""
     cells = [Cell(number, setting, None) for number, setting in enumerate(ParameterGrid(grid))]  # type: ignore[arg-type]
-    y, attributes_of = prepared.y_to_solve, prepared.data.attributes_of
+    y, attributes_of = prepared.y, prepared.data.attributes_of
 
     def work(cell: Cell, fold: Fold, _: Any) -> dict[int, Outcome]:
         assert fold.transformed is not None

@@ -29,6 +29,7 @@ from qpsvm.problems.machines.by_name import MACHINES, named_problem, task_of
 from qpsvm.problems.parameters import LISTS, NEUTRAL, without_neutral
 from qpsvm.problems.tasks import CLASSIFICATION, Task
 from qpsvm.results.encoding import Encoding
+from qpsvm.results.model import Model
 from qpsvm.results.preparation import Layout, Scaling, learn, transformed
 
 # The parameters that only some machines have, as they are when the user does not give them.
@@ -82,10 +83,13 @@ class Prepared:
         )
         if self.selection is not None:
             model = replace(model, class_groups=self.selection.groups)
-        if self.positive is not None:  # a model's second class is the positive one
-            negative = self.y[self.y != self.positive][0]
-            model = replace(model, classes=np.array([negative, self.positive]))
-        return replace(training, model=model)
+        return replace(training, model=self.with_own_labels(model))
+
+    def with_own_labels(self, model: Model) -> Model:
+        """Return a model of `y_to_solve` as one of y. Its second class is the positive one."""
+        if self.positive is None:
+            return model
+        return replace(model, classes=np.array([self.y[self.y != self.positive][0], self.positive]))
 
     def search(
         self,

@@ -140,10 +140,12 @@ class Tuning:
             cells.append(Cell(number, setting, replace(trainer, keeps_error_bounds=has_range)))
 
         def score(path: FittedPath) -> list[Scored]:
-            model, truth = path.trainings[0].model, y[path.fold.held]
+            rows = path.fold.held
             if function is not None:
-                held = path.X_held, truth, prepared.data.attributes_of(path.fold.held)
-                return [Scored(function(training.model, *held)) for training in path.trainings]
+                held = path.X_held, prepared.y[rows], prepared.data.attributes_of(rows)
+                models = (prepared.with_own_labels(each.model) for each in path.trainings)
+                return [Scored(function(model, *held)) for model in models]
+            model, truth = path.trainings[0].model, y[rows]
             return [held_out_score(name, model, found, truth) for found in path.held_out()]
 
         folds = shuffled_folds(self.recipe.task, y, self.folds, self.seed)

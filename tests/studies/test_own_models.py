@@ -3,8 +3,10 @@
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 import qpsvm
@@ -77,6 +79,7 @@ def test_only_a_change_of_the_code_runs_it_again(spec, tmp_path):
     rows = experiment.run(spec, tmp_path / "out")
     assert rows.status.tolist() == ["optimal", "optimal", "no_model"]
     assert "division by zero" in rows.message[2]
+    assert "division by zero" in (tmp_path / "out/report/tables.md").read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -104,3 +107,27 @@ def test_a_rough_fits_range_holds_the_exact_balanced_accuracy():
     assert (rough["lowest_test_score"] < truth).all() and (
         truth < rough["highest_test_score"]
     ).all()
+
+
+@pytest.mark.parametrize("first", ["f1", "mine:found"])
+def test_the_users_code_gets_the_files_labels_whichever_is_positive(spec, tmp_path, first):
+    table = people(gaps=False).replace({"label": {0: "no", 1: "yes"}})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    found = "def found(model, X, y, _): return np.mean(model.predict(X)[y == 'no'] == 'no')"
+    named = "def named(model, X, y, _): return 'no' in model.classes_"
+    (tmp_path / "mine.py").write_text(f"{MINE}{found}\n{named}\n")
+    scores = list(dict.fromkeys([first, "f1", "auc", "mine:found", "mine:named"]))
+    spec.write_text(
+        f'scores = {scores}\nproblems = [{{ data = "t.csv", test = "t.csv", positive = "no" }}]\n'
+        'models = [{ C = 1 }, { estimator = "mine:logistic", grid = { tol = [1e-4] } }]'
+    )
+    experiment.run(spec, tmp_path / "out")
+    rows = pd.read_csv(tmp_path / "out/report/results.csv").rename(columns={"score": first})
+    X, y = qpsvm.load_data(tmp_path / "t.csv")
+    for row, peer in enumerate([qpsvm.SVC(kernel="linear"), LogisticRegression(max_iter=999)]):
+        predicted = peer.fit(X, y).predict(X)
+        expected = {"f1": f1_score(y, predicted, pos_label="no"), "mine:named": 1}
+        expected["auc"] = roc_auc_score(y, peer.decision_function(X))
+        expected["mine:found"] = recall_score(y, predicted, pos_label="no")
+        assert rows.loc[row, list(expected)].to_dict() == pytest.approx(expected)
+    assert rows["chosen tol"][1] == 1e-4

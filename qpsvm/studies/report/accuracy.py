@@ -48,9 +48,8 @@ class AccuracyReport:
 
     def tables(self) -> list[CaptionedTable]:
         tables = [self._scores("scores", self.score, self.frame.score)]
-        others = pd.DataFrame(
-            [r.get("scores", {}) for r in self.records], self.frame.index, dtype=float
-        )
+        further = [record.get("scores", {}) for record in self.records]
+        others = pd.DataFrame(further, self.frame.index, dtype=float)
         tables += [
             self._scores(f"scores-{k}", name, others[name]) for k, name in enumerate(others, 2)
         ]
@@ -83,7 +82,9 @@ class AccuracyReport:
                 labels = self.frame.label[self.frame.status == status].unique()
                 notes.append(f"Another library's fits have no certificate: {', '.join(labels)}.")
             elif status != "optimal":
+                causes = self.frame.message[self.frame.status == status].dropna().unique()
                 notes.append(f'{count} of {len(self.frame)} runs have the status "{status}".')
+                notes[-1] += "".join(f" The first says: {cause}" for cause in causes[:1])
         if tied := int((done.tied > 0).sum()):
             notes.append(
                 f"In {tied} of {len(done)} searches another cell may score as well as the "
@@ -93,7 +94,7 @@ class AccuracyReport:
             notes.append(
                 f"In {on_edge} of {len(done)} searches the chosen cell is on the grid's edge."
             )
-        if len(self.labels) > 1 and len(self.problems) > 1:
+        if len(self.labels) > 1 and len(self.problems) > 1 and compared:
             notes.append(
                 f"Ranks and tests follow Demšar (2006), on the {compared} data sets that every"
                 " model finished."
@@ -156,8 +157,8 @@ class AccuracyReport:
             [*pair, *(str(test.sum()) for test in (lead > 0, lead == 0, lead < 0)), f"{p:.3f}"]
             for pair, lead, p in zip(pairs, ahead, corrected, strict=True)
         ]
-        caption = "Wilcoxon's signed-rank test across data sets. Two-sided"
-        caption += ", on each difference as a share of its two scores" * has_unit
+        caption = f"Wilcoxon's signed-rank test of {self.score} across data sets. Two-sided"
+        caption += ", on each difference over the sum of its two scores" * has_unit
         caption += f", with Holm's correction for {len(pairs)} pairs." if pairs[1:] else "."
         if pairs[1:]:
             statistic, p = friedman(self.merit.to_numpy())

@@ -11,6 +11,7 @@ from typing import Any
 
 from matplotlib import rc_context
 
+from qpsvm.fit.tuning import TUNABLE
 from qpsvm.reporting.output_files import FIGURE_METADATA
 from qpsvm.reporting.tables import Page, TextTable, for_spreadsheet, markdown_text, to_csv
 from qpsvm.studies.report import paper
@@ -73,7 +74,7 @@ def _write_files(
     title, tables = manifest["title"], [*summaries, *details]
     others = [item for item in tables if item not in leading]
     texts = {
-        "results.csv": for_spreadsheet(to_csv(results.records, results.columns)),
+        "results.csv": for_spreadsheet(_csv(results)),
         "tables.md": _markdown(title, notes, tables),
         "tables.tex": paper.all_tables(tables),
         "page.tex": paper.page(title, notes, [*leading, *drawn, *others], math),
@@ -84,6 +85,17 @@ def _write_files(
     for item, by_suffix in drawn.items():
         files |= {item.stem + suffix: content for suffix, content in by_suffix.items()}
     replace_report(folder, files)
+
+
+def _csv(results: Results) -> str:
+    """An accuracy study's further scores and chosen parameters each get a column."""
+    further = [
+        record.get("scores", {}) | {f"chosen {k}": v for k, v in record.get("chosen", {}).items()}
+        for record in results.records
+    ]
+    names = dict.fromkeys(name for row in further for name in row)
+    columns = [*results.columns, *(n for n in names if n.removeprefix("chosen ") not in TUNABLE)]
+    return to_csv((a | b for a, b in zip(results.records, further, strict=True)), columns)
 
 
 def _drawn(results: Results) -> dict[CaptionedFigure, dict[str, bytes]]:

@@ -158,7 +158,8 @@ def accuracy_jobs(spec: Spec, case: Case, folder: DataFolder) -> Iterator[Job]:
 def _tuned_and_scored(job: AccuracyJob, functions: dict[str, Any]) -> Row:
     started, prepared = working_time(), job.tuning.recipe.prepare(job.training)
     limits = Limits(time.time() + job.settings["time_limit"], job.settings["memory_limit_gb"] * 5e8)
-    scorers = {name: functions.get(name) or partial(named_score, name) for name in job.scores}
+    scorers = {name: partial(named_score, name, prepared.positive) for name in job.scores}
+    scorers |= {name: functions[name] for name in job.scores if name in functions}
     if make := functions.get(job.model.estimator or ""):
         tuned, model, row = _with_estimator(job, make, scorers[job.scores[0]], prepared, limits)
     else:
@@ -167,10 +168,9 @@ def _tuned_and_scored(job: AccuracyJob, functions: dict[str, Any]) -> Row:
     if UNFINISHED in statuses:
         return {"status": UNFINISHED}
 
-    held_out = replace(prepared, data=job.held_out)
     X = transformed(job.held_out.X, prepared.encoding, prepared.scaling)
     scores = {
-        name: sign_of(name) * float(score(model, X, held_out.y_to_solve, job.held_out.attributes))
+        name: sign_of(name) * float(score(model, X, job.held_out.labels, job.held_out.attributes))
         for name, score in scorers.items()
     }
     worst = np.fmax.reduce([*tuned.outcomes.worst_certificates, row.pop("worst")])
@@ -196,7 +196,8 @@ def _with_machine(
     tuned = job.tuning.search(prepared, limits, function=function)
     with thread_pool():
         training = train(tuned.best.trainer.task(prepared.X, prepared.y_to_solve))
-    model = replace(training.model, layout=Layout(prepared.X.shape[1], exact_width=False))
+    layout = Layout(prepared.X.shape[1], exact_width=False)
+    model = replace(prepared.with_own_labels(training.model), layout=layout)
     support = None if job.tuning.multiclass == "crammer_singer" else len(training.support)
     worst = float(training.pairs.records["worst"].max())
     return tuned, model, {"support": support, "worst": worst, "is_certified": training.is_certified}
@@ -205,7 +206,7 @@ def _with_machine(
 def _with_estimator(
     job: AccuracyJob, make: Any, score: Any, prepared: Prepared, limits: Limits
 ) -> tuple[Tuned, Any, Row]:
-    tuning, y = job.tuning, prepared.y_to_solve
+    tuning, y = job.tuning, prepared.y
     folds = shuffled_folds(tuning.recipe.task, y, tuning.folds, tuning.seed)
     tuned = search_estimator(make, job.model.grid, prepared, folds, score, limits)
     model = fitted(make(), tuned.best.setting, prepared.X, y, prepared.data.attributes)
