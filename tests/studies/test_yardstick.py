@@ -136,3 +136,20 @@ def test_an_edited_objective_fails_verification(tmp_path):
     start = text.index('"raw_objective"')
     rows.write_text(text[:start] + text[start:].replace(repr(record["raw_objective"]), best, 1))
     assert not experiment.verify(tmp_path / "results", run_code=True).ok
+
+
+def test_the_clocks_noise_does_not_choose_the_iterates_that_are_kept(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import time, qpsvm\n"
+        "def solve(problem, report, pause):\n"
+        "    best = qpsvm.solve(problem)\n"
+        "    for k in range(1, 200):\n"
+        "        time.sleep(pause * (k == 102))\n"
+        "        report(w=best.w * (1 + 1 / k), b=best.b)\n"
+        "    return None, best.b, best.w\n"
+    )
+    entry = '{ solver = "mine:solve", grid = { pause = [0, 0.005] } }'
+    run(tmp_path, f'{TOP}solvers = [{entry}]\nproblems = [{{ data = "four-points" }}]\n')
+    records = Results.read(tmp_path / "results").records
+    steady, paused = ([point["iteration"] for point in row["points"]] for row in records)
+    assert steady == paused and max(np.divide(steady[20:], steady[19:-1])) < 1.1

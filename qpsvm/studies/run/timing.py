@@ -27,9 +27,12 @@ from qpsvm.studies.run.users_files import Code
 from qpsvm.studies.spec.records import Contestant
 
 WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer one hardly gains
-# A reported iterate is kept once the time or the count of reports has grown by this factor. So a
-# time read from a path is at most a tenth late, and a path has at most a few hundred points.
-_TIME_GROWTH, _COUNT_GROWTH = 1.1, 1.25
+# A reported iterate is kept once the count of reports, or the time, has grown by this factor. So an
+# effort read from a path is at most a tenth late, and a path has at most a few hundred points.
+_COUNT_GROWTH, _TIME_GROWTH = 1.05, 1.1
+_CLOCK_NOISE = (
+    0.05  # seconds. A shorter wait keeps no iterate, so that each run keeps the same ones
+)
 _RAW_PHASES = "presolve", "kernel", "compile", "solver"
 
 
@@ -188,4 +191,5 @@ class _PathRecorder:
         last = self.iterates[-1]
         if self.replay:
             return iteration in self.replay.iterations and iteration > last.iteration
-        return seconds >= _TIME_GROWTH * last.seconds or self.reports >= _COUNT_GROWTH * last.number
+        is_late = seconds >= max(_TIME_GROWTH * last.seconds, last.seconds + _CLOCK_NOISE)
+        return is_late or self.reports >= _COUNT_GROWTH * last.number
