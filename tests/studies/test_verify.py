@@ -177,6 +177,14 @@ def test_another_version_of_the_solver_may_take_another_way(verify_edited):
     assert "iterations was" in outcome.changed_status[0]
 
 
-@pytest.mark.parametrize("sample", ["study-v1", "study-v2", "study-v3-columns", "study-v4/results"])
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "study-v1",
+        "study-v2",
+        "study-v3-columns",
+        *(f"study-v4{kind}/results" for kind in ("", "-paths", "-scores")),
+    ],
+)
 def test_the_releases_own_studies_pass(sample):
     assert experiment.verify(HERE / "samples" / sample).ok
