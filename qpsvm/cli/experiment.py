@@ -107,7 +107,7 @@ def verify(
     only: Only = None,
     accuracy_tolerance: Annotated[
         float,
-        option("How far held-out accuracy may move; or RMSE, as a share of the targets' spread."),
+        option("How far held-out accuracy may move; or RMSE, relative to the targets' spread."),
     ] = 0.005,
     run_code: Annotated[
         bool, option("Run the study's own functions and commands. Read them first.", "--run-code")

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from qpsvm.cli.output import for_terminal, say_notes
+from qpsvm.cli.output import for_terminal, say, say_notes
 from qpsvm.reporting.spelling import counted
 
 _MOST_CLASSES = 30  # in a confusion matrix that is printed
@@ -21,6 +21,7 @@ def save_and_test(
 
     if model is not None:
         save(saved, model)
+        say(f"The model is saved as {model}.")
     task = saved.task
     scores = {"training": Score.of(task, prepared.y, saved.predict(prepared.data.X))}
     if held_out is None:

@@ -223,7 +223,10 @@ def _rows(jobs: list[Job], workers: int, scheduler: str | None, progress: bool) 
         for done, (job, row) in enumerate(source, 1):
             yield job, row
             if bar:
-                line = f"{done}/{len(jobs)} {job.name}: {row['status']}"
+                status = row["status"]
+                if status == "optimal" and isinstance(job, SolverJob):
+                    status = f"within {job.tolerance:g}"
+                line = f"{done}/{len(jobs)} {job.name}: {status}"
                 bar.update(task, completed=done, description=f"{line[:50]:50}")
                 if not bar.console.is_terminal:
                     bar.console.out(line, highlight=False)

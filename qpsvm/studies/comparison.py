@@ -23,8 +23,8 @@ _CLAIMS = {
     "optimal": "success",
     "converged": "success",
     "optimal_inaccurate": "nearly",
-    "iteration_limit": "its limit",
-    "user_limit": "its limit",
+    "iteration_limit": "step limit",
+    "user_limit": "a limit",
     "time_limit": "time limit",
     "returned": "nothing",
     "unsupported": "n/a",
@@ -64,9 +64,9 @@ class Comparison(Printable):
         cells = [_cells(row)[: len(header)] for row in self.rows]
         table = TextTable(header, cells, 2, groups=groups)
         meaning = (
-            "The true error is how far the model's P is from the optimum, or the model from "
-            "feasible. An α proves it if every KKT condition holds too; otherwise the worst is "
-            "named."
+            "The true error is the relative distance of the model's objective from the optimum, "
+            "or that by which it misses a constraint. An α proves it if every KKT condition holds "
+            "too; otherwise the worst is named."
         )
         return Page([self.title, table, "\n".join([meaning, *self.notes]), self._finding()])
 
@@ -76,19 +76,23 @@ class Comparison(Printable):
             return "None of these solvers takes this problem."
         unaided = [row for row in runs if _is_within(row["raw_model_error"], self.tol)]
         final = [row for row in runs if row["status"] == "optimal"]
-        words = f"Of {counted(len(runs), 'run')}, {len(unaided)} reached {self.tol:g} unaided"
+        words = f"Of {counted(len(runs), 'run')}, {len(unaided)} ended within {self.tol:g}"
         proved = sum(row["raw_certified"] and row["raw_condition"] is not None for row in runs)
         words += f", and {proved} proved it."
         words += f" After the polish, {len(final)} are certified." if self.polished else ""
         if len(unaided) > 1:
             quickest = min(unaided, key=lambda row: row["raw_seconds"])
-            words += f" The quickest unaided was {quickest['solver']} on the {quickest['form']}."
+            words += f" The quickest of those was {quickest['solver']} on the {quickest['form']}."
         if final:
             low, high = (f"{end:.7g}" for end in self.optimum)
             value = low if low == high else f"between {low} and {high}"
             words += f" The optimum's objective is {value}"
             distance = max(row["decision_distance"] for row in final)
             words += f", and the certified models agree to {distance:.0e}." if final[1:] else "."
+        if 2 * len(unaided) <= len(runs) and any(
+            r["solver_status"].endswith("limit") for r in runs
+        ):
+            words += " Solvers often run out of steps on features that are not scaled."
         return words
 
 

@@ -67,9 +67,13 @@ class TuningReport(Printable):
         if tied is not None:
             count = "1 other cell" if len(tied) == 1 else f"{len(tied)} other cells"
             proven = "At the exact optima, it beats every other cell on these folds."
-            lines.append(f"At the exact optima, {count} may score as well." if tied else proven)
+            lines.append(
+                f"At the exact optima, {count} may tie with it or beat it." if tied else proven
+            )
         if edges := self.tuned.edges:
-            lines.append(f"It is on the grid's edge in {' and '.join(edges)}: try beyond that.")
+            lines.append(
+                f"The best is on the grid's edge in {' and '.join(edges)}: try beyond that."
+            )
         return lines
 
     def draw(self, path: Path) -> None:

@@ -78,9 +78,7 @@ def test_the_table_explains_itself_in_every_format():
     result = qpsvm.compare(problem, **settings)
     for text in (repr(result), result.to_markdown(), result.to_latex(), result._repr_html_()):
         assert "own answer" in text and "polished" in text and "optimal" not in text
-    assert "Of 2 runs, 1 reached 1e-10 unaided, and 1 proved it. After the polish, 2" in repr(
-        result
-    )
+    assert "Of 2 runs, 1 ended within 1e-10, and 1 proved it. After the polish, 2" in repr(result)
     assert " got " not in repr(result)
     assert "smo got tol=1e-10" in repr(qpsvm.compare(problem, show_options=True, **settings))
 

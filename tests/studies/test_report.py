@@ -103,7 +103,7 @@ def test_compilation_can_be_left_out_and_the_best_is_bold(results):
 def test_seeds_are_kept_apart_from_the_clocks_noise(results):
     assert table(results, "time-raw-1e-06").rows[0][3] == "1.0"
     (times,) = (each for each in detail_tables(results) if each.stem == "time-raw-1e-06")
-    assert "Repeats differ by ±10% as a rule" in times.caption
+    assert "Repeats differ by ±10% at most" in times.caption
     assert table(results, "seeds-raw-1e-06").rows == [["p", "2/3: 0.5 to 1"]]
 
 
@@ -139,7 +139,7 @@ def test_a_solver_that_took_no_tolerance_is_not_blamed_for_missing_it(tmp_path):
     runs = [("deaf", 1e-6, answer(1, 1e-2, got_tolerance=False)), ("near", 1e-6, answer(1, 1e-2))]
     results = store(tmp_path, {"p": runs})
     rows = table(results, "summary-raw-1e-06").rows
-    assert [row[3:5] for row in rows] == [["not asked", ""], ["0/1", "1/1"]]
+    assert [row[3:5] for row in rows] == [["not asked", "no claim"], ["0/1", "1/1"]]
     (stopped_short,) = caveats(results)
     assert table(results, "options").rows[0][1].endswith("no tolerance")
     assert stopped_short.endswith("does so): near.")

@@ -54,9 +54,8 @@ def _time_tables(results: Results, answer: str, tier: float) -> Iterator[Caption
         f"{ANSWER_WORDS[answer]}: seconds to a model within {tier_words(tier)} of the optimum."
     )
     if (noise := runs.noise[runs.solved].dropna()).size:
-        caption += (
-            f" Repeats differ by ±{noise.median():.0%} as a rule, and ±{noise.max():.0%} at most."
-        )
+        usual = f"±{noise.median():.0%} as a rule, and " * (noise.size > 1)
+        caption += f" Repeats differ by {usual}±{noise.max():.0%} at most."
     yield from by_problem(results, f"time-{answer}-{tier:g}", caption + _legend(cells), cells)
 
 

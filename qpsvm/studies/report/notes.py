@@ -23,7 +23,7 @@ def method_notes(results: Results) -> list[str]:
         f"{counted(int(settings['threads']), 'thread')}, within "
         f"{settings['time_limit']:g} s and {settings['memory_limit_gb']:g} GB. Seeds: {seeds}.",
         "Every solver takes one test. Its model is within a tolerance if its objective is that "
-        "near the optimum, as a share, and it breaks no constraint by more. Solvers mean different "
+        "near the optimum, relatively, and it breaks no constraint by more. Solvers mean different "
         "things by a tolerance, so a solver's time is that of its quickest such model: from a run "
         "at any tolerance, or an iterate on its path. Its own α proves that, if the duality gap "
         "and every KKT residual are within the tolerance too.",

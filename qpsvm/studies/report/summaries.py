@@ -45,6 +45,7 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
     show_uncompiled = (summary.uncompiled < summary.seconds).any()
     rows, style = [], common_format(summary[["seconds", "uncompiled"]])
     not_asked = "not asked" if summary.asked.any() else ""
+    no_claim = "no claim" if summary.claims.any() else ""
     for line in summary.itertuples():
         cells = {
             "problems solved": _count_cell(line.solved, line.problems),
@@ -57,7 +58,9 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
         cells["met it when asked to"] = met
         if line.problems < summary.problems.max():  # over fewer problems, it cannot be compared
             cells = {heading: TableCell(cell.text) for heading, cell in cells.items()}
-        false_claims = f"{line.claims - line.true_claims}/{line.claims}" if line.claims else ""
+        false_claims = (
+            f"{line.claims - line.true_claims}/{line.claims}" if line.claims else no_claim
+        )
         cells["false claims of success"] = TableCell(false_claims)
         proof = f"{line.proved}/{line.problems}" if line.has_alpha else "no α"
         cells["proved by its own α"] = TableCell(proof)
@@ -119,7 +122,9 @@ def options_tables(results: Results) -> Iterator[CaptionedTable]:
             for key, words in _LIMITS.items()
             if any(r.get(key) is False for r in records)
         ]
-        lines = wrap(", ".join(handed), _OPTIONS_WIDTH) or ["none stored"]
+        # A line ends only between two options.
+        text = ", ".join(option.replace(" ", "\0") for option in handed) or "none stored"
+        lines = [line.replace("\0", " ") for line in wrap(text, _OPTIONS_WIDTH)]
         rows += [
             [TableCell(first), TableCell(line)]
             for first, line in zip_longest([name], lines, fillvalue="")
