@@ -149,7 +149,8 @@ def test_a_row_with_no_value_at_all_keeps_its_line(cli, name, missing, second):
     cli(f"train t.csv --model m --missing {missing}")
     rows = pd.read_csv("t.csv").iloc[:3, :3].mask(np.eye(3)[[1] * 3].T == 1)
     (rows.to_csv if name.endswith("csv") else rows.to_excel)(name, index=False)
-    assert cli(f"predict {name} --model m")[1].split() == ["stay", second, "stay"]
+    _, out, err = cli(f"predict {name} --model m")
+    assert out.split() == ["stay", second, "stay"] and "1 empty row, from line 3" in err
     rows.iloc[[1, 0, 1]].to_csv("ends.csv", index=False, header=False)
     assert cli("predict ends.csv --model m")[1].split() == [second, "stay", second]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from qpsvm.io.readers.numbers import looks_numeric
 from qpsvm.numerics.arrays import Indices
 from qpsvm.numerics.caching import cached_property
 from qpsvm.problems.labels import MISSING, MISSING_AMONG_WORDS, clean
+from qpsvm.reporting.spelling import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,22 +99,16 @@ class CellTable(NamedTuple):
     def of_lines(cls, every: list[Line], reading: Reading, semicolons: bool = False) -> CellTable:
         notes: list[str] = []
         lines, margin = body(filled(every), notes, reading.header)
-        (top, first), is_headed, like = lines[0], reading.header, reading.like
+        top, is_headed = lines[0][0], reading.header
         if is_headed is None:
-            known = {name.casefold() for name in (like and like.feature_names) or ()}
-            names_them = bool(known) and known <= {clean(cell).casefold() for cell in first}
-            is_headed = (names_them and not any(map(looks_numeric, known))) or has_header(lines)
+            is_headed = _names_known_columns(lines[0][1], reading) or has_header(lines)
         names = [clean(cell) for cell in lines.pop(0)[1]] if is_headed else None
         if not lines:
             raise ValueError("there is a header but no rows")
-        if like and reading.keeps_unlabelled:  # a row to predict may lack every value
-            # Spreadsheets also leave empty rows around a table, so those count only if gaps may.
-            has_gaps = reading.missing or like.missing
-            top = 0 if has_gaps and not (is_headed or notes) else top
-            end = math.inf if has_gaps else lines[-1][0]
-            empty = [""] * len(first)
-            numbered = (n for n, cells in every if len(cells) >= len(empty) and not any(cells))
-            lines = sorted([*lines, *((n, empty) for n in numbered if top < n < end)])
+        if empty := _empty_rows(every, lines, top if is_headed else None, reading):
+            count = counted(len(empty), "empty row")
+            notes.append(f"there is a line of output for {count}, from line {empty[0][0]} on")
+            lines = sorted(lines + empty)
         numbers, rows = zip(*lines, strict=True)
         columns = [
             Column(j, names[j] if names else None, len(rows), cells)
@@ -129,6 +123,27 @@ class CellTable(NamedTuple):
     def place(self, column: Column, cell: int) -> str:
         line = self.line_numbers[column.row_of(np.array(cell))]
         return f"line {line}, {column_title(self.margin + column.position, column.name)}"
+
+
+def _names_known_columns(cells: list[str], reading: Reading) -> bool:
+    """Return whether the line has the names of all the columns that a model was trained on."""
+    known = {name.casefold() for name in (reading.like and reading.like.feature_names) or ()}
+    are_words = bool(known) and not any(map(looks_numeric, known))
+    return are_words and known <= {clean(cell).casefold() for cell in cells}
+
+
+def _empty_rows(
+    every: list[Line], rows: list[Line], top: int | None, reading: Reading
+) -> list[Line]:
+    """Return the rows to predict that lack every value. `top` is the header's line, if any."""
+    if not (reading.like and reading.keeps_unlabelled):
+        return []
+    start, end, empty = top or rows[0][0], rows[-1][0], [""] * len(rows[0][1])
+    # Spreadsheets leave empty rows around a table. Those count only where gaps are expected.
+    if reading.missing or reading.like.missing:
+        start, end = top or 0, every[-1][0] + 1
+    numbers = (n for n, cells in every if len(cells) >= len(empty) and not any(cells))
+    return [(number, empty) for number in numbers if start < number < end]
 
 
 def column_title(position: int, name: str | None) -> str:
