@@ -55,9 +55,8 @@ class Assessment(Pickled):
         return full_width(self.narrow_w, self.columns)
 
 
-@np.errstate(
-    all="ignore"
-)  # a diverged answer may overflow; its figures are then infinite, and fail
+# A diverged answer may overflow. Its figures are then infinite, and fail.
+@np.errstate(all="ignore")
 def assess(
     problem: TermList, alpha: Vector, b: float | None, w: Vector | None, tol: float
 ) -> Assessment:

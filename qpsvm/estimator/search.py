@@ -196,11 +196,8 @@ class GridSearchCV(Pickled, model_selection.GridSearchCV):
         def score(name: str, outcome: Outcome) -> float:
             if isinstance(outcome.error, TimeoutError):
                 return np.nan
-            return (
-                self.error_score
-                if outcome.error
-                else outcome.scored.score.get(name, self.error_score)
-            )
+            scores: Any = {} if outcome.error else outcome.scored.score
+            return scores.get(name, self.error_score)
 
         scored = (o.scored.score for row in outcomes.table for o in row if o.error is None)
         has_model = outcomes.each(lambda outcome: outcome.error is None) > 0
@@ -222,9 +219,8 @@ class GridSearchCV(Pickled, model_selection.GridSearchCV):
     def _choose_and_refit(self, scoring: Scoring) -> None:
         results, metric = self.cv_results_, self.refit if self.multimetric_ else SINGLE
         if self.multimetric_:
-            self._check_refit_among(
-                [k[len("rank_test_") :] for k in results if k.startswith("rank_")]
-            )
+            ranked = (key for key in results if key.startswith("rank_"))
+            self._check_refit_among([key.removeprefix("rank_test_") for key in ranked])
         if callable(self.refit):
             self.best_index_ = range(len(results["params"]))[self.refit(results)]
         elif metric:
@@ -250,9 +246,8 @@ def _column_of(name: str, cells: list[dict[str, Any]]) -> np.ma.MaskedArray:
     """Return each cell's value of a parameter, masked in the cells that lack it."""
     values = {number: cell[name] for number, cell in enumerate(cells) if name in cell}
     are_numbers = all(isinstance(value, Real) for value in values.values())
-    column = np.ma.masked_all(
-        len(cells), np.array([*values.values()]).dtype if are_numbers else object
-    )
+    dtype = np.array([*values.values()]).dtype if are_numbers else object
+    column = np.ma.masked_all(len(cells), dtype)
     for number, value in values.items():
         column[number] = value
     return column

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import column_or_1d, has_fit_parameter, validate_data
+from sklearn.utils.validation import column_or_1d, has_fit_parameter
 
 from qpsvm.estimator.base import BaseSVM
 from qpsvm.estimator.scoring import SINGLE, Scoring
@@ -56,15 +56,11 @@ class SharedSearch:
             return None
         has_range = self._plain_score(machine) is not None
         # The parameters of the other steps go under "/", and the last step itself under "".
-        last = self.last_step
-        setting = (
-            {
+        if last := self.last_step:
+            setting = {
                 name.partition("__")[2] if name.partition("__")[0] == last else f"/__{name}": value
                 for name, value in setting.items()
             }
-            if last
-            else setting
-        )
         return Cell(number, setting, replace(trainer, keeps_error_bounds=has_range))
 
     def run(
@@ -107,13 +103,8 @@ class SharedSearch:
             for _, step in others.steps:
                 X_held = X_held if step in (None, "passthrough") else step.transform(X_held)
             rows = machine._checked_data(X, *y or [None])[0]
-            held = (
-                Points.of(X_held)
-                if isinstance(rows, Points)
-                else validate_data(
-                    machine, X_held, accept_sparse="csr", dtype=np.float64, reset=False
-                )
-            )
+            as_rows = Points.of if isinstance(rows, Points) else partial(BaseSVM._new_rows, machine)
+            held = as_rows(X_held)
         except Exception as error:  # it is recorded, or raised, as `error_score` asks
             return replace(fold, error=error)
         return replace(fold, transformed=(rows, held), transformer=(others.steps, X))
@@ -121,14 +112,9 @@ class SharedSearch:
     def _plain_score(self, machine: Any) -> str | None:
         """Return the score's name, if it follows from this machine's decision values alone."""
         name = self.score_name or ("accuracy" if is_classifier(machine) else "r2")
-        known = (
-            list(FROM_VOTES)
-            if is_classifier(machine)
-            else [*FROM_SQUARED_ERROR] * is_regressor(machine)
-        )
-        is_usual = not getattr(machine, "break_ties", False) and not getattr(
-            machine, "constraints", ()
-        )
+        of_regression = tuple(FROM_SQUARED_ERROR) if is_regressor(machine) else ()
+        known = FROM_VOTES if is_classifier(machine) else of_regression
+        is_usual = not any(getattr(machine, key, False) for key in ("break_ties", "constraints"))
         return name if is_usual and isinstance(name, str) and name in known else None
 
     def _scores(self, y: Any, path: FittedPath) -> Iterator[Scored]:
@@ -153,11 +139,8 @@ class SharedSearch:
         fold = path.fold
         for cell, training in zip(path.cells, path.trainings, strict=True):
             machine = clone(self._machine(cell.number))
-            X, *y = self.scoring.data(
-                machine if fold.transformer is None else self.estimators[cell.number],
-                fold.training,
-                fold,
-            )
+            first_to_see = machine if fold.transformer is None else self.estimators[cell.number]
+            X, *y = self.scoring.data(first_to_see, fold.training, fold)
             steps, X = fold.transformer or ([], X)
             task = path.task.with_cost(cell.trainer.parameters.get("C"))
             machine._adopt(machine._checked_data(X, *y or [None])[0], task, training)

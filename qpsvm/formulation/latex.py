@@ -10,9 +10,8 @@ from qpsvm.problems.base import BaseProblem
 from qpsvm.problems.notation import Notation, TermNotation
 from qpsvm.problems.tasks import CLASSIFICATION, REGRESSION
 
-_LETTERS = {name: "\\" + name for name in ("alpha", "xi", "zeta", "rho")} | {
-    "epsilon": r"\varepsilon"
-}
+_LETTERS = {name: "\\" + name for name in ("alpha", "xi", "zeta", "rho")}
+_LETTERS["epsilon"] = r"\varepsilon"
 # From the notation's symbols to LaTeX, in this order.
 _SPELLINGS = (
     (r"(\([^()]*\)|\S+²) / (\(.*?ᵢ\)|\S+)", r"\\frac{\1}{\2}"), (r"\{\((.*?)\)\}", r"{\1}"),

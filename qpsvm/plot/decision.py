@@ -108,9 +108,8 @@ def iterates(problem: BaseProblem, trace: Any, *, ax: Axes | None = None, count:
     for shade, row in zip(np.linspace(0.35, 1, len(chosen)), chosen, strict=True):
         alpha, b, w = with_b_in_w(Answer(*trace[["alpha", "b", "w"]].iloc[row]), problem)
         coef = np.zeros(1) if alpha is None else problem.row_coef(np.ravel(alpha) / unit)
-        f = model_of(problem, function_of(problem, coef, w, b or 0.0, None)).decision_function(
-            points
-        )
+        model = model_of(problem, function_of(problem, coef, w, b or 0.0, None))
+        f = model.decision_function(points)
         draw(f, f"iteration {trace.index[row]}", color=colormaps["Purples"](shade), linewidth=1.3)
     draw(optimum.decision_function(points), "the optimum", **_OPTIMUM)
     marks.rows(ax, scene, X)

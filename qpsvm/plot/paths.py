@@ -185,9 +185,8 @@ def _costs_along(path: SolutionPath) -> Vector:
     """Return values of C from below the first breakpoint to the path's end."""
     breakpoints = path.breakpoints
     high = 3 * breakpoints[-1] if path.problem.hard else path.problem.C
-    return np.union1d(
-        np.geomspace(breakpoints.min(initial=high) / 3, high, _PATH_POINTS), breakpoints
-    )
+    low = breakpoints.min(initial=high) / 3
+    return np.union1d(np.geomspace(low, high, _PATH_POINTS), breakpoints)
 
 
 def _finish_path(ax: Axes, path: SolutionPath) -> Axes:
@@ -197,6 +196,5 @@ def _finish_path(ax: Axes, path: SolutionPath) -> Axes:
     breakpoints, on_axis = path.breakpoints, ax.get_xaxis_transform()
     style: dict[str, Any] = {"markersize": 7, "markeredgewidth": 0.5, "label": "breakpoints"}
     ax.plot(breakpoints, np.full(len(breakpoints), 0.025), "k|", transform=on_axis, **style)
-    return finish(
-        ax, [f"k = {kernel_words(path.problem.kernel)}: {counted(len(breakpoints), 'breakpoint')}"]
-    )
+    count = counted(len(breakpoints), "breakpoint")
+    return finish(ax, [f"k = {kernel_words(path.problem.kernel)}: {count}"])

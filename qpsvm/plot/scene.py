@@ -251,11 +251,8 @@ def _support(problem: BaseProblem, free: Any, bounded: Any) -> list[Support]:
     label = "free: on the margin" if problem.task is CLASSIFICATION else "free: on the boundary"
     bounds = " or ".join(dict.fromkeys(term.cost for term in Notation(problem).terms))
     if problem.dual.has_ridge:
-        label = (
-            "support vector: α = 2Cξ"
-            if problem.squared and bounds == "C"
-            else "free: α grows with ξ"
-        )
+        is_usual = problem.squared and bounds == "C"
+        label = "support vector: α = 2Cξ" if is_usual else "free: α grows with ξ"
     elif problem.task is REGRESSION:
         label = "free: on a wall"
     bound = "weight" if bounds == "s" else bounds

@@ -130,9 +130,8 @@ class Solution(Predicts):
     @property
     def slack(self) -> Vector:
         """ξ for each row: by how much it misses its margin, or lies outside the tube."""
-        shortfalls = self.problem.without_constraints(self.assessment.shortfall).reshape(
-            self.problem.dual.n_rows, -1
-        )
+        own = self.problem.without_constraints(self.assessment.shortfall)
+        shortfalls = own.reshape(self.problem.dual.n_rows, -1)
         return shortfalls.max(axis=1, initial=0.0)
 
     @property
@@ -155,9 +154,8 @@ class Solution(Predicts):
         alpha = dual.split(self._own_coef)
         used = np.flatnonzero(alpha)
         room = 1 - alpha[used] / dual.upper[used]
-        push = np.maximum(
-            self.problem.without_constraints(self.assessment.shortfall) - dual.ridge * alpha, 0.0
-        )[used]
+        shortfall = self.problem.without_constraints(self.assessment.shortfall)
+        push = np.maximum(shortfall - dual.ridge * alpha, 0.0)[used]
         is_at_bound = (room <= push / self.decision_scale) & (room < 0.5)
         return np.setdiff1d(self.support, dual.row[used[~is_at_bound]])
 
@@ -234,9 +232,8 @@ class Solution(Predicts):
     def decision_scale(self) -> float:
         """The size of the decision values that matter: 1 for a classifier with a C."""
         answer = self.assessment
-        return self.problem.with_all_terms.dual.decision_scale(
-            answer.alpha, answer.decision - self.b
-        )
+        dual = self.problem.with_all_terms.dual
+        return dual.decision_scale(answer.alpha, answer.decision - self.b)
 
     @property
     def _own_coef(self) -> Vector:

@@ -86,9 +86,8 @@ def why_not_certified(solution: Solution, row_numbers: Indices | None = None) ->
     figures, problem, tol = solution.certificate, solution.problem, solution.tol
     every = problem.with_all_terms
     name, residual = max(figures.residuals.items(), key=lambda item: item[1])
-    easier = (
-        "raise nu" if "nu" in problem.parameters and "C" not in problem.parameters else "lower C"
-    )
+    has_only_nu = "nu" in problem.parameters and "C" not in problem.parameters
+    easier = "raise nu" if has_only_nu else "lower C"
     advice = {
         Status.TIME_LIMIT: "Raise time_limit.",
         Status.ITERATION_LIMIT: "Raise max_iter, scale the features, or try another solver.",

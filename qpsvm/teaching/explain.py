@@ -230,9 +230,8 @@ def explain(
         verdict = _solution_verdict(subject, tol)
     else:
         answer = _submission(Optimum(problem, tol), Answer(alpha, b, w), multipliers, course)
-        report = (
-            kind.of(problem, answer.assessment) if kind is GeneralReport else kind.of_answer(answer)
-        )
+        is_general = kind is GeneralReport
+        report = kind.of(problem, answer.assessment) if is_general else kind.of_answer(answer)
         verdict = verdict_on(answer, report := _in_scale(report, course), tol, pass_mark)
         answer.optimum.warn_if_undecided(answer, figures := answer.assessment.certificate)
         if figures.kernel_check == ASSUMED:

@@ -55,9 +55,8 @@ def key_before_0_4(job: Any, digest_of: Any) -> str:
     """Return the key under which an earlier release stored a solver's job."""
     own, code = job.contestant, job.code
     names = "solver", "form", "presolve", "decompose", "polish", "options"
-    solver = {name: getattr(own, name) for name in names} | dict.fromkeys(
-        ("label", "key", "ladder")
-    )
+    solver = {name: getattr(own, name) for name in names}
+    solver |= dict.fromkeys(("label", "key", "ladder"))
     added = {"command": own.command, "path": own.path, "files": code.file_hashes}
     solver |= {name: value for name, value in added.items() if value}
     # A row of version 0.1 that was handed other options than today's must not be found.

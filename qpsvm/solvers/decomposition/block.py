@@ -83,9 +83,8 @@ def feasible_ascent_step(block: Block, proposal: Vector) -> Vector:
     gradient = block.gradient_at(proposal)
     offsets = _multipliers(constraints, proposal, gradient) @ constraints.indicators
     # With a tiny C all decision values are tiny, and so are the shortfalls.
-    scale = (
-        min(block.decision_scale, proposal.sum() * block.typical_diagonal) or block.decision_scale
-    )
+    largest_score = proposal.sum() * block.typical_diagonal
+    scale = min(block.decision_scale, largest_score) or block.decision_scale
     snapped = constraints.snap_to_bounds(proposal, constraints.sign * (gradient - offsets), scale)
     for candidate in (snapped, proposal):
         candidate = constraints.rebalance(candidate)

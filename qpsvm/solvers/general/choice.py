@@ -50,9 +50,8 @@ def general_attempts(presolved: Presolved, request: Request, run: Run) -> Iterat
         return
 
     def steps(solve: Callable[..., Answer], proximal_weight: float, most: int) -> Attempt:
-        form = (
-            "primal" if proximal_weight == NEGLIGIBLE_WEIGHT and request.form != "dual" else "dual"
-        )
+        is_primal = proximal_weight == NEGLIGIBLE_WEIGHT and request.form != "dual"
+        form = "primal" if is_primal else "dual"
         return Attempt(
             form, partial(proximal_point, dual, solve, proximal_weight, run.tol / 1000, most)
         )

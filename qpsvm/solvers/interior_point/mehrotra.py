@@ -166,9 +166,8 @@ def _start(problem: InteriorProblem) -> _Point:
     room = np.where(is_bounded, constraints.upper - alpha, 1.0)
     distances = np.array([alpha, room][: len(problem.directions)])
     largest = abs(problem.newton.gradient(sign * alpha)).max()
-    slacks = np.full(distances.shape, max(problem.decision_scale, largest)) * abs(
-        problem.directions
-    )
+    size = max(problem.decision_scale, largest)
+    slacks = np.full(distances.shape, size) * abs(problem.directions)
     return _Point(distances, slacks, np.zeros(len(constraints.groups)))
 
 

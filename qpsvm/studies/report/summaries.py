@@ -58,10 +58,8 @@ def _summary(results: Results, answer: str, tier: float) -> Iterator[CaptionedTa
         cells["met it when asked to"] = met
         if line.problems < summary.problems.max():  # over fewer problems, it cannot be compared
             cells = {heading: TableCell(cell.text) for heading, cell in cells.items()}
-        false_claims = (
-            f"{line.claims - line.true_claims}/{line.claims}" if line.claims else no_claim
-        )
-        cells["false claims of success"] = TableCell(false_claims)
+        false_claims = f"{line.claims - line.true_claims}/{line.claims}"
+        cells["false claims of success"] = TableCell(false_claims if line.claims else no_claim)
         proof = f"{line.proved}/{line.problems}" if line.has_alpha else "no α"
         cells["proved by its own α"] = TableCell(proof)
         cells["where not, it misses"] = TableCell(line.fails)

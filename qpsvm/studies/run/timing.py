@@ -30,9 +30,8 @@ WARM_UP_SECONDS = 1.0  # a first run shorter than this is thrown away; a longer 
 # A reported iterate is kept once the count of reports, or the time, has grown by this factor. So an
 # effort read from a path is at most a tenth late, and a path has at most a few hundred points.
 _COUNT_GROWTH, _TIME_GROWTH = 1.05, 1.1
-_CLOCK_NOISE = (
-    0.05  # seconds. A shorter wait keeps no iterate, so that each run keeps the same ones
-)
+# A wait of fewer seconds than this keeps no iterate, so that each run keeps the same ones.
+_CLOCK_NOISE = 0.05
 _RAW_PHASES = "presolve", "kernel", "compile", "solver"
 
 

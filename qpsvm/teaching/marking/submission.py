@@ -127,10 +127,8 @@ class Submission(Answer):
         """Return whether every number is within `distance` of that of one optimum."""
         if not self._can_be_compared:
             return False
-        size = self._comparison[1]
-        return (
-            self.largest_difference <= distance * _TIE and distance <= _COARSEST_SHARE * size * _TIE
-        )
+        coarsest = _COARSEST_SHARE * self._comparison[1]
+        return self.largest_difference <= distance * _TIE and distance <= coarsest * _TIE
 
     def is_off_by_its_last_digit(self) -> bool:
         """Return whether cutting off or rounding an optimum could have made this answer."""

@@ -66,10 +66,10 @@ class RKHSFunction:
     def __add__(self, other: RKHSFunction) -> RKHSFunction:
         self._check_same_space(other)
         parts = [self.points, other.points]
-        is_sparse = any(map(sparse.issparse, parts))
-        points = (
-            sparse.vstack(list(map(sparse.csr_array, parts))) if is_sparse else np.vstack(parts)
-        )
+        if any(map(sparse.issparse, parts)):
+            points = sparse.vstack(list(map(sparse.csr_array, parts)))
+        else:
+            points = np.vstack(parts)
         return RKHSFunction(self.kernel, points, np.append(self.coef, other.coef))
 
     def __mul__(self, factor: float) -> RKHSFunction:
