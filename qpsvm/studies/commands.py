@@ -225,7 +225,7 @@ def _rows(jobs: list[Job], workers: int, scheduler: str | None, progress: bool) 
             if bar:
                 status = row["status"]
                 if status == "optimal" and isinstance(job, SolverJob):
-                    status = f"within {job.tolerance:g}"
+                    status = f"certified to {job.tolerance:g}"
                 line = f"{done}/{len(jobs)} {job.name}: {status}"
                 bar.update(task, completed=done, description=f"{line[:50]:50}")
                 if not bar.console.is_terminal:
