@@ -22,6 +22,7 @@ def many_small_classes(each, seed):
 
 @pytest.mark.parametrize("svm_type", [0, 1])
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
+@pytest.mark.slow
 def test_the_log_loss_is_that_of_libsvm(svm_type, load):
     libsvm = pytest.importorskip("libsvm.svmutil")
     X, y = load(return_X_y=True)

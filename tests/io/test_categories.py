@@ -310,6 +310,7 @@ def test_the_other_commands_take_the_raw_table(cli):
 @pytest.mark.parametrize(
     "contestants", ['solvers = ["smo"]\ntiers = [1e-6]', "models = [{ C = [1, 9] }]"]
 )
+@pytest.mark.slow
 def test_a_study_on_a_raw_table_verifies_from_its_bundle(tmp_path, contestants):
     people().assign(secret=range(120)).to_csv(tmp_path / "t.csv", index=False)
     problem = 'data = "t.csv", ignore = "secret", missing = "median", scale = "standard", split = 0'
@@ -358,6 +359,7 @@ def test_version_4_still_opens(cli):
         ("breast-cancer-wisconsin.data", "training accuracy: 97.2182% (664/683)"),
     ],
 )
+@pytest.mark.slow
 def test_public_tables_reach_scikit_learns_accuracy(cli, command, accuracy):
     if not (folder := Path(os.environ.get("QPSVM_DATA", ""), "tables")).is_dir():
         pytest.skip("QPSVM_DATA has no tables")

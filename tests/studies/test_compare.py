@@ -16,6 +16,7 @@ from tests.helpers import BACKENDS, blobs, case_problem, every_machine, machine
 @pytest.mark.parametrize(
     ("name", "note"), [("alpha_not_unique", "α is not unique"), ("no_free_sv", "b is not unique")]
 )
+@pytest.mark.slow
 def test_what_is_not_unique_is_not_a_disagreement(name, note):
     comparison = qpsvm.compare(case_problem(name), solvers=["smo", "svc", *BACKENDS])
     frame = comparison.to_frame()
@@ -153,6 +154,7 @@ def misbehave(how):
 
 
 @pytest.mark.parametrize("how", ["crashed", "time_limit", "memory_limit"])
+@pytest.mark.slow
 def test_a_worker_survives_a_task_that_does_not(how):
     worker = Worker()
     with pytest.raises(Stopped) as stop:

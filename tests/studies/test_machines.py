@@ -130,6 +130,7 @@ problems = [
 """
 
 
+@pytest.mark.slow
 def test_a_spec_states_every_loss(tmp_path):
     folder = shutil.copytree(SAMPLE, tmp_path / "spec")
     (folder / "study.toml").write_text(LOSSES)

@@ -95,6 +95,7 @@ def test_a_mistake_in_a_command_is_named_before_anything_runs(tmp_path, command,
         run(tmp_path, TOP + MOONS + solver(command, "mine"))
 
 
+@pytest.mark.slow
 def test_a_study_with_no_python_verifies_from_its_bundle(tmp_path, capsys):
     program("svm-train")
     ours = '[[solvers]]\nsolver = ["pegasos", "smo"]\n'

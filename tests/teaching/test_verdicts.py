@@ -48,6 +48,7 @@ def test_default_answers_pass_and_cut_off_ones_get_no_cause(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_better_answer_never_gets_a_worse_verdict(seed):
     problem, random = noisy(seed), np.random.default_rng(seed)
     best, direction = qpsvm.solve(problem), random.normal(size=3)
