@@ -47,13 +47,13 @@ def named_score(name: str, positive: Any, model: Any, X: Any, y: Any, _: Any) ->
     `positive` is the label of the positive class, if the user named one.
     """
     key, classes = SCORES[name][1], list(getattr(model, "classes_", ()))
-    if isinstance(model, Model):
-        found = HeldOut.unbounded(model.decision_values(X))
-        return float(held_out_score(key, model, found, y).score)
     if key == "f1":
         positive = classes[-1] if positive is None else positive
         which = {"pos_label": positive} if len(classes) == 2 else {"average": "macro"}
         return float(metrics.f1_score(y, model.predict(X), zero_division=0, **which))
+    if isinstance(model, Model):
+        found = HeldOut.unbounded(model.decision_values(X))
+        return float(held_out_score(key, model, found, y).score)
     key = "roc_auc_ovr" if key == "roc_auc" and len(classes) > 2 else key
     return float(metrics.get_scorer(key)(model, X, y))
 

@@ -91,6 +91,14 @@ class Prepared:
             return model
         return replace(model, classes=np.array([self.y[self.y != self.positive][0], self.positive]))
 
+    def like_an_estimator(self, model: Model) -> Model:
+        """Return that model with its classes in order and f for the last, as scikit-learn's are."""
+        model = self.with_own_labels(model)
+        if self.positive is None or model.classes[0] < model.classes[1]:
+            return model
+        functions, ties = [model.functions[0].negated()], np.array([1, 0])
+        return replace(model, classes=model.classes[::-1], functions=functions, tie_order=ties)
+
     def search(
         self,
         cells: Sequence[Cell],

@@ -143,7 +143,7 @@ class Tuning:
             rows = path.fold.held
             if function is not None:
                 held = path.X_held, prepared.y[rows], prepared.data.attributes_of(rows)
-                models = (prepared.with_own_labels(each.model) for each in path.trainings)
+                models = (prepared.like_an_estimator(each.model) for each in path.trainings)
                 return [Scored(function(model, *held)) for model in models]
             model, truth = path.trainings[0].model, y[rows]
             return [held_out_score(name, model, found, truth) for found in path.held_out()]

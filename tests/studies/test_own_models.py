@@ -114,7 +114,9 @@ def test_the_users_code_gets_the_files_labels_whichever_is_positive(spec, tmp_pa
     table = people(gaps=False).replace({"label": {0: "no", 1: "yes"}})
     table.to_csv(tmp_path / "t.csv", index=False)
     found = "def found(model, X, y, _): return np.mean(model.predict(X)[y == 'no'] == 'no')"
-    named = "def named(model, X, y, _): return 'no' in model.classes_"
+    named = (
+        "def named(m, X, y, _): return np.mean(m.classes_[1 * (m.decision_function(X) > 0)] == y)"
+    )
     (tmp_path / "mine.py").write_text(f"{MINE}{found}\n{named}\n")
     scores = list(dict.fromkeys([first, "f1", "auc", "mine:found", "mine:named"]))
     spec.write_text(
@@ -126,7 +128,7 @@ def test_the_users_code_gets_the_files_labels_whichever_is_positive(spec, tmp_pa
     X, y = qpsvm.load_data(tmp_path / "t.csv")
     for row, peer in enumerate([qpsvm.SVC(kernel="linear"), LogisticRegression(max_iter=999)]):
         predicted = peer.fit(X, y).predict(X)
-        expected = {"f1": f1_score(y, predicted, pos_label="no"), "mine:named": 1}
+        expected = {"f1": f1_score(y, predicted, pos_label="no"), "mine:named": peer.score(X, y)}
         expected["auc"] = roc_auc_score(y, peer.decision_function(X))
         expected["mine:found"] = recall_score(y, predicted, pos_label="no")
         assert rows.loc[row, list(expected)].to_dict() == pytest.approx(expected)

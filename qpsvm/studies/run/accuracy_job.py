@@ -197,7 +197,7 @@ def _with_machine(
     with thread_pool():
         training = train(tuned.best.trainer.task(prepared.X, prepared.y_to_solve))
     layout = Layout(prepared.X.shape[1], exact_width=False)
-    model = replace(prepared.with_own_labels(training.model), layout=layout)
+    model = replace(prepared.like_an_estimator(training.model), layout=layout)
     support = None if job.tuning.multiclass == "crammer_singer" else len(training.support)
     worst = float(training.pairs.records["worst"].max())
     return tuned, model, {"support": support, "worst": worst, "is_certified": training.is_certified}
