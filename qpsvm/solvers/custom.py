@@ -43,6 +43,11 @@ def call_solver(function: Callable[..., Any], problem: BaseProblem, run: Run) ->
     offered = {"tol": run.tol, "time_limit": run.time_limit, "seed": run.seed, "report": report}
     named = inspect.signature(function).parameters
     arguments = {key: value for key, value in offered.items() if key in named} | run.options
+    if "y" in named and named["y"].default is inspect.Parameter.empty and "y" not in arguments:
+        raise SolverFailedError(
+            f"{name} takes X and y, but here a solver takes one problem, as in solver(problem). "
+            "qpsvm.check and qpsvm.trace take a function of X, y and C."
+        )
     run.use(name)
     run.record_options({key: value for key, value in arguments.items() if key != "report"})
     # What the function does to its own copy cannot change what it is judged on.

@@ -170,7 +170,7 @@ def mark_program(
 
 def _note_on(exercise: BaseProblem) -> str:
     """A program may take gamma as a step size, or have C written into it."""
-    notes = ["It takes no C, so the exercises have a hard margin."] * exercise.hard
+    notes = ["It has no argument named C, so the exercises have a hard margin."] * exercise.hard
     has_rbf = isinstance(plain_kernel(exercise), RBF)
     return " ".join(notes + ["It takes gamma, so the exercises have the RBF kernel."] * has_rbf)
 

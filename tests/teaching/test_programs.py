@@ -95,6 +95,13 @@ def test_slacks_in_a_tuple_are_not_taken_for_alpha():
 
     report = check(solve)
     assert report.passed and "Not checked: the slacks." in repr(report)
+    assert not check(lambda X, y, C: (*solve(X, y, C), -np.ones(len(y)))).passed  # this one is α
+
+    def with_the_sign_of_b_wrong(X, y, C):
+        w, b, slacks = solve(X, y, C)
+        return w, -b, slacks
+
+    assert check(with_the_sign_of_b_wrong).causes == ["sign of b"]
 
 
 def test_a_right_w_beside_a_wrong_alpha_is_not_blamed_on_the_norm():
@@ -113,9 +120,9 @@ def test_a_cause_that_leaves_some_failures_unexplained_is_not_stated_as_a_fact()
 
 
 def test_the_report_says_how_the_arguments_chose_the_problems():
-    assert "takes no C" in repr(check(lambda X, y: students.by_cvxpy(X, y, 1e4)))
+    assert "no argument named C" in repr(check(lambda X, y: students.by_cvxpy(X, y, 1e4)))
     assert "takes gamma" in repr(check(lambda X, y, C, gamma=0.1: students.by_cvxpy(X, y, C)))
-    report = check(lambda X, y, K=500, **more: students.by_cvxpy(X, y, more["C"] + 0 * K))
+    report = check(lambda X, y, C, K=500: students.by_cvxpy(X, y, C + 0 * K))
     assert report.passed and not report.note
     course = qpsvm.Course("lambda/2", "mean")
     assert not check(lambda X, y, reg=1: students.by_cvxpy(X, y, reg), course=course).passed
@@ -257,3 +264,8 @@ def test_a_trace_in_a_courses_scale_is_drawn_on_the_plane():
         and each in [c for c in ax.collections if hasattr(c, "levels")][-2:]
     )
     np.testing.assert_allclose(final, optimum, atol=1e-3)
+
+
+def test_solve_says_which_functions_take_a_students_program():
+    with pytest.raises(qpsvm.SolverFailedError, match="takes one problem"):
+        qpsvm.solve(four_points(), students.by_cvxpy)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -81,22 +82,26 @@ def _named_by_size(values: list[Any], problem: BaseProblem) -> Returned:
     left = ["w", "b", "alpha"] if found[0] == d else ["alpha", "b", "w"]
     named: Returned = []
     for number, (each, size) in enumerate(zip(values, found, strict=True), 1):
+        if _are_slacks(each, values, problem):
+            named.append(("the slacks", None))
+            continue
         part = next((part for part in left if size in sizes[part]), None)
         left = [other for other in left if other != part]
         if part or (each is not None or number > 1):
             named.append((part or f"value {number} of the tuple", each if part else None))
-    if _holds_slacks(dict(named), problem):
-        return [("the slacks", None) if part[0] == "alpha" else part for part in named]
     return named
 
 
-def _holds_slacks(parts: dict[Any, Any], problem: BaseProblem) -> bool:
-    """A primal method may return (w, b, ξ), and ξ is as long as α."""
-    if not parts.keys() >= {"alpha", "w"} or np.size(parts["w"]) != problem.X.shape[1]:
-        return False
-    f = problem.X @ np.ravel(parts["w"]) + np.ravel(parts.get("b", 0.0))
-    slacks, given = np.maximum(1 - problem.y * f, 0.0), np.ravel(parts["alpha"])
-    return len(given) == len(f) and np.allclose(given, slacks, rtol=1e-3, atol=1e-3)
+def _are_slacks(given: Any, values: list[Any], problem: BaseProblem) -> bool:
+    """A primal method may return (w, b, ξ), and ξ is as long as α. Its b may have either sign."""
+    vectors = [np.ravel(each) for each in values if each is not None]
+    weights = [each for each in vectors if len(each) == problem.X.shape[1]]
+    intercepts = [0.0, *(sign * each[0] for each in vectors if len(each) == 1 for sign in (1, -1))]
+    candidates = (1 - problem.y * (problem.X @ w + b) for w, b in product(weights, intercepts))
+    return np.size(given) == len(problem.y) and any(
+        np.allclose(np.ravel(given), np.maximum(shortfall, 0), rtol=1e-3, atol=1e-3)
+        for shortfall in candidates
+    )
 
 
 def as_solver(function: Callable[..., Any], course: Course) -> Callable[..., Any]:

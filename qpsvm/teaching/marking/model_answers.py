@@ -86,7 +86,10 @@ def _parameters(saved: Model, kind: str, stated: dict[str, Any]) -> dict[str, An
     """Return the machine's keywords. None is guessed, since the verdict rests on them."""
     task_of(kind)  # refuses a user's own machine, which only their program can state
     if saved.parameters.keys() & {"constraints", "crammer_singer"}:
-        raise ValueError("the file does not hold this model's whole problem; see its certificates")
+        raise ValueError(
+            "a model with constraints, or of Crammer–Singer's, cannot be checked again, since its "
+            "file does not hold the whole problem. qpsvm.load(...).certificates has its own proof."
+        )
     names = [name for name in MACHINES[kind].parameter_names if name not in LISTS]
     for name in stated:
         if name in NOT_GIVEN and name not in names:

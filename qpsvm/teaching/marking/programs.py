@@ -40,14 +40,12 @@ class Raised(NamedTuple):
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """Return whether each named parameter is required."""
     named = inspect.signature(function).parameters.values()
-    found = {
+    return {
         each.name: each.default is each.empty
         for each in named
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and not (each.name == "K" and isinstance(each.default, int))  # a count, and no matrix
     }
-    takes_any = "y" in found and any(each.kind is each.VAR_KEYWORD for each in named)
-    return {"C": False} | found if takes_any else found
 
 
 def plain_result(result: Any) -> Returned:

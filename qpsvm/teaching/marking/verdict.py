@@ -116,7 +116,7 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
         return
     yield from _broken_dual_constraints(answer, report)
     if report.w is not None and answer.optimum.is_known:
-        yield from _faults_of_w(report.w, answer.optimum.solution.w)
+        yield from _faults_of_w(report.w, answer.optimum.solution.w, answer.problem.weight_names)
     yield from _faults_of_the_model(answer, report)
     if not answer.optimum.is_known:
         return
@@ -130,7 +130,7 @@ def _what_is_off(answer: Submission, report: KKTReport) -> Iterator[str]:
         yield f"Its D is {optimum - D:.3g} below the greatest possible, {optimum:.6g}."
 
 
-def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
+def _faults_of_w(w: Vector, best: Any, names: Sequence[str] | None) -> Iterator[str]:
     """A wrong w makes b look wrong too, so w is spoken of first."""
     length, best_length = math.hypot(*w), math.hypot(*best)  # which cannot underflow
     if not (0 < length < math.inf and best_length > 0):
@@ -145,7 +145,7 @@ def _faults_of_w(w: Vector, best: Any) -> Iterator[str]:
             f"is too {'long' if factor > 1 else 'short'}, at {factor:.3g} times the right length"
         )
     if faults:
-        yield f"w {', and '.join(faults)}. The optimum's is {short_vector(best, 3)}."
+        yield f"w {', and '.join(faults)}. The optimum's is {short_vector(best, 3, names)}."
 
 
 def _broken_dual_constraints(answer: Submission, report: KKTReport) -> Iterator[str]:
