@@ -35,9 +35,11 @@ def spelt_as_known(words: Sequence[str], known: Sequence[str]) -> list[str]:
     """
     by_value = defaultdict(list)
     for word in known:
-        by_value[_value_of(re.sub(r"^0+(?=\d+$)", "", word))].append(word)
-    equal = {value: found[0] for value, found in by_value.items() if len(found) == 1}
-    return [equal.get(_value_of(word), word) for word in words]
+        is_padded = re.fullmatch(r"0\d+", word)
+        by_value[str(int(word)) if is_padded else _value_of(word)].append(word)
+    equal = [{*by_value.get(_value_of(word), ()), *by_value.get(word, ())} for word in words]
+    pairs = zip(words, equal, strict=True)
+    return [found.pop() if len(found) == 1 else word for word, found in pairs]
 
 
 def _value_of(word: str) -> Any:
@@ -72,7 +74,8 @@ class RawTable:
             else:
                 gaps = {word for word in words if word.lower() in MISSING_AMONG_WORDS} - set(own)
                 coded = [np.nan if word in gaps else k for k, word in enumerate(words)]
-                categories[j] = spelt_as_known(words, own)
+                is_text = all(isinstance(value, str) for value in distinct)
+                categories[j] = words if is_text else spelt_as_known(words, own)
                 if (codes < 0).any() and (lost := _NAN_TO_PANDAS.intersection(own) - set(words)):
                     warnings.warn(
                         f"NaN in the column {name!r} is taken as missing, but pandas also reads "

@@ -153,6 +153,10 @@ def test_a_row_with_no_value_at_all_keeps_its_line(cli, name, missing, second):
     assert out.split() == ["stay", second, "stay"] and "1 empty row, from line 3" in err
     rows.iloc[[1, 0, 1]].to_csv("ends.csv", index=False, header=False)
     assert cli("predict ends.csv --model m")[1].split() == [second, "stay", second]
+    Path("titled.csv").write_text(
+        "My rows,,\n,,\n30,day,north\n37,night,south\n33,day,east\n,,\n# a note\n"
+    )
+    assert cli("predict titled.csv --model m")[1].split() == ["stay", "leave", "stay"]
 
 
 def test_with_no_rule_for_gaps_only_empty_rows_at_the_end_are_skipped(cli):

@@ -137,3 +137,14 @@ def test_categories_that_a_file_would_change_are_refused(tmp_path, values, first
     pipeline = make_pipeline(*FILLED[first:], qpsvm.SVC()).fit(pd.DataFrame({"c": values}), Y)
     with pytest.raises(ValueError, match=words):
         qpsvm.save(pipeline, tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("known", "new"),
+    [(["01", "02", "A"], ["1", "01", "true"]), ([1 / 3, 1234567890123.0, 2], [1 / 3, 2, 1])],
+)
+def test_text_and_long_numbers_are_categories_as_they_are(tmp_path, known, new):
+    pipeline = make_pipeline(one_hot(), qpsvm.SVC()).fit(pd.DataFrame({"c": known * 40}), Y)
+    qpsvm.save(pipeline, tmp_path / "m")
+    ours = qpsvm.load(tmp_path / "m").decision_function(rows := pd.DataFrame({"c": new}))
+    np.testing.assert_allclose(ours, pipeline.decision_function(rows), atol=1e-12)

@@ -31,8 +31,8 @@ from qpsvm.results.preparation import Layout, Scaling
 
 _NO_CATEGORY = ""  # that of an indicator of missing values. No cell has it, so only a gap sets it
 _NONE_IS_NO_GAP = (
-    "SimpleImputer fills in NaN but not None, and a model file cannot tell the two apart. "
-    "Replace None first, as with fillna(numpy.nan), and fit again."
+    "SimpleImputer fills in NaN, but not None or an empty text, and a model file cannot tell them "
+    "apart. Replace None first, as with fillna(numpy.nan), and fit again."
 )
 
 
@@ -172,5 +172,6 @@ def _indicators(
 def _has_one_spelling(value: Any) -> bool:
     """A date does not. Nor does float32's 0.1, which is 0.10000000149 as a float64."""
     if isinstance(value, float | np.floating):
-        return math.isnan(value) or float(f"{value:.12g}") == float(value)
+        is_short = value.is_integer() or float(f"{value:.12g}") == float(value)
+        return is_short or float(np.float32(value)) != float(value)
     return isinstance(value, str | int | np.integer | np.bool_) or pd.isna(value)

@@ -130,7 +130,8 @@ def _codes(table: CellTable, column: Column) -> tuple[Vector, list[str]]:
     """As in labels, 1 and 1.0 are one category. A sparse column's default must have the code 0."""
     keys = {cell: str(as_label(cell)) for cell in column.values}
     spelling_of: dict[str, str] = {}
-    for cell in sorted(filter(looks_numeric, keys)):
+    # At prediction the categories are declared, and any spelling of one will do.
+    for cell in sorted(filter(looks_numeric, keys.keys() & (column.declared or keys))):
         other = spelling_of.setdefault(keys[cell], cell)
         if _WHOLE_ENDING.sub("", cell) != _WHOLE_ENDING.sub("", other):
             raise ValueError(

@@ -140,7 +140,8 @@ def _empty_rows(
         return []
     start, end, empty = top or rows[0][0], rows[-1][0], [""] * len(rows[0][1])
     # Spreadsheets leave empty rows around a table. Those count only where gaps are expected.
-    if reading.missing or reading.like.missing:
+    has_other_lines = len(filled(every)) > len(rows) + bool(top)  # such as a title or a footnote
+    if (reading.missing or reading.like.missing) and not has_other_lines:
         start, end = top or 0, every[-1][0] + 1
     numbers = (n for n, cells in every if len(cells) >= len(empty) and not any(cells))
     return [(number, empty) for number in numbers if start < number < end]

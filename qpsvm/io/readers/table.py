@@ -32,6 +32,7 @@ from qpsvm.results.encoding import spelt_as_known
 from qpsvm.results.preparation import Layout
 
 _MOST_LISTED = 30  # columns in a note
+_NO_ENCODING = ". To take raw categories, a model must be saved with the pipeline that encodes them"
 _DROP = "--missing drop leaves those rows out"
 _FILL = "--missing median fills in each column's median, or its commonest category"
 
@@ -256,13 +257,15 @@ def _columns_like(
     if names and layout.feature_names:
         found = {name: _find(name, names) for name in layout.feature_names}
         if absent := [name for name, column in found.items() if column is None]:
-            raise ValueError(f"the training columns {absent} are not in the header")
+            advice = _NO_ENCODING if any("=" in name for name in absent) else ""
+            raise ValueError(f"the training columns {absent} are not in the header{advice}")
         features = [column for column in found.values() if column is not None]
         if label is None and layout.label_name:
             known = (_find(name, names) for name in (layout.label_name, *LABEL_NAMES))
             label = next((j for j in known if j is not None and j not in features), None)
         if spare := [name for j, name in enumerate(names) if j not in (label, *features, *ignored)]:
             notes.append(f"the model does not use the columns {', '.join(map(repr, spare))}")
+            notes[-1] += "; if one holds labels, --label gives a score" * (label is None)
         return label, features
 
     trained = layout.n_features + len(layout.ignored_columns)
