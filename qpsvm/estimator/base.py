@@ -28,6 +28,7 @@ from qpsvm.numerics.arrays import Features, Matrix
 from qpsvm.numerics.caching import cached_property
 from qpsvm.numerics.threads import thread_pool
 from qpsvm.pickling import Pickled
+from qpsvm.problems.general.statements import as_statements
 from qpsvm.problems.machines.by_name import MACHINES
 from qpsvm.results.model import Model
 from qpsvm.results.summary import ASSUMED_NOTE
@@ -111,6 +112,10 @@ class BaseSVM(Pickled, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, attributes: Any = None) -> Self:
         trainer, (X, y) = self._trainer(), self._checked_data(X, y)
+        if self._has_named_constraints() and hasattr(self, "feature_names_in_"):
+            given = as_statements(trainer.parameters["constraints"], "constraints")
+            ordered = [each.in_order_of(self.feature_names_in_) for each in given]
+            trainer = trainer.with_parameters(constraints=ordered)
         task = trainer.task(X, y, sample_weight, attributes)
         earlier = getattr(self, "_training", None) if self.warm_start else None
         with thread_pool(as_count(self.n_threads, "n_threads")):
@@ -119,6 +124,11 @@ class BaseSVM(Pickled, BaseEstimator):
             warnings.warn(ASSUMED_NOTE, stacklevel=3)
         training.warn()
         return self
+
+    def _has_named_constraints(self) -> bool:
+        given = getattr(self, "constraints", ())
+        listed = given if isinstance(given, list | tuple) else [given]
+        return any(getattr(each, "names", None) for each in listed)
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Features, Any]:
         X, y = self._training_data(X, y)

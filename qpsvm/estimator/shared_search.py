@@ -47,6 +47,8 @@ class SharedSearch:
         is_ours = isinstance(machine, BaseSVM) and type(machine).__module__.startswith("qpsvm.")
         if not is_ours or has_attachments(self.estimators[number]):
             return None
+        if machine._has_named_constraints():  # only `fit` sees the names of the columns
+            return None
         own = {name for name in params if name.startswith(self.prefix) or "__" not in name}
         if not own <= {self.prefix + name for name in _BY_ROW if has_fit_parameter(machine, name)}:
             return None

@@ -52,6 +52,10 @@ class BaseProblem(TermList, Frozen):
     def _state(self, data: TrainingSet, y: Any, parameters: dict[str, Any]) -> None:
         """Check the parameters and the labels, set the attributes, and freeze the problem."""
         values = {name: checked(name, parameters[name]) for name in self.parameter_names}
+        if data.feature_names and values.get("constraints"):
+            values["constraints"] = tuple(
+                c.in_order_of(data.feature_names) for c in values["constraints"]
+            )
         declaration = type(self).declare(**values)
         classes, self.y = self.task.read_labels(y, data.weights)
         if classes is not None:

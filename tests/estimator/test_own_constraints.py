@@ -77,3 +77,32 @@ def test_a_search_refuses_fixed_points_behind_a_scaler(wrapped):
 def test_a_mistake_is_named(build, attributes, words):
     with pytest.raises(ValueError, match=words):
         SVC(constraints=build).fit(X, Y, attributes=attributes)
+
+
+def test_a_constraint_from_a_data_frame_goes_by_name():
+    X, y = qpsvm.load_data("blobs:n=40,d=3")
+    frame, point = pd.DataFrame(X, columns=[*"abc"]), pd.DataFrame({"c": [1], "b": 2, "a": 3})
+    by_position = [
+        qpsvm.WeightConstraint([0, 0, 1], high=0),
+        qpsvm.ValueConstraint([[3, 2, 1]], high=1),
+    ]
+    by_name = [
+        qpsvm.WeightConstraint(pd.Series({"c": 1}), high=0),
+        qpsvm.ValueConstraint(point, high=1),
+    ]
+    expected = qpsvm.solve(qpsvm.Problem(X, y, constraints=by_position))
+    assert all(abs(prices[0]) > 0.1 for prices in expected.multipliers)  # both bind
+    problem = qpsvm.Problem(frame, y, constraints=by_name)
+    assert qpsvm.solve(problem).w == pytest.approx(expected.w, abs=1e-7)
+    reordered = problem.replace(X=frame[[*"cab"]])
+    assert qpsvm.solve(reordered).w == pytest.approx(expected.w[[2, 0, 1]], abs=1e-7)
+    named, plain = (
+        qpsvm.GridSearchCV(qpsvm.SVC(kernel="linear", constraints=given), {"C": [1]}).fit(frame, y)
+        for given in (by_name, by_position)
+    )
+    assert named.best_score_ == plain.best_score_
+    assert named.best_estimator_.coef_[0] == pytest.approx(expected.w, abs=1e-7)
+    with pytest.raises(ValueError, match=r"names \['d'\]"):
+        problem.replace(constraints=[qpsvm.WeightConstraint(pd.Series({"d": 1}), low=0)])
+    with pytest.warns(UserWarning, match="constrains no weight"):
+        qpsvm.WeightConstraint([0, 0, 0], low=0)

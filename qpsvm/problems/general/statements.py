@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import copy
 import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from qpsvm.numerics.arrays import Vector, as_features, as_flag, as_vector, positive
+from qpsvm.numerics.arrays import (
+    Vector,
+    as_features,
+    as_flag,
+    as_vector,
+    column_names,
+    in_column_order,
+    positive,
+)
 from qpsvm.pickling import Pickled
 
 
-class Constraint(Pickled):
+class Constraint(Pickled, ABC):
     """low ≤ A·(something) ≤ high, row by row. A problem keeps a copy of its own."""
+
+    names: tuple[str, ...] | None = None  # of the features, if it was given by a data frame
 
     def __init__(self, A: Any, low: Any, high: Any) -> None:
         self.A = _as_rows(A)
@@ -30,6 +43,10 @@ class Constraint(Pickled):
                 f"at row {row}"
             )
 
+    @abstractmethod
+    def in_order_of(self, names: Sequence[str] | None) -> Constraint:
+        """Return the constraint for features in this order, if both it and they have names."""
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.A.shape[0]} × {self.A.shape[1]})"
 
@@ -38,7 +55,8 @@ class WeightConstraint(Constraint):
     """low ≤ A w ≤ high, for the linear kernel or a `FeatureMap`.
 
     Args:
-        A: A row for each condition and a column for each feature, dense or sparse.
+        A: A row for each condition and a column for each feature, dense or sparse. If X has named
+            columns, a pandas Series or DataFrame goes by name, and a feature that it lacks has 0.
         low, high: A number, or one for each row. Where they are equal, the row is an equality.
 
     >>> import qpsvm
@@ -49,7 +67,22 @@ class WeightConstraint(Constraint):
     """
 
     def __init__(self, A: Any, *, low: Any = -math.inf, high: Any = math.inf) -> None:
+        A = A.to_frame().T if hasattr(A, "to_frame") else A
         super().__init__(A, low, high)
+        self.names = column_names(A)
+        if not self.A.count_nonzero():
+            warnings.warn("every entry of A is 0, so this constrains no weight", stacklevel=2)
+
+    def in_order_of(self, names: Sequence[str] | None) -> Constraint:
+        if self.names is None or names is None:
+            return self
+        if unknown := [name for name in self.names if name not in names]:
+            raise ValueError(f"a WeightConstraint names {unknown}, but X has {list(names)[:30]}")
+        places = [list(names).index(name) for name in self.names]
+        ordered = copy.copy(self)
+        ordered.A = _as_rows(self.A @ sparse.eye_array(len(names), format="csr")[places])
+        ordered.names = tuple(names)
+        return ordered
 
 
 class ValueConstraint(Constraint):
@@ -77,9 +110,14 @@ class ValueConstraint(Constraint):
         if count == 0:
             raise ValueError("a ValueConstraint needs at least one point")
         super().__init__(sparse.eye_array(count) if A is None else A, low, high)
-        self.points = copy.deepcopy(points)
+        self.points, self.names = copy.deepcopy(points), column_names(points)
         if self.A.shape[1] != count:
             raise ValueError(f"A needs a column for each of {count} points, not {self.A.shape[1]}")
+
+    def in_order_of(self, names: Sequence[str] | None) -> Constraint:
+        ordered = copy.copy(self)
+        ordered.points = in_column_order(self.points, names)
+        return ordered
 
 
 class Terms(Pickled):
@@ -136,6 +174,8 @@ def as_statements(given: Any, name: str) -> tuple[Any, ...]:
 
 def _as_rows(A: Any) -> Any:
     """Return A in CSR form. A vector is a single row."""
+    if isinstance(A, str | dict):
+        raise ValueError("A must be a table of numbers. To name a feature, give a pandas Series")
     is_flat_list = isinstance(A, list | tuple) and all(map(np.isscalar, A))
     if is_flat_list or getattr(A, "ndim", None) == 1:
         A = A.reshape(1, -1) if sparse.issparse(A) else [A]
