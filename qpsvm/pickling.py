@@ -20,7 +20,7 @@ Kind = TypeVar("Kind", bound=type)
 
 
 def pickled_by_name(kind: Kind) -> Kind:
-    """Mark homework that users may store. Most do so by way of `Pickled`, which a tuple cannot."""
+    """Mark a class that users may store. Most do so by way of `Pickled`, which a tuple cannot."""
     kind.__reduce_ex__ = _reduce  # type: ignore[assignment]
     return kind
 

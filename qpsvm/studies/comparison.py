@@ -79,7 +79,8 @@ class Comparison(Printable):
         words = f"Of {counted(len(runs), 'run')}, {len(unaided)} ended within {self.tol:g}"
         proved = sum(row["raw_certified"] and row["raw_condition"] is not None for row in runs)
         words += f", and {proved} proved it."
-        words += f" After the polish, {len(final)} are certified." if self.polished else ""
+        verb = "is" if len(final) == 1 else "are"
+        words += f" After the polish, {len(final)} {verb} certified." if self.polished else ""
         if len(unaided) > 1:
             quickest = min(unaided, key=lambda row: row["raw_seconds"])
             words += f" The quickest of those was {quickest['solver']} on the {quickest['form']}."

@@ -64,7 +64,10 @@ class TuningReport(Printable):
     def _verdicts(self) -> list[str]:
         best = ", ".join(f"{name} = {_words(value, True)}" for name, value in self.best.items())
         lines, tied = [f"Best: {best}."], self.tuned.tied
-        if tied is not None:
+        ranges = self.tuned.outcomes.ranges
+        if tied and ranges is not None and _is_unbounded(*ranges[self.tuned.best.number]):
+            lines.append("For this problem, no winner can be proven.")
+        elif tied is not None:
             count = "1 other cell" if len(tied) == 1 else f"{len(tied)} other cells"
             proven = "At the exact optima, it beats every other cell on these folds."
             lines.append(
@@ -94,6 +97,11 @@ class TuningReport(Printable):
             ylabel=SYMBOLS.get(up, up if up in self.best else ""),
         )
         write_figure(path, figure, dpi=150)
+
+
+def _is_unbounded(low: float, high: float) -> bool:
+    """Return whether a proven range holds every error, or every accuracy."""
+    return np.isinf(low) or (low, high) == (0, 1)
 
 
 def _words(value: Any, is_parameter: bool) -> str:

@@ -111,3 +111,8 @@ def test_a_tie_goes_to_the_smallest_c_whatever_the_rounding(cli, monkeypatch):
     monkeypatch.setattr("qpsvm.fit.tuning.held_out_score", scripted)
     out = cli("tune moons:n=30 -C 1,10 --cv 3 --format json")[1]
     assert json.loads(out)["best"] == {"C": 1}
+
+
+def test_where_nothing_is_proven_no_cell_is_said_to_tie(cli):
+    out = cli("tune moons:n=40 --l1-ratio 1 -C 0.001,10 --cv 2")[1]
+    assert "no winner can be proven" in " ".join(out.split()) and "may tie" not in out
