@@ -21,8 +21,8 @@ from qpsvm.numerics.caching import cached_property
 from qpsvm.reporting.progress import counting_bar
 from qpsvm.results.summary import ASSUMED_NOTE
 
-UNFINISHED, NO_MODEL = "time_limit", "no_model"
-_MEAN_DIGITS = 12  # means that agree this far differ only by how they were added
+UNFINISHED, NO_MODEL, NO_CERTIFICATE = "time_limit", "no_model", "no_certificate"
+MEAN_DIGITS = 12  # means that agree this far differ only by how they were added
 
 
 class Scored(NamedTuple):
@@ -102,7 +102,7 @@ class Outcomes:
         if self.ranges is None:
             return None
         least = self.ranges[best, 0]
-        is_beaten = self.ranges[:, 1] < least - abs(least) / 10**_MEAN_DIGITS
+        is_beaten = self.ranges[:, 1] < least - abs(least) / 10**MEAN_DIGITS
         may_win = ~is_beaten & (self.statuses != NO_MODEL)
         return [cell for cell in np.flatnonzero(may_win).tolist() if cell != best]
 
@@ -137,11 +137,11 @@ def _status(folds: list[Outcome]) -> str:
     if errors := [outcome.error for outcome in folds if outcome.error is not None]:
         return UNFINISHED if all(isinstance(e, TimeoutError) for e in errors) else NO_MODEL
     if any(math.isnan(outcome.worst_certificate) for outcome in folds):
-        return "no_certificate"
+        return NO_CERTIFICATE
     return "optimal" if all(outcome.is_certified for outcome in folds) else "inaccurate"
 
 
-def ranks(means: Iterable[float], digits: int = _MEAN_DIGITS) -> Indices:
+def ranks(means: Iterable[float], digits: int = MEAN_DIGITS) -> Indices:
     """Return each cell's rank from 1, highest mean first. The winner is the first of rank 1.
 
     Means that agree to so many digits are tied, and a cell with no mean comes last.

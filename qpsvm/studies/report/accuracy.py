@@ -12,22 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qpsvm.fit.outcomes import MEAN_DIGITS, NO_CERTIFICATE
 from qpsvm.fit.tuning import SCORES, TUNABLE, sign_of
 from qpsvm.problems.tasks import CLASSIFICATION
 from qpsvm.reporting.tables import Page, TextTable, number
 from qpsvm.studies.report.paper import CaptionedTable
-from qpsvm.studies.report.significance import (
-    DIGITS,
-    average_ranks,
-    friedman,
-    holm,
-    leads,
-    signed_rank_p,
-)
+from qpsvm.studies.report.significance import average_ranks, friedman, holm, leads, signed_rank_p
 from qpsvm.studies.results import Results
 
 _SYMBOLS = {"gamma": "γ", "nu": "ν", "epsilon": "ε"}
-_NO_CERTIFICATE = "no_certificate"
 
 
 class AccuracyReport:
@@ -44,7 +37,7 @@ class AccuracyReport:
         groups = scores.groupby([self.frame.problem, self.frame.label])
         means = groups.agg(lambda own: own.mean(skipna=False)).unstack()
         merit = means.loc[self.problems, self.labels] * sign_of(name)
-        return merit.map(lambda mean: float(f"{mean:.{DIGITS}g}"))
+        return merit.map(lambda mean: float(f"{mean:.{MEAN_DIGITS}g}"))
 
     def tables(self) -> list[CaptionedTable]:
         tables = [self._scores("scores", self.score, self.frame.score)]
@@ -78,7 +71,7 @@ class AccuracyReport:
         if done.worst_certificate.notna().any():
             notes.append(f"The worst certificate of any fit is {done.worst_certificate.max():.1e}.")
         for status, count in Counter(self.frame.status).items():
-            if status == _NO_CERTIFICATE:
+            if status == NO_CERTIFICATE:
                 labels = self.frame.label[self.frame.status == status].unique()
                 notes.append(f"Another library's fits have no certificate: {', '.join(labels)}.")
             elif status != "optimal":

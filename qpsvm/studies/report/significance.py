@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.stats import chi2, rankdata, wilcoxon
 
+from qpsvm.fit.outcomes import MEAN_DIGITS
 from qpsvm.numerics.arrays import Matrix, Vector
-
-DIGITS = 12  # means that agree this far differ only by how they were added
 
 
 def average_ranks(merit: Matrix) -> Vector:
@@ -25,7 +24,7 @@ def friedman(merit: Matrix) -> tuple[float, float]:
 def leads(first: Vector, second: Vector, has_unit: bool) -> Vector:
     """Return by how much the first is ahead on each data set, in a measure that they all share."""
     sizes = abs(first) + abs(second) if has_unit else np.ones(len(first))
-    return ((first - second) / np.where(sizes > 0, sizes, 1.0)).round(DIGITS)
+    return ((first - second) / np.where(sizes > 0, sizes, 1.0)).round(MEAN_DIGITS)
 
 
 def signed_rank_p(differences: Vector) -> float:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from qpsvm.fit.folds import Limits, shuffled_folds
-from qpsvm.fit.outcomes import NO_MODEL, UNFINISHED
+from qpsvm.fit.outcomes import NO_CERTIFICATE, NO_MODEL, UNFINISHED
 from qpsvm.fit.own_estimator import certificate_of, fitted, last_step, named_score, search_estimator
 from qpsvm.fit.recipe import Prepared, Recipe
 from qpsvm.fit.train import train
@@ -177,7 +177,7 @@ def _tuned_and_scored(job: AccuracyJob, functions: dict[str, Any]) -> Row:
     is_certified = row.pop("is_certified") and "inaccurate" not in statuses
     status = "optimal" if is_certified else "inaccurate"
     return row | {
-        "status": "no_certificate" if np.isnan(worst) else status,
+        "status": NO_CERTIFICATE if np.isnan(worst) else status,
         "score": scores.pop(job.scores[0]),
         "scores": scores or None,
         "cross_validated": sign_of(job.scores[0]) * float(tuned.scores[tuned.best.number].mean()),
