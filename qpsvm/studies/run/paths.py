@@ -49,11 +49,14 @@ def budget_points(setup: Setup, whole: Trial) -> Generator[Any, None, list[Point
         budgets = np.unique(spaced.round().astype(int))[:-1].tolist()
     points: list[Point] = []
     for budget in budgets:
-        points += (found := (yield from _point_at(setup, whole, budget))) or []
+        found = yield from _point_at(setup, whole, budget)
         if found is None:
             break
-    for tier in setup.tiers if points and not setup.replay else ():
-        yield from _refine(setup, whole, points, tier)
+        points += found
+    if points and setup.tiers and not setup.replay and setup.loaded.optimum.is_known:
+        last = trial_point(whole, setup.loaded)
+        for tier in setup.tiers:
+            yield from _refine(setup, whole, points, last, tier)
     return points
 
 
@@ -70,10 +73,12 @@ def _point_at(setup: Setup, whole: Trial, budget: int) -> Generator[Any, None, l
     return [trial_point(trial, setup.loaded)]
 
 
-def _refine(setup: Setup, whole: Trial, points: list[Point], tier: float) -> Iterator[Any]:
+def _refine(
+    setup: Setup, whole: Trial, points: list[Point], last: Point, tier: float
+) -> Iterator[Any]:
     """Bisect, until the first point that passes the tier closely follows one that fails."""
-    while setup.loaded.optimum.is_known:
-        path = [*points, trial_point(whole, setup.loaded)]
+    while True:
+        path = [*points, last]
         errors = [setup.loaded.model_error(p["objective"], p["infeasibility"]) for p in path]
         if not (first := next((k for k, error in enumerate(errors) if error <= tier), 0)):
             return
