@@ -89,20 +89,18 @@ def iterates(problem: BaseProblem, trace: Any, *, ax: Axes | None = None, count:
     >>> iterates(problem, qpsvm.trace(problem, "mvp", iterates=True)).get_title()
     'The boundaries of mvp, from light to dark'
     """
-    scene, optimum = scene_of_problem(problem), Optimum(problem, 1e-6).solution
+    scene = scene_of_problem(problem)
     if "b" not in trace or scene.X.shape[1] != 2 or scene.task is REGRESSION:
         raise ValueError(
             "this figure takes classes on two features, and a trace with iterates=True"
         )
+    optimum = Optimum(problem, 1e-6).solution
     X, ax, unit = dense(scene.X), axes(ax), trace.attrs.get("unit", 1.0)
-    across, up = np.meshgrid(_padded_range(X[:, 0], _GRID), _padded_range(X[:, 1], _GRID))
-    points = np.column_stack([across.ravel(), up.ravel()])
+    across, up, points = _plane_grid(X)
 
     def draw(f: Vector, label: str, **style: Any) -> None:
         if f.min() < 0 < f.max():
-            plural: dict[str, Any] = {f"{name}s": [value] for name, value in style.items()}
-            ax.contour(across, up, f.reshape(up.shape), [0], **plural)
-            ax.plot([], [], label=label, **style)
+            _zero_contour(ax, across, up, f, label, **style)
 
     chosen = np.unique(np.geomspace(1, len(trace), count).round().astype(int)) - 1
     for shade, row in zip(np.linspace(0.35, 1, len(chosen)), chosen, strict=True):
@@ -133,6 +131,21 @@ def _check_request(scene: Scene, show_alpha: bool, show_w: bool) -> None:
 def _padded_range(values: Vector, count: int) -> Vector:
     pad = _PAD * (np.ptp(values) or 1.0)
     return np.linspace(values.min() - pad, values.max() + pad, count)
+
+
+def _plane_grid(X: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """Return the two coordinates of a grid over the rows, and the same points as rows."""
+    across, up = np.meshgrid(_padded_range(X[:, 0], _GRID), _padded_range(X[:, 1], _GRID))
+    return across, up, np.column_stack([across.ravel(), up.ravel()])
+
+
+def _zero_contour(
+    ax: Axes, across: Matrix, up: Matrix, f: Vector, label: str, **style: Any
+) -> None:
+    """Draw f = 0, and an empty line in the same style, since a legend does not list contours."""
+    plural: dict[str, Any] = {f"{name}s": [value] for name, value in style.items()}
+    ax.contour(across, up, f.reshape(up.shape), [0], **plural)
+    ax.plot([], [], label=label, **style)
 
 
 def _on_line(ax: Axes, scene: Scene, x: Vector) -> Matrix:
@@ -171,8 +184,8 @@ def _on_line(ax: Axes, scene: Scene, x: Vector) -> Matrix:
 
 def _in_plane(ax: Axes, scene: Scene, X: Matrix) -> Matrix:
     """Draw the regions and their edges over two features, and return the rows' places."""
-    across, up = np.meshgrid(_padded_range(X[:, 0], _GRID), _padded_range(X[:, 1], _GRID))
-    f = scene.f(np.column_stack([across.ravel(), up.ravel()])).reshape(up.shape)
+    across, up, points = _plane_grid(X)
+    f = scene.f(points).reshape(up.shape)
     if len(scene.classes) > 2:
         for number, colour in enumerate(_region_colours(scene)):
             inside = (f == number).astype(np.float64)
@@ -190,10 +203,7 @@ def _in_plane(ax: Axes, scene: Scene, X: Matrix) -> Matrix:
             ax.plot([], [], **marks.DASHED, label=f"f = ±{scene.margin_level}")
         _slacks(ax, scene, X)
     if scene.optimum is not None:
-        style: dict[str, Any] = {f"{key}s": [value] for key, value in _OPTIMUM.items()}
-        right = scene.optimum(np.column_stack([across.ravel(), up.ravel()])).reshape(up.shape)
-        ax.contour(across, up, right, [0], **style)
-        ax.plot([], [], **_OPTIMUM, label="the optimum's f = 0")
+        _zero_contour(ax, across, up, scene.optimum(points), "the optimum's f = 0", **_OPTIMUM)
     marks.rows(ax, scene, X)
     ax.set(xlim=across[0, [0, -1]], ylim=up[[0, -1], 0])
     name_plane(ax, scene.feature_names or ("x₁", "x₂"), X)
